@@ -1,0 +1,50 @@
+"""Fit each model once, ask every ensemble question, get an honest answer."""
+
+from importlib import import_module
+from typing import Any
+
+from ensemblekit import datasets
+from ensemblekit.analysis.comparison import compare
+from ensemblekit.blending import Blend, blend
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.door import PluginError
+from ensemblekit.estimators import EnsembleClassifier, EnsembleRegressor
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.crossfit import cross_fit
+from ensemblekit.pool.fitting import MemberError
+from ensemblekit.pool.wrappers import Unweighted
+from ensemblekit.registry import combiners, samplers
+
+__all__ = [
+    "Blend",
+    "Combiner",
+    "EnsembleClassifier",
+    "EnsembleRegressor",
+    "MemberError",
+    "PluginError",
+    "Pool",
+    "Unweighted",
+    "blend",
+    "combiners",
+    "compare",
+    "cross_fit",
+    "datasets",
+    "samplers",
+]
+
+# Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
+_LAZY = {
+    "LiveFigure": "ensemblekit.explorer.live:LiveFigure",
+    "plot": "ensemblekit.plot",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'ensemblekit' has no attribute {name!r}")
+    module, _, attribute = _LAZY[name].partition(":")
+    return getattr(import_module(module), attribute) if attribute else import_module(module)
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, *_LAZY])

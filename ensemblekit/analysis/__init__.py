@@ -1,0 +1,1 @@
+"""Questions to a pool or a blend, each answered with a table."""

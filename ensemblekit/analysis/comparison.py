@@ -1,0 +1,144 @@
+"""Did ensembling help?"""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit import registry
+from ensemblekit.analysis.tables import Table
+from ensemblekit.blending import Blend
+from ensemblekit.columns import Array
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.evaluation import Plan, plan_for
+from ensemblekit.metrics import Metric
+from ensemblekit.pool.core import Pool
+from ensemblekit.progress import progress
+from ensemblekit.scoring import Estimate
+from ensemblekit.wording import count, unknown
+
+DEFAULT_COMBINERS = ("best", "mean", "greedy", "stack", "auto")
+TAIL = 0.025
+INSIDE_TAIL = 0.1
+
+
+def compare(
+    pool: Pool, combiners: Any = None, metric: Any = None, against: str = "best", nested: bool = True
+) -> pd.DataFrame:
+    """Score the members and some combiners on rows that nothing under them was fitted on.
+
+    Parameters
+    ----------
+    combiners : list or dict by label, optional
+        Names, plugins, `Combiner` objects, blends or scikit-learn estimators. By default `best`, `mean`, `greedy`,
+        `stack` and `auto`.
+    metric : str or scorer, optional
+        By default `log_loss`, `accuracy` for labels only, or `rmse`.
+    against : str
+        The combiner or member that gains are measured from.
+    nested : bool
+        Whether members may be fitted once more for each pair of folds. Those fits are kept for later calls.
+
+    Returns
+    -------
+    DataFrame
+        A row for each combiner and then each member, best first, with the columns
+
+        - ``kind``: ``combiner`` or ``member``.
+        - ``rows``, ``score``: how many rows it was scored on, and its score there.
+        - ``gain``: how much better than the reference it is on the rows that both cover, whatever the metric's sign.
+        - ``gain_low``, ``gain_high``: a 95% interval. The combiners' intervals hold all at once (Bonferroni).
+        - ``verdict``: for combiners, ``better`` or ``worse`` if the interval excludes 0, or else ``unclear``.
+        - ``evaluation``: ``nested``, ``held-out`` or ``cross-fitted``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=500)
+    >>> pool = Pool.from_predictions({name: y + rng.normal(size=500) for name in "abcd"}, y)
+    >>> compare(pool, ["mean"]).loc["mean", ["score", "verdict"]].tolist()  # doctest: +NUMBER
+    [0.5, 'better']
+    """
+    pool.truth("compare")
+    aim = pool.metric(metric)
+    entrants = _entrants(pool, DEFAULT_COMBINERS if combiners is None else combiners, against)
+    for combiner in entrants.values():
+        if objection := combiner.objection(pool, aim):
+            raise ValueError(objection)
+    plan = plan_for(pool, nested)
+    contest = Contest(plan, aim, entrants.get(against, against), rivals=len(entrants.keys() - {against}))
+    rows = {
+        label: contest.combiner_row(combiner)
+        for label, combiner in progress(entrants.items(), len(entrants), "Comparing")
+    }
+    rows |= {f"{name} (member)" if name in rows else name: contest.member_row(name) for name in pool.names}
+    table = Table.from_dict(rows, orient="index").assign(evaluation=plan.name)
+    table = table.sort_values(["kind", "gain"], ascending=[True, False], kind="stable").rename_axis("name")
+    table.attrs = {"metric": aim.name, "against": against, "notes": _notes(plan, aim, against)}
+    return table
+
+
+class Contest:
+    """Rows of a comparison with one reference: a combiner, or a member's name. `rivals` combiners share the risk."""
+
+    def __init__(self, plan: Plan, metric: Metric, reference: Combiner | str, rivals: int = 1) -> None:
+        self.plan, self.metric, self.reference, self.rivals = plan, metric, reference, max(rivals, 1)
+        self.baseline = self._columns(plan, reference)
+
+    def _columns(self, plan: Plan, who: Combiner | str) -> list[Array]:
+        return plan.member(who) if isinstance(who, str) else plan.predict(who, self.metric)
+
+    def _row(self, kind: str, columns: list[Array], tail: float) -> dict[str, Any]:
+        score, rows = self.plan.score(self.metric, columns)
+        gain = self.plan.gain(self.metric, columns, self.baseline)
+        margin = 0.0 if columns is self.baseline else gain.margin(tail)
+        ends = {"gain_low": gain.value - margin, "gain_high": gain.value + margin}
+        return {"kind": kind, "rows": rows, "score": score, "gain": gain.value + 0.0, **ends}
+
+    def member_row(self, name: str) -> dict[str, Any]:
+        return self._row("member", self.plan.member(name), TAIL) | {"verdict": np.nan}
+
+    def combiner_row(self, combiner: Combiner) -> dict[str, Any]:
+        columns = self.baseline if combiner is self.reference else self._columns(self.plan, combiner)
+        row = self._row("combiner", columns, TAIL / self.rivals)
+        if row["gain_low"] > 0 and self.plan.check_inside_folds:
+            inside = self._inside_gain(combiner)
+            if not inside.value > inside.margin(INSIDE_TAIL):
+                row["gain_low"] = 0.0
+        return row | {"verdict": "better" if row["gain_low"] > 0 else "worse" if row["gain_high"] < 0 else "unclear"}
+
+    def _inside_gain(self, combiner: Combiner) -> Estimate:
+        inside = self.plan.inside_folds()
+        return inside.gain(self.metric, self._columns(inside, combiner), self._columns(inside, self.reference))
+
+
+def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:
+    """The combiners by label, the reference among them unless it is a member."""
+
+    def resolve(given: Any) -> Combiner:
+        return Combiner(given.combiner if isinstance(given, Blend) else given)
+
+    if isinstance(combiners, Mapping):
+        entrants = {str(label): resolve(given) for label, given in combiners.items()}
+    else:
+        entrants, seen = {}, Counter[str]()
+        for combiner in map(resolve, combiners if isinstance(combiners, list | tuple | set) else [combiners]):
+            seen[combiner.name] += 1
+            entrants[combiner.name + (f"-{seen[combiner.name]}" if seen[combiner.name] > 1 else "")] = combiner
+    if against in entrants or (against in pool and against != "best"):
+        return entrants
+    if against not in registry.combiners:
+        raise ValueError("In against: " + unknown("member or combiner", against, [*pool.names, *entrants, "best"]))
+    return {against: Combiner(against)} | entrants
+
+
+def _notes(plan: Plan, metric: Metric, against: str) -> list[str]:
+    direction = "higher" if metric.greater_is_better else "lower"
+    notes = [f"Score: {metric.name} ({direction} is better). Gains are over {against!r}, with 95% intervals."]
+    scored = np.any([repeat.folds >= 0 for repeat in plan.repeats], axis=0) & plan.pool.predictions.covered
+    if not scored.all():
+        why = "no member predicts them" + ", or they come first in time" * plan.pool.ordered
+        notes.append(f"Left out: {count(int((~scored).sum()), 'row')} ({why}).")
+    return notes + ([plan.note] if plan.note else [])

@@ -1,0 +1,188 @@
+"""`Combiner`: a plugin with its parameters, which can be fitted on a pool."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from inspect import Parameter, isclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from ensemblekit.columns import ALL, Array, Rows
+from ensemblekit.combining.door import ROW_INPUTS, SETTINGS, Fitted, names_of, parameters_of
+from ensemblekit.combining.estimator import FinalEstimator
+from ensemblekit.metrics import Metric
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.registry import Traits, combiners, traits_of
+from ensemblekit.wording import listing, unknown
+
+
+class Combiner:
+    """A combiner with its parameters, for wherever a combiner is asked for.
+
+    Parameters
+    ----------
+    plugin
+        A registered name, a plugin (function, class or instance) or a scikit-learn estimator.
+    **params
+        The plugin's parameters. An estimator takes ``passthrough=True`` to see the original features too.
+
+    Examples
+    --------
+    >>> Combiner("greedy", rounds=10)
+    Combiner('greedy', rounds=10)
+    """
+
+    def __init__(self, plugin: Any, **params: Any) -> None:
+        if isinstance(plugin, Combiner):
+            plugin, params = plugin.plugin, plugin.params | params
+        self.plugin: Any = combiners[plugin] if isinstance(plugin, str) else plugin
+        self.params: dict[str, Any] = params
+        self.is_estimator = hasattr(self.plugin, "predict") and not hasattr(self.plugin, "combine")
+        if self.is_estimator and (isclass(self.plugin) or not hasattr(self.plugin, "fit")):
+            raise TypeError(f"The combiner {self.name!r} must be an estimator instance, such as Ridge().")
+        if not (
+            self.is_estimator or hasattr(self.plugin, "combine") or (callable(self.plugin) and not isclass(self.plugin))
+        ):
+            raise TypeError(
+                f"{plugin!r} is not a combiner. Give a name from ek.combiners, a function of the predictions, a class "
+                "with fit and combine, or a scikit-learn estimator."
+            )
+        self._check_params()
+
+    def _check_params(self) -> None:
+        if self.is_estimator:
+            known = {"passthrough", *self.plugin.get_params()}
+        else:
+            own = parameters_of(self.plugin) if isclass(self.plugin) or not self.is_object else ()
+            if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own):
+                return
+            known = {parameter.name for parameter in own[0 if self.is_object else 1 :]} - ROW_INPUTS - SETTINGS
+            known |= {"weights"} if self.asks_for("weights") else set()
+        for name in self.params.keys() - known:
+            advice = unknown("parameter", name, sorted(known)) if known else "It has no parameters."
+            raise TypeError(f"The combiner {self.name!r} takes no {name!r}. {advice}")
+
+    @property
+    def name(self) -> str:
+        return traits_of(self.plugin).name
+
+    @property
+    def traits(self) -> Traits:
+        return FinalEstimator.traits(self.plugin) if self.is_estimator else traits_of(self.plugin)
+
+    @property
+    def is_object(self) -> bool:
+        return hasattr(self.plugin, "combine")
+
+    def asks_for(self, name: str) -> bool:
+        """Whether any part of the plugin names this input."""
+        if self.is_estimator:
+            return name == "X" and bool(self.params.get("passthrough"))
+        parts = [getattr(self.plugin, method) for method in ("fit", "combine") if hasattr(self.plugin, method)]
+        parts += [self.plugin] if isclass(self.plugin) or not self.is_object else []
+        return any(name in names_of(part) for part in parts)
+
+    @property
+    def _target(self) -> Parameter | None:
+        """The parameter of `fit` that takes the target: the one after the predictions."""
+        fit = FinalEstimator.fit if self.is_estimator else getattr(self.plugin, "fit", None)
+        rest = () if fit is None else parameters_of(fit)[2 if self.is_estimator or isclass(self.plugin) else 1 :]
+        return rest[0] if rest and rest[0].name not in ROW_INPUTS | SETTINGS else None
+
+    def learns(self, pool: Pool) -> bool:
+        """Whether it reads the pool's target, and so must not be scored on the rows that it was fitted on."""
+        return self._target is not None and pool.target is not None
+
+    def objection(self, pool: Pool, metric: Metric | None = None) -> str | None:
+        """Why it cannot serve this pool and metric, if it cannot."""
+        if pool.task not in self.traits.tasks:
+            return f"The combiner {self.name!r} is for {self.traits.tasks[0]}, but the pool is for {pool.task}."
+        if pool.target is None and self._target is not None and self._target.default is Parameter.empty:
+            return (
+                f"The combiner {self.name!r} learns from the truth, which this pool lacks. Pass y= (truth= for "
+                'files), or use a fixed rule such as "mean".'
+            )
+        if metric is not None and metric.needs == "probabilities" and self.traits.output == "scores":
+            return (
+                f"The combiner {self.name!r} gives scores, not probabilities, so {metric.name} does not apply. "
+                'Use metric="roc_auc" or "accuracy".'
+            )
+        return None
+
+    def fit(self, pool: Pool, metric: Metric, rows: Rows = ALL, predictions: Predictions | None = None) -> Fitted:
+        """Fit on some rows of a pool, optionally with other predictions of them than the pool's."""
+        if objection := self.objection(pool):
+            raise ValueError(objection)
+        params = dict(self.params)
+        weights = member_weights(params.pop("weights", None), pool.names) if self.asks_for("weights") else None
+        names = pool.names if weights is None else [name for name, w in zip(pool.names, weights) if w > 0]
+        settings = {
+            "weights": None if weights is None else weights[weights > 0],
+            "metric": metric,
+            "n_classes": pool.predictions.n_classes,
+            "ordered": pool.ordered,
+            "out_of_bag": pool.out_of_bag,
+        }
+        fitted = Fitted(self.name, self.traits, self.plugin, names, settings)
+        if self.is_estimator:
+            passthrough = params.pop("passthrough", False)
+            fitted.rule = FinalEstimator.of(clone(self.plugin).set_params(**params), pool.classes, passthrough)
+        elif isclass(self.plugin):
+            fitted.rule = fitted.call(self.plugin, **params)
+        elif self.is_object:
+            fitted.rule = deepcopy(self.plugin)
+        else:
+            fitted.params = params
+        if hasattr(fitted.rule, "fit"):
+            self._teach(fitted, pool, (predictions or pool.predictions).select(names), rows)
+        return fitted
+
+    def _teach(self, fitted: Fitted, pool: Pool, predictions: Predictions, rows: Rows) -> None:
+        usable = predictions.covered if pool.folds is None else predictions.covered & (pool.folds >= 0)
+        usable = usable if pool.sample_weight is None else usable & (pool.sample_weight > 0)
+        if not usable[rows].any():
+            raise ValueError(f"The combiner {self.name!r} has no predicted rows to learn from. Hold out more rows.")
+        if not usable[rows].all():
+            rows = np.arange(len(usable))[rows][usable[rows]]
+        if pool.ordered and pool.folds is not None and (np.diff(pool.folds[rows]) < 0).any():
+            rows = np.arange(len(usable))[rows][np.argsort(pool.folds[rows], kind="stable")]
+        beside = {name: getattr(pool, name) for name in ("X", "groups", "sample_weight", "folds")}
+        values, inputs = fitted.inputs(fitted.rule.fit, predictions, rows, predictions.present[:, rows].copy(), beside)
+        y = [] if self._target is None else [None if pool.target is None else pool.target[rows].copy()]
+        fitted.call(fitted.rule.fit, values, *y, **inputs)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {"plugin": self.plugin, **self.params}
+
+    def set_params(self, **params: Any) -> "Combiner":
+        vars(self).update(vars(Combiner(**self.get_params() | params)))
+        return self
+
+    def __sklearn_clone__(self) -> "Combiner":
+        return Combiner(self)
+
+    def __repr__(self) -> str:
+        return f"Combiner({', '.join([repr(self.name), *(f'{k}={v!r}' for k, v in self.params.items())])})"
+
+
+def member_weights(weights: Any, names: list[str]) -> Array:
+    """The user's weights, by name or in the members' order, scaled to sum to 1."""
+    if weights is None:
+        return np.full(len(names), 1 / len(names))
+    if isinstance(weights, Mapping | pd.Series):
+        for name in (name for name, _ in weights.items() if name not in names):
+            raise ValueError(f"In weights: {unknown('member', name, names)}")
+        if missing := [name for name in names if name not in weights]:
+            raise ValueError(f"weights has none for {listing(missing)}. Give every member one; 0 leaves it out.")
+        weights = [weights[name] for name in names]
+    array = np.array(weights, dtype=float)
+    if array.shape != (len(names),):
+        raise ValueError(f"There are {array.size} weights for {len(names)} members ({listing(names)}). Give one each.")
+    if bad := [name for name, weight in zip(names, array) if not 0 <= weight < np.inf]:
+        raise ValueError(f"The weights of {listing(bad)} are negative or not finite. Use 0 to leave a member out.")
+    if not array.any():
+        raise ValueError("The weights are all zero. At least one member needs a positive weight.")
+    return array / array.sum()

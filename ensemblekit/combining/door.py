@@ -1,0 +1,201 @@
+"""The one door to every combiner: what it is given, and what it must give back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from inspect import Parameter, signature
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, code_type
+from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.registry import Traits
+
+# What a plugin gets by naming it as a parameter: about the rows at hand, the rows it learns from, and the whole task.
+ROW_INPUTS = {"present", "features", "X", "groups", "sample_weight", "folds"}
+SETTINGS = {"weights", "metric", "n_classes", "ordered", "out_of_bag"}
+CHUNK_CELLS = 2**19  # keeps a chunk and a rule's temporaries near the processor's cache
+MIN_CHUNK_ROWS = 1024
+TIE = 1e-12
+
+
+class PluginError(ValueError):
+    """A plugin failed, or gave back something that it must not."""
+
+
+@lru_cache(maxsize=256)
+def _signature(function: Callable[..., Any]) -> tuple[Parameter, ...]:
+    return tuple(signature(function).parameters.values())
+
+
+def parameters_of(function: Any) -> tuple[Parameter, ...]:
+    """The parameters of a function, a constructor or a bound method."""
+    if hasattr(function, "__func__"):
+        return _signature(function.__func__)[1:]
+    return _signature(function) if getattr(function, "__hash__", None) else _signature.__wrapped__(function)
+
+
+def names_of(function: Any) -> set[str]:
+    return {parameter.name for parameter in parameters_of(function)}
+
+
+def fill_absent(values: Array, present: Array) -> Array:
+    """In place, give absent members the mean of those present."""
+    if not present.all():
+        values[~present] = 0
+        mean = (values.sum(axis=0).T / present.sum(axis=0)).T
+        np.copyto(values, mean, where=~present if values.ndim == 2 else ~present[..., None])
+    return values
+
+
+@dataclass
+class Fitted:
+    """A combiner that is ready to combine the members `names`. `rule` is the function or the fitted object."""
+
+    name: str
+    traits: Traits
+    rule: Any
+    names: list[str]
+    settings: dict[str, Any]
+    params: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def used(self) -> Array:
+        """Which members it reads. The others stand in only on rows where all of these are absent."""
+        used = getattr(self.rule, "used_", None)
+        return np.ones(len(self.names), bool) if used is None or not np.any(used) else np.asarray(used, bool)
+
+    @property
+    def weights(self) -> pd.Series | None:
+        weights = getattr(self.rule, "weights_", self.settings["weights"])
+        if weights is None or np.shape(weights) != (len(self.names),):
+            return None
+        return pd.Series(weights, self.names, float, "weight", copy=True)
+
+    def call(self, function: Any, *values: Any, **inputs: Any) -> Any:
+        """Call part of the plugin, adding the settings that it names."""
+        settings = {name: self.settings[name] for name in names_of(function) & SETTINGS}
+        try:
+            return function(*values, **settings | inputs)
+        except Exception as error:
+            raise PluginError(f"The combiner {self.name!r} failed: {type(error).__name__}: {error}") from error
+
+    def inputs(
+        self, function: Any, predictions: Predictions, rows: Rows, present: Array, beside: dict[str, Any]
+    ) -> tuple[Array, dict[str, Any]]:
+        """The members' predictions of these rows as the function takes them, and the row inputs that it names."""
+        wanted = {parameter.name: parameter for parameter in parameters_of(function)}
+        if self.traits.takes_codes and predictions.labels_only:
+            values = predictions.codes(rows)
+            if not present.all():
+                values[~present] = -1
+        else:
+            visible = np.logical_or.reduce(present, axis=1)
+            values = predictions.supports(rows, visible)
+            if "present" in wanted:
+                values[~present & predictions.present[:, rows] & visible[:, None]] = np.nan
+            elif hasattr(self.rule, "combine"):
+                fill_absent(values, present)
+        inputs: dict[str, Any] = {"present": present} if "present" in wanted else {}
+        if "features" in wanted:
+            inputs["features"] = predictions.features(rows, values)
+        for name in wanted.keys() & ROW_INPUTS - inputs.keys():
+            given = beside.get(name)
+            if name == "X" and given is None and wanted[name].default is Parameter.empty:
+                raise ValueError(f"The combiner {self.name!r} reads the features. Pass X= to Pool.from_predictions.")
+            inputs[name] = take_rows(given, rows)
+        return values, inputs
+
+    def combine(self, predictions: Predictions, rows: Rows = ALL, decide: bool = False, **beside: Any) -> Array:
+        """One column for these rows: numbers or supports, or class positions with `decide`.
+
+        `beside` holds X and the like for all rows of `predictions`. A row with no member is absent.
+        """
+        n_classes, n_rows = predictions.n_classes, predictions.n_rows
+        predictions = predictions.select(self.names)
+        decide = decide and n_classes > 0
+        kind = np.empty(0, code_type(n_classes)) if decide else np.empty((0, n_classes) if n_classes else 0)
+        positions = np.arange(n_rows)[rows]
+        column = absent_like(kind, len(positions))
+        width = 1 if self.traits.takes_codes and predictions.labels_only else max(n_classes, 1)
+        size = max(MIN_CHUNK_ROWS, CHUNK_CELLS // (len(self.names) * width))
+        for start in range(0, len(positions), size):
+            place: Rows = slice(start, start + size)
+            chunk = place if rows is ALL else positions[place]
+            if not (covered := predictions.covered[chunk]).all():
+                place, chunk = start + np.flatnonzero(covered), positions[place][covered]
+            if covered.any():
+                column[place] = self._combine_chunk(predictions, chunk, decide, beside)
+        return column
+
+    def _combine_chunk(self, predictions: Predictions, rows: Rows, decide: bool, beside: dict[str, Any]) -> Array:
+        present, used = predictions.present[:, rows].copy(), self.used
+        if not used.all():
+            present &= used[:, None] | ~present[used].any(axis=0)
+        function = getattr(self.rule, "combine", self.rule)
+        values, inputs = self.inputs(function, predictions, rows, present, beside)
+        if function is self.rule and "present" not in inputs and not present.all():
+            output = self._by_pattern(values, present, inputs)
+        else:
+            output = self._checked(self.call(function, values, **inputs, **self.params), present.shape[1])
+        if not decide:
+            return output
+        if hasattr(self.rule, "decide"):
+            return self.call(self.rule.decide, output)
+        return _winners(output, predictions, rows, present)
+
+    def _by_pattern(self, values: Array, present: Array, inputs: dict[str, Any]) -> Array:
+        """Call a simple rule once for each set of present members."""
+        patterns = pattern_numbers(present)
+        order = np.argsort(patterns, kind="stable")
+        outputs = []
+        for rows in np.split(order, np.flatnonzero(np.diff(patterns[order])) + 1):
+            members = present[:, rows[0]]
+            own = {name: take_rows(given, rows) for name, given in inputs.items()}
+            if (weights := self.settings["weights"]) is not None:
+                own["weights"] = weights[members] / weights[members].sum()
+            output = self.call(self.rule, values[np.ix_(members, rows)], **own, **self.params)
+            outputs.append(self._checked(output, len(rows)))
+        return np.concatenate(outputs)[np.argsort(order)]
+
+    def _checked(self, output: Any, n_rows: int) -> Array:
+        n_classes = self.settings["n_classes"]
+        shape = (n_rows, n_classes) if n_classes else (n_rows,)
+        if np.shape(output) != shape:
+            got = "None" if output is None else f"shape {np.shape(output)}"
+            raise PluginError(f"The combiner {self.name!r} gave {got} in place of {shape}. Members are on axis 0.")
+        output = np.asarray(output, dtype=float)
+        if not np.isfinite(output).all():
+            raise PluginError(f"The combiner {self.name!r} gave NaN or infinity. Guard its divisions and logarithms.")
+        if not n_classes or self.traits.output == "scores":
+            return output
+        if (lowest := output.min()) < -TIE:
+            raise PluginError(
+                f'The combiner {self.name!r} gave negative supports. Clip them, or register it with output="scores".'
+            )
+        output = np.maximum(output, 0) if lowest < 0 else output
+        totals = output @ np.ones(n_classes)
+        if not totals.all():  # no support for any class is no preference
+            output, totals = output + (totals == 0)[:, None], np.where(totals == 0, n_classes, totals)
+        return output / totals[:, None]
+
+
+def pattern_numbers(present: Array) -> Array:
+    """A number for each row, shared by the rows that have the same members."""
+    packed = np.ascontiguousarray(np.packbits(present, axis=0).T)
+    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
+
+
+def _winners(supports: Array, predictions: Predictions, rows: Rows, present: Array) -> Array:
+    """The class with most support; in a tie the one with the highest mean probability, then the first."""
+    by_class = np.ascontiguousarray(supports.T)  # reductions along short rows are slow
+    leading = by_class >= by_class.max(axis=0) - TIE
+    winners = leading.argmax(axis=0)
+    if not predictions.labels_only and len(tied := np.flatnonzero(leading.sum(axis=0) > 1)):
+        members = predictions.supports(np.arange(predictions.n_rows)[rows][tied])
+        totals = np.where(present[:, tied, None], members, 0).sum(axis=0)
+        winners[tied] = as_codes(np.where(leading.T[tied], totals.round(12), -1))
+    return winners

@@ -1,0 +1,215 @@
+"""How a combiner gets to predict a pool's own rows without having learned from them. It follows the split."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.columns import ALL, Array, scatter, take
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.door import Fitted
+from ensemblekit.metrics import Metric
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.fitting import Key, run_fits
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.pool.splits import Splits, deal_folds
+from ensemblekit.scoring import Estimate, Judge
+
+FOLDS = 5
+TIME_BLOCKS = 10
+MAX_KNOWN_FOLDS = 45  # 990 nested fits a member
+# The combiners of different folds learn from each other's rows, which standard errors over rows do not see.
+SHARED_TRAINING = 1.25
+UNKNOWN_FOLDS = 2.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """A combiner learns on `train` and predicts `test`. With `nested`, it learns from those fits' predictions."""
+
+    train: Array
+    test: Array
+    nested: list[Key] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """One pass over the rows. `folds` numbers the part in which each row is scored, -1 for none."""
+
+    predictions: Predictions
+    folds: Array
+    steps: list[Step]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps that score combiners on one pool, and how far to trust the resulting standard errors."""
+
+    pool: Pool
+    name: str
+    repeats: list[Repeat]
+    units: Array | None
+    widening: float = SHARED_TRAINING
+    note: str | None = None
+    check_inside_folds: bool = False
+
+    def fits(self, combiner: Combiner, metric: Metric, repeat: Repeat) -> Iterator[tuple[Step, Fitted]]:
+        """Each step, with the combiner as that step teaches it."""
+        if not repeat.steps:
+            raise ValueError(
+                f"Too few held-out rows, groups or time blocks for {combiner.name!r} to learn on some and be scored on "
+                'others. Use more folds or a larger hold-out, or a fixed rule such as "mean".'
+            )
+        pairs = sorted({key for step in repeat.steps for key in step.nested})
+        run_fits([(member, key) for member in self.pool.members.values() for key in pairs], "Nested fits")
+        for step in repeat.steps:
+            teaching = _assembled(self.pool, step.nested) if step.nested else repeat.predictions
+            yield step, combiner.fit(self.pool, metric, step.train, teaching)
+
+    def predict(self, combiner: Combiner, metric: Metric, decide: bool | None = None) -> list[Array]:
+        """A column for each repeat, every row from a combiner that did not learn from it.
+
+        With `decide` it holds class positions; by default it does if the metric reads labels.
+        """
+        pool, decide = self.pool, metric.needs == "labels" if decide is None else decide
+        beside = {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight, "decide": decide}
+        if not combiner.learns(pool):
+            return [
+                combiner.fit(pool, metric, ALL, r.predictions).combine(r.predictions, **beside) for r in self.repeats
+            ]
+        return [
+            scatter(
+                [
+                    (s.test, fitted.combine(r.predictions, s.test, **beside))
+                    for s, fitted in self.fits(combiner, metric, r)
+                ],
+                len(pool.index),
+            )
+            for r in self.repeats
+        ]
+
+    def member(self, name: str) -> list[Array]:
+        """A member's column in each repeat."""
+        return [repeat.predictions.columns[name] for repeat in self.repeats]
+
+    def judges(self, metric: Metric) -> list[Judge]:
+        y = self.pool.truth("Scoring")
+        return [Judge(metric, y, self.pool.sample_weight, repeat.folds, self.units) for repeat in self.repeats]
+
+    def score(self, metric: Metric, columns: list[Array]) -> tuple[float, int]:
+        """The mean score over the repeats, and how many rows were scored."""
+        judges = self.judges(metric)
+        covered = [judge.covered(column) for judge, column in zip(judges, columns)]
+        scores = pd.Series([judge.score(column, rows) for judge, column, rows in zip(judges, columns, covered)])
+        return float(scores.mean()), int(np.any(covered, axis=0).sum())
+
+    def gain(self, metric: Metric, columns: list[Array], reference: list[Array]) -> Estimate:
+        """The paired gain over the reference, its error widened as this plan needs."""
+        gain = Estimate.mean([judge.gain(*pair) for judge, *pair in zip(self.judges(metric), columns, reference)])
+        return replace(gain, errors=gain.errors * self.widening)
+
+    def inside_folds(self) -> "Plan":
+        """Cross-validation within each fold, whose rows were all predicted by models that saw none of them."""
+        (repeat,) = self.repeats
+        folds, steps = np.full(len(repeat.folds), -1), list[Step]()
+        for outer in repeat.steps:
+            for step in _crosswise(_dealt(self.pool, outer.test)):
+                folds[step.test] = len(steps)
+                steps.append(step)
+        return Plan(self.pool, self.name, [Repeat(repeat.predictions, folds, steps)], self.units, widening=1.0)
+
+
+def plan_for(pool: Pool, nested: bool = False) -> Plan:
+    """The most honest plan that the pool's split allows. With `nested`, it may need further fits of the members."""
+    units = None if pool.groups is None else pd.factorize(pool.groups)[0]
+    if pool.ordered:
+        return _forward(pool)
+    if nested and (splits := _nestable(pool)):
+        return Plan(pool, "nested", [_nested(pool, splits, repeat) for repeat in splits.repeats], units)
+
+    def crosswise(name: str, folds: Array) -> Plan:
+        return Plan(pool, name, [Repeat(pool.predictions, folds, _crosswise(folds))], units)
+
+    held = pool.predictions.covered & (True if pool.folds is None else pool.folds >= 0)
+    known = None if pool.folds is None else np.where(held, pool.folds, -1)
+    n_folds = 0 if known is None else len(np.unique(known[held]))
+    usable = known if 1 < n_folds <= MAX_KNOWN_FOLDS else None
+    folds = _dealt(pool, np.flatnonzero(held)) if usable is None else usable
+    if pool.frozen or n_folds == 1:
+        return crosswise("held-out", folds)
+    plan = crosswise("cross-fitted", folds)
+    if usable is not None and all(_can_split(pool, step.test) for step in plan.repeats[0].steps):
+        return replace(plan, check_inside_folds=True)
+    note = "The intervals are doubled, as the members may have seen the rows that the combiners are scored on."
+    if pool.folds is None and pool.job is None and not pool.out_of_bag:
+        note += " Pass folds= to narrow them."
+    return replace(plan, widening=UNKNOWN_FOLDS, note=note)
+
+
+def _can_split(pool: Pool, rows: Array) -> bool:
+    return len(rows if pool.groups is None else pd.unique(pool.groups[rows])) >= 2
+
+
+def _dealt(pool: Pool, rows: Array) -> Array:
+    """New folds for these rows, and -1 for the others."""
+    folds = np.full(len(pool.index), -1)
+    strata = None if pool.classes is None else take(pool.target, rows)
+    folds[rows] = deal_folds(FOLDS, len(rows), strata, take(pool.groups, rows), seed=0) if len(rows) > 1 else 0
+    return folds
+
+
+def _crosswise(folds: Array) -> list[Step]:
+    numbers = np.unique(folds[folds >= 0])
+    steps = [Step(np.flatnonzero((folds >= 0) & (folds != k)), np.flatnonzero(folds == k)) for k in numbers]
+    return steps if len(steps) > 1 else []
+
+
+def _forward(pool: Pool) -> Plan:
+    """Each block is predicted from the earlier ones, and is one unit. Nobody is scored on the first."""
+    held = pool.predictions.covered & (True if pool.folds is None else pool.folds >= 0)
+    rows, blocks = np.flatnonzero(held), np.full(len(held), -1)
+    own_blocks = pool.folds is not None and np.ptp(pool.folds[rows]) > 0
+    blocks[rows] = pool.folds[rows] if own_blocks else np.arange(len(rows)) * TIME_BLOCKS // len(rows)  # type: ignore[index]
+    steps, scored = [], np.full(len(held), -1)
+    for block in np.unique(blocks[rows])[1:]:
+        train, test = rows[blocks[rows] < block], np.flatnonzero(blocks == block)
+        if own_blocks and pool.job is not None:  # keep any gap that the members had to keep
+            train = train[train <= pool.job.splits.pairs[block][0].max()]
+        if pool.groups is not None:
+            train = train[~pd.Index(pool.groups[train]).isin(pool.groups[test])]
+        if len(train):
+            steps.append(Step(train, test))
+            scored[test] = block
+    return Plan(pool, "held-out", [Repeat(pool.predictions, scored, steps)], blocks + 1, widening=1.0)
+
+
+def _nestable(pool: Pool) -> Splits | None:
+    if pool.job is None or pool.frozen or len(pool.members) < len(pool.names):
+        return None
+    splits = pool.job.splits
+    if min(map(len, splits.repeats)) < 3:
+        return None
+    if (n_folds := max(map(len, splits.repeats))) > MAX_KNOWN_FOLDS:
+        raise ValueError(
+            f"Nesting {n_folds:,} folds would take {n_folds * (n_folds - 1) // 2:,} more fits of each member; the "
+            f"limit is {MAX_KNOWN_FOLDS} folds. Use cv=10, or pass nested=False for wider intervals without more fits."
+        )
+    pairs = (pair for repeat in splits.repeats for pair in combinations(repeat, 2))
+    return splits if all(len(splits.train(pair)) for pair in pairs) else None
+
+
+def _nested(pool: Pool, splits: Splits, repeat: list[int]) -> Repeat:
+    folds, steps = splits.folds(repeat), []
+    for number in repeat:
+        train, test = splits.pairs[number]
+        pairs: list[Key] = [(min(number, other), max(number, other)) for other in repeat if other != number]
+        steps.append(Step(np.unique(train[folds[train] >= 0]), test, pairs))
+    own = pool.predictions if len(splits.repeats) == 1 else _assembled(pool, [(number,) for number in repeat])
+    return Repeat(own, folds, steps)
+
+
+def _assembled(pool: Pool, keys: list[Key]) -> Predictions:
+    outputs = {name: pool.members[name].assemble(keys) for name in pool.names}
+    return Predictions.of(outputs, pool.predictions.n_classes)

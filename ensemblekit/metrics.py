@@ -1,0 +1,260 @@
+"""Metrics, each defined once, with how much every row sways it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from inspect import signature
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+
+from ensemblekit.columns import Array, as_codes, as_supports, is_codes
+from ensemblekit.wording import unknown
+
+FLOOR = float(np.finfo(float).eps)  # scikit-learn's floor on a probability under the logarithm
+
+# A score, and a way to get its influence function: a value a row whose weighted mean is 0 and whose spread gives
+# the score's standard error. It is computed only on demand, since searches call metrics in a loop.
+Measured = tuple[float, Callable[[], Array] | None]
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A way to score one column of predictions. Call it with ``(y, predictions, sample_weight=None)``.
+
+    `y` holds class positions or numbers; `predictions` holds supports, class positions or numbers, none absent.
+
+    >>> METRICS["mae"](np.array([1.0, 2.0]), np.array([2.0, 5.0]))
+    2.0
+    """
+
+    name: str
+    definition: Callable[[Array, Array, Array | None], Measured]
+    needs: Literal["numbers", "labels", "probabilities", "scores"]
+    greater_is_better: bool
+    n_classes: int = 0
+
+    @property
+    def sign(self) -> int:
+        """1 if greater is better, else -1."""
+        return 1 if self.greater_is_better else -1
+
+    def measure(self, y: Array, predictions: Array, sample_weight: Array | None = None) -> Measured:
+        """The score, NaN where undefined, and its influence function where one is known."""
+        if len(y) == 0 or (sample_weight is not None and not sample_weight.any()):
+            return np.nan, lambda: np.zeros(len(y))
+        if self.needs == "labels":
+            predictions = as_codes(predictions)
+        elif self.needs != "numbers" and is_codes(predictions):
+            predictions = as_supports(predictions, max(self.n_classes, int(y.max()) + 1, int(predictions.max()) + 1))
+        return self.definition(y, predictions, sample_weight)
+
+    def __call__(self, y: Array, predictions: Array, sample_weight: Array | None = None) -> float:
+        return float(self.measure(y, predictions, sample_weight)[0])
+
+    def loss(self, y: Array, predictions: Array, sample_weight: Array | None = None) -> float:
+        """The score, signed so that lower is better; infinite where it is undefined."""
+        score = self(y, predictions, sample_weight)
+        return np.inf if np.isnan(score) else -self.sign * score
+
+
+def _mean(values: Array, weights: Array | None) -> float:
+    return float(values.mean() if weights is None else values @ weights / weights.sum())
+
+
+def _mean_of_rows(values: Array, weights: Array | None) -> Measured:
+    score = _mean(values, weights)
+    return score, lambda: values - score
+
+
+def _mean_of_parts(parts: list[Measured], n_rows: int) -> Measured:
+    if not parts:
+        return np.nan, lambda: np.zeros(n_rows)
+    score = float(np.mean([score for score, _ in parts]))
+    return score, lambda: sum((influence() for _, influence in parts if influence), np.zeros(n_rows)) / len(parts)
+
+
+def _log_loss(y: Array, supports: Array, weights: Array | None) -> Measured:
+    return _mean_of_rows(-np.log(np.maximum(supports[np.arange(len(y)), y], FLOOR)), weights)
+
+
+def _brier(y: Array, supports: Array, weights: Array | None) -> Measured:
+    squares = np.einsum("rc,rc->r", supports, supports) - 2 * supports[np.arange(len(y)), y] + 1
+    return _mean_of_rows(squares / 2 if supports.shape[1] == 2 else squares, weights)
+
+
+def _accuracy(y: Array, codes: Array, weights: Array | None) -> Measured:
+    return _mean_of_rows(y == codes, weights)
+
+
+def _balanced_accuracy(y: Array, codes: Array, weights: Array | None) -> Measured:
+    right = y == codes
+    totals = np.bincount(y, weights)
+    seen = totals > 0
+    divisors = np.where(seen, totals, np.inf)
+    recalls = np.bincount(y, right if weights is None else right * weights) / divisors
+    return recalls[seen].mean(), lambda: (right - recalls[y]) * (totals.sum() / seen.sum() / divisors)[y]
+
+
+def _f1(y: Array, codes: Array, weights: Array | None, n_classes: int = 0) -> Measured:
+    size = max(n_classes, int(y.max()) + 1, int(codes.max()) + 1, 2)
+    right = y == codes
+    totals = np.bincount(y, weights, size) + np.bincount(codes, weights, size)
+    counted = np.arange(2) == 1 if size == 2 else totals > 0
+    divisors = np.where(totals > 0, totals, np.inf)
+    scores = 2 * np.bincount(y, right if weights is None else right * weights, size) / divisors
+
+    def influence() -> Array:
+        scale = counted * totals.sum() / 2 / divisors / counted.sum()
+        return (2 * right - scores[y]) * scale[y] - (scores * scale)[codes]
+
+    return scores[counted].mean(), influence
+
+
+def _tallies(positive: Array, scores: Array, weights: Array | None) -> tuple[Array, Array, Callable[[], Array]]:
+    """The share of all weight that positive and negative rows have at each distinct score, and each row's level."""
+    order = np.argsort(scores)
+    ranked, hits = scores[order], positive[order]
+    levels = np.cumsum(np.concatenate([[False], ranked[1:] != ranked[:-1]]))
+    shares = 1 / len(order) if weights is None else weights[order] / weights.sum()
+
+    def level_of_rows() -> Array:
+        unsorted = np.empty_like(levels)
+        unsorted[order] = levels
+        return unsorted
+
+    return np.bincount(levels, hits * shares), np.bincount(levels, ~hits * shares), level_of_rows
+
+
+def _binary_auc(positive: Array, scores: Array, weights: Array | None) -> Measured:
+    hits, misses, level_of_rows = _tallies(positive, scores, weights)
+    beaten = (np.cumsum(misses) - misses / 2) / misses.sum()
+    auc = float(hits @ beaten / hits.sum())
+
+    def influence() -> Array:  # DeLong's placement values
+        level, beating = level_of_rows(), 1 - (np.cumsum(hits) - hits / 2) / hits.sum()
+        return np.where(positive, (beaten[level] - auc) / hits.sum(), (beating[level] - auc) / misses.sum())
+
+    return auc, influence
+
+
+def _binary_average_precision(positive: Array, scores: Array, weights: Array | None) -> Measured:
+    hits, misses, level_of_rows = _tallies(positive, scores, weights)
+    flagged = np.maximum(np.cumsum((hits + misses)[::-1])[::-1], 1e-300)
+    precision = np.cumsum(hits[::-1])[::-1] / flagged
+    score = float(hits @ precision / hits.sum())
+
+    def influence() -> Array:  # a row also moves the precision at every lower threshold
+        level, pull = level_of_rows(), hits / flagged
+        return (
+            positive * (precision - score + np.cumsum(pull))[level] - np.cumsum(pull * precision)[level]
+        ) / hits.sum()
+
+    return score, influence
+
+
+def _one_against_rest(binary: Callable[..., Measured], y: Array, supports: Array, weights: Array | None) -> Measured:
+    seen = np.flatnonzero(np.bincount(y, weights))
+    classes = [] if len(seen) < 2 else [1] if supports.shape[1] == 2 else list(seen)
+    return _mean_of_parts([binary(y == c, supports[:, c], weights) for c in classes], len(y))
+
+
+def _rmse(y: Array, numbers: Array, weights: Array | None) -> Measured:
+    squares = (numbers - y) ** 2
+    score = _mean(squares, weights) ** 0.5
+    return score, lambda: (squares - score**2) / (2 * score or 1)
+
+
+def _mae(y: Array, numbers: Array, weights: Array | None) -> Measured:
+    return _mean_of_rows(np.abs(numbers - y), weights)
+
+
+def _r2(y: Array, numbers: Array, weights: Array | None) -> Measured:
+    squares, spread = (numbers - y) ** 2, (y - _mean(y, weights)) ** 2
+    variance = _mean(spread, weights) or np.nan
+    unexplained = _mean(squares, weights) / variance
+    return 1 - unexplained, lambda: (unexplained * spread - squares) / variance
+
+
+METRICS = {
+    metric.name: metric
+    for metric in [
+        Metric("log_loss", _log_loss, "probabilities", False),
+        Metric("brier", _brier, "probabilities", False),
+        Metric("accuracy", _accuracy, "labels", True),
+        Metric("balanced_accuracy", _balanced_accuracy, "labels", True),
+        Metric("f1", _f1, "labels", True),
+        Metric("roc_auc", partial(_one_against_rest, _binary_auc), "scores", True),
+        Metric("average_precision", partial(_one_against_rest, _binary_average_precision), "scores", True),
+        Metric("rmse", _rmse, "numbers", False),
+        Metric("mae", _mae, "numbers", False),
+        Metric("r2", _r2, "numbers", True),
+    ]
+}
+
+
+class _EchoRegressor(RegressorMixin, BaseEstimator):
+    """Scorers want a model and features: this model's features are its predictions."""
+
+    def predict(self, numbers: Array) -> Array:
+        return numbers
+
+
+class _EchoClassifier(ClassifierMixin, BaseEstimator):
+    classes_: Array
+    asked_for_labels = False
+
+    def predict(self, column: Array) -> Array:
+        self.asked_for_labels = True
+        return self.classes_[as_codes(column)]
+
+    def predict_proba(self, column: Array) -> Array:
+        return as_supports(column, len(self.classes_))
+
+
+def _by_scorer(scorer: Any, model: Any, y: Array, predictions: Array, weights: Array | None) -> Measured:
+    labels = model.classes_[y] if hasattr(model, "classes_") else y
+    return scorer(model, predictions, labels, **({} if weights is None else {"sample_weight": weights})), None
+
+
+def _from_scorer(name: str, scorer: Any, classes: Array | None) -> Metric:
+    if classes is None:
+        return Metric(name, partial(_by_scorer, scorer, _EchoRegressor()), "numbers", True)
+    model = _EchoClassifier()
+    model.classes_ = classes
+    every_class = np.tile(np.arange(len(classes)), 2)
+    try:  # a trial shows what the scorer reads, and whether it suits these classes
+        _by_scorer(scorer, model, every_class, every_class, None)
+    except Exception as error:
+        raise ValueError(f"The metric {name!r} cannot score these classes: {error}") from error
+    ranks = any(word in name for word in ("roc_auc", "average_precision"))
+    needs: Any = "labels" if model.asked_for_labels else "scores" if ranks else "probabilities"
+    return Metric(name, partial(_by_scorer, scorer, model), needs, True, len(classes))
+
+
+def get_metric(metric: Any, classes: Array | None) -> Metric:
+    """A name or a scikit-learn scorer as a `Metric` for these classes (None for regression)."""
+    if isinstance(metric, str) and metric in METRICS:
+        known, n_classes = METRICS[metric], 0 if classes is None else len(classes)
+        if (known.needs == "numbers") != (classes is None):
+            suitable = [name for name, other in METRICS.items() if (other.needs == "numbers") == (classes is None)]
+            task = "regression" if classes is None else "classification"
+            raise ValueError(f"The metric {metric!r} does not apply to {task}. Choose from {', '.join(suitable)}.")
+        definition = partial(_f1, n_classes=n_classes) if metric == "f1" else known.definition
+        return Metric(metric, definition, known.needs, known.greater_is_better, n_classes)
+    if isinstance(metric, Metric):
+        return metric
+    if isinstance(metric, str):
+        if metric not in get_scorer_names():
+            raise ValueError(unknown("metric", metric, METRICS) + " scikit-learn's scorers and their names work too.")
+        return _from_scorer(metric, get_scorer(metric), classes)
+    try:
+        signature(metric).bind("estimator", "X", "y")
+    except TypeError:
+        raise TypeError(
+            f"metric must be a name or a scorer, not {getattr(metric, '__name__', metric)!r}. "
+            "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer."
+        ) from None
+    return _from_scorer(getattr(metric, "__name__", repr(metric)), metric, classes)

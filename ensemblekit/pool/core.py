@@ -1,0 +1,275 @@
+"""The `Pool`: held-out predictions of several members on the same rows."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.columns import Array, is_codes
+from ensemblekit.metrics import Metric, get_metric
+from ensemblekit.pool import parsing
+from ensemblekit.pool.display import Summary
+from ensemblekit.pool.fitting import Job, Member, MemberError, run_fits
+from ensemblekit.pool.inputs import as_table, as_vector, checked_weights, copy_of, same_values, without_gaps
+from ensemblekit.pool.joining import check_joinable, check_members
+from ensemblekit.pool.models import is_frozen, named_members, seeded
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.pool.splits import fold_numbers
+from ensemblekit.pool.target import Labels, encode_target
+from ensemblekit.registry import UnknownName
+from ensemblekit.scoring import Judge
+from ensemblekit.wording import count, listing, unknown
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Pool:
+    """The members' held-out predictions. Make one with `cross_fit` or `Pool.from_predictions`; it never changes.
+
+    Attributes
+    ----------
+    predictions
+        A column for each member.
+    index
+        The rows' labels.
+    labels
+        The target's classes, name and type.
+    target
+        Class positions or numbers; None if the truth is unknown. `y` gives it in the user's labels.
+    folds
+        The fold that held out each row, -1 for none. None if unknown, or if rows were held out more than once.
+    groups, sample_weight, X
+        As given, or None.
+    ordered
+        Whether the rows run forward in time: by fold if there are folds, or else by position.
+    out_of_bag
+        Whether each member predicts just the rows that its own sample left out.
+    frozen
+        Whether no member was fitted on any of these rows.
+    members, job
+        The estimators with their fits, and the data and splits behind them, where the kit did the fitting.
+    """
+
+    predictions: Predictions
+    index: pd.Index
+    labels: Labels
+    target: Array | None = None
+    folds: Array | None = None
+    groups: Array | None = None
+    sample_weight: Array | None = None
+    X: Any = None
+    ordered: bool = False
+    out_of_bag: bool = False
+    frozen: bool = False
+    members: Mapping[str, Member] = field(default_factory=dict)
+    job: Job | None = None
+
+    def __post_init__(self) -> None:
+        for array in (self.target, self.folds, self.groups, self.sample_weight):
+            if array is not None:
+                array.flags.writeable = False
+
+    @classmethod
+    def from_predictions(
+        cls,
+        predictions: Any,
+        y: Any = None,
+        classes: Any = None,
+        task: str | None = None,
+        folds: Any = None,
+        groups: Any = None,
+        X: Any = None,
+        ordered: bool = False,
+        sample_weight: Any = None,
+    ) -> "Pool":
+        """A pool of predictions that were made elsewhere. pandas inputs are aligned by index and class label.
+
+        Parameters
+        ----------
+        predictions : dict or DataFrame
+            For each member labels, numbers, the probability of the last class, or a column a class. NaN, or a row
+            left out, means absent.
+        y : array-like of shape (rows,), optional
+            The truth. No member may have been fitted on the row that it predicts.
+        classes : array-like, optional
+            The classes, in the order of the members' columns. By default, every label mentioned, sorted.
+        task : {"classification", "regression"}, optional
+            Needed where the values could be either.
+        folds : array-like of shape (rows,), optional
+            The fold that held out each row; one value throughout for a single hold-out set, and -1 for rows that
+            were never held out. Knowing them makes `compare` much sharper.
+        groups, sample_weight : array-like of shape (rows,), optional
+            Rows that belong together, and how much each row counts.
+        X : table, optional
+            Features, for the combiners that read them.
+        ordered : bool
+            Whether the rows run forward in time (by fold, if `folds` is given).
+
+        Examples
+        --------
+        >>> pool = Pool.from_predictions({"a": [0.9, 0.2, 0.6], "b": [0.7, 0.4, 0.1]}, y=["yes", "no", "yes"])
+        >>> pool.scores("accuracy").round(2).to_dict()
+        {'a': 1.0, 'b': 0.67}
+        """
+        members = parsing.named_predictions(predictions)
+        beside = {"folds": folds, "groups": groups, "sample_weight": sample_weight, "X": X}
+        index = parsing.common_index(members, y, beside)
+        truth = as_vector(parsing.aligned(y, index, "y"), "y")
+        folds, groups, sample_weight = (
+            as_vector(parsing.aligned(beside[name], index, name), name) for name in ("folds", "groups", "sample_weight")
+        )
+        values = None if truth is None else without_gaps(truth, "y", index)
+        if truth is not None and task is None and isinstance(truth.dtype, pd.CategoricalDtype):
+            task = "classification"
+        columns, classes, named = parsing.parse_members(members, index, values, classes, task)
+        groups = None if groups is None else without_gaps(groups, "groups", index)
+        return cls(
+            Predictions(columns, 0 if classes is None else len(classes)),
+            index,
+            Labels.of(truth, classes, named),
+            None if values is None else encode_target(values, classes),
+            None if folds is None else fold_numbers(without_gaps(folds, "folds", index), groups, ordered),
+            groups,
+            checked_weights(sample_weight, index),
+            None if X is None else copy_of(parsing.aligned(as_table(X), index, "X")),
+            ordered,
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return self.predictions.names
+
+    @property
+    def classes(self) -> Array | None:
+        """The class labels, the positive one last; None for regression."""
+        return self.labels.classes
+
+    @property
+    def task(self) -> str:
+        return "regression" if self.classes is None else "classification"
+
+    @property
+    def y(self) -> pd.Series | None:
+        return None if self.target is None else self.labels.series(self.target, self.index)
+
+    @property
+    def present(self) -> pd.DataFrame:
+        """Which members predict each row."""
+        return pd.DataFrame(self.predictions.present.T, self.index, self.names, copy=True)
+
+    @property
+    def shares_features(self) -> bool:
+        """Whether all the estimators were fitted on one X, as they are unless pools were joined."""
+        return all(same_values(job.X, self.X) for job in {member.job for member in self.members.values()})
+
+    def __getitem__(self, names: str | Iterable[str]) -> "Pool":
+        """A pool of some members, sharing their predictions and fits."""
+        if isinstance(names, int | slice):
+            raise TypeError(f"Select members by name, such as pool[{self.names[:2]!r}].")
+        names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        if not names:
+            raise ValueError(f"Select at least one member of {listing(self.names)}.")
+        for name in names:
+            if name not in self.predictions.columns:
+                raise UnknownName(unknown("member", name, self.names))
+        members = {name: self.members[name] for name in names if name in self.members}
+        job = next((member.job for member in members.values()), self.job)
+        X = self.X if job is None else job.X
+        return replace(self, predictions=self.predictions.select(names), members=members, job=job, X=X)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.predictions.columns
+
+    def add(self, members: Any) -> "Pool":
+        """A larger pool: new estimators are cross-fitted on the same folds, and another pool is joined as it is."""
+        if isinstance(members, Pool):
+            check_joinable(self, members)
+            return replace(
+                self,
+                predictions=self.predictions.join(members.predictions),
+                members={**self.members, **members.members},
+                frozen=self.frozen and members.frozen,
+                job=self.job or members.job,
+                X=self.X if self.job or members.X is None else members.X,
+            )
+        estimators = named_members(members)
+        job = check_members(self, estimators)
+        new = [Member(name, seeded(estimator, job.seed, name), job) for name, estimator in estimators.items()]
+        try:
+            run_fits([(member, fold) for member in new for fold in job.folds], "Fitting")
+        except MemberError as error:
+            if (finished := [member for member in new if member.finished]) or self.names:
+                error.pool = self._with(finished)
+                error.add_note(f"The finished members ({listing(error.pool.names)}) are in this error's .pool.")
+            raise
+        return self._with(new)
+
+    def _with(self, members: list[Member]) -> "Pool":
+        outputs = {member.name: member.held_out() for member in members}
+        return replace(
+            self,
+            predictions=self.predictions.join(Predictions.of(outputs, self.predictions.n_classes)),
+            members={**self.members, **{member.name: member for member in members}},
+            frozen=self.frozen and all(is_frozen(member.estimator) for member in members),
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The predictions, NaN where absent: a column a member, or one a (member, class) if any gives probabilities."""
+        if self.classes is None or self.predictions.labels_only:
+            columns = self.predictions.columns.items()
+            return pd.DataFrame({name: self.labels.values(column) for name, column in columns}, self.index)
+        header = pd.MultiIndex.from_product([self.names, self.classes], names=["member", "class"])
+        return pd.DataFrame(np.hstack(list(self.predictions.supports())), self.index, header, copy=False)
+
+    def metric(self, metric: Any = None) -> Metric:
+        """A metric for this pool: by default `rmse`, `log_loss`, or `accuracy` if there are only labels."""
+        default = "rmse" if self.classes is None else "accuracy" if self.predictions.labels_only else "log_loss"
+        return get_metric(default if metric is None else metric, self.classes)
+
+    def truth(self, purpose: str) -> Array:
+        """The target, or an error that says what needs it."""
+        if self.target is None:
+            raise ValueError(f"{purpose} needs the truth, which this pool lacks. Pass y= (truth= for files).")
+        return self.target
+
+    def scores(self, metric: Any = None) -> pd.Series:
+        """Each member's held-out score, on the rows where it is present."""
+        judge = Judge(self.metric(metric), self.truth("Scoring"), self.sample_weight, self.folds)
+        scores = [judge.score(column) for column in self.predictions.columns.values()]
+        return pd.Series(scores, self.names, name=judge.metric.name)
+
+    def _split_in_words(self) -> str:
+        n_folds = 0 if self.folds is None else int(self.folds.max()) + 1
+        if self.out_of_bag:
+            return "out of bag"
+        if n_folds:
+            return ("one hold-out" if n_folds == 1 else count(n_folds, "fold")) + " in time order" * self.ordered
+        if self.job:
+            return f"mean of {count(len(self.job.splits.repeats), 'repeat')}"
+        return "time order" if self.ordered else "members fitted elsewhere" if self.frozen else "folds unknown"
+
+    def _summary(self) -> Summary:
+        facts = ["regression" if self.classes is None else count(len(self.classes), "class"), self._split_in_words()]
+        facts += [] if self.groups is None else [count(len(pd.unique(self.groups)), "group")]
+        facts += [] if self.sample_weight is None else ["weighted"]
+        numbers = "numbers" if self.classes is None else "probabilities"
+        gives = ["labels" if is_codes(column) else numbers for column in self.predictions.columns.values()]
+        table = pd.DataFrame({"gives": gives, "rows": self.predictions.present.sum(axis=1)}, self.names)
+        hint = 'ek.blend(pool, "mean").predict(); scores need y='
+        if self.target is not None:
+            mixed = "labels" in gives and not self.predictions.labels_only
+            metrics = [None, "accuracy"] if mixed else [None]
+            table = pd.concat([*map(self.scores, metrics), table], axis=1)
+            table = table.sort_values(table.columns[0], ascending=not self.metric().greater_is_better, kind="stable")
+            hint = "ek.compare(pool) tells whether combining helps; ek.blend(pool) predicts"
+        uncovered = int((~self.predictions.covered).sum())
+        notes = [f"No member predicts {count(uncovered, 'row')}, which scores leave out."] if uncovered else []
+        heading = f"Pool of {count(len(self.names), 'member')} on {count(len(self.index), 'row')}: {', '.join(facts)}"
+        return Summary(heading, table, notes, hint)
+
+    def __repr__(self) -> str:
+        return self._summary().text()
+
+    def _repr_html_(self) -> str:
+        return self._summary().html()

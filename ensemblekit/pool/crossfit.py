@@ -1,0 +1,122 @@
+"""`cross_fit`: from estimators and data to a pool."""
+
+from numbers import Integral
+from typing import Any
+
+from sklearn.utils import check_random_state
+
+from ensemblekit.columns import Array
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.fitting import Job
+from ensemblekit.pool.inputs import (
+    as_table,
+    as_vector,
+    checked_weights,
+    copy_of,
+    shared_index,
+    sorted_classes,
+    without_gaps,
+)
+from ensemblekit.pool.models import is_frozen, named_members, task_of
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.pool.splits import make_splits
+from ensemblekit.pool.target import Labels, encode_target
+from ensemblekit.registry import TASKS
+from ensemblekit.wording import unknown
+
+
+def cross_fit(
+    members: Any,
+    X: Any,
+    y: Any,
+    cv: Any = 5,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    cache: Any = None,
+    random_state: Any = 0,
+    task: str | None = None,
+) -> Pool:
+    """Fit every member on the same folds, and keep its predictions of the rows that it did not see.
+
+    Parameters
+    ----------
+    members : dict, list of (name, estimator), or list of estimators
+        Classifiers or regressors. They are copied, never fitted in place.
+    X : table of shape (rows, ...)
+        It reaches the members as given: a DataFrame, an array, a sparse matrix or a list of texts.
+    y : array-like of shape (rows,)
+        Matched with X by position.
+    cv : int, float, "oob", splitter or list of (train, test)
+        A number of shuffled folds (stratified for classes, group-wise with `groups`), a hold-out fraction, or
+        splits of your own. Splits whose test rows follow their training rows make the pool time-ordered.
+    groups : array-like of shape (rows,), optional
+        Rows that belong together, such as one patient's. No split separates them.
+    sample_weight : array-like of shape (rows,), optional
+        How much each row counts, for the members, the combiners and the metrics.
+    n_jobs : int, optional
+        joblib workers, shared by all members and folds.
+    random_state : int
+        Seeds the folds, and every member whose own seed is unset.
+    task : {"classification", "regression"}, optional
+        Needed only if no member says which it is for.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> pool = cross_fit({"bayes": GaussianNB()}, *load_iris(return_X_y=True))
+    >>> pool.scores("accuracy").round(2).to_dict()
+    {'bayes': 0.96}
+    """
+    estimators = named_members(members)
+    if y is None:
+        raise ValueError("Fitting requires y to be passed, but the target y is None.")
+    X, truth = copy_of(as_table(X)), as_vector(y, "y")
+    assert truth is not None
+    index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight)
+    values = without_gaps(truth, "y", index)
+    classes = _classes(estimators, values) if _task(estimators, task) == "classification" else None
+    target = encode_target(values, classes)
+    groups = as_vector(groups, "groups")
+    groups = None if groups is None else without_gaps(groups, "groups", index)
+    weights = checked_weights(as_vector(sample_weight, "sample_weight"), index)
+    seed = int(random_state) if isinstance(random_state, Integral) else check_random_state(random_state).randint(2**31)
+    given = target if classes is None else values
+    splits = make_splits(cv, X, given, None if classes is None else target, groups, seed)
+    job = Job(X, given, classes, groups, weights, splits, n_jobs, seed)
+    single = len(splits.repeats) == 1 and not splits.out_of_bag
+    empty = Pool(
+        Predictions({}, job.n_classes),
+        index,
+        Labels.of(truth, classes),
+        target,
+        splits.folds(splits.repeats[0]) if single else None,
+        groups,
+        weights,
+        X,
+        ordered=splits.ordered,
+        out_of_bag=splits.out_of_bag,
+        frozen=True,  # until a member is fitted
+        job=job,
+    )
+    return empty.add(estimators)
+
+
+def _task(estimators: dict[str, Any], task: str | None) -> str:
+    if task not in (None, *TASKS):
+        raise ValueError(unknown("task", task, TASKS))
+    task = task or next(filter(None, map(task_of, estimators.values())), None)
+    if task is None:
+        raise ValueError('No member says what it is for. Pass task="classification" or task="regression".')
+    return task
+
+
+def _classes(estimators: dict[str, Any], y: Array) -> Array:
+    """The labels in y, and any more that members fitted elsewhere know."""
+    classes = sorted_classes(y, len(y))
+    for estimator in filter(is_frozen, estimators.values()):
+        own = set(estimator.classes_.tolist())
+        if own & set(classes.tolist()) and not own <= set(classes.tolist()):
+            classes = sorted_classes(list(own | set(classes.tolist())), len(y))
+    return classes

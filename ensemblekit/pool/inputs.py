@@ -1,0 +1,173 @@
+"""The user's features, target, groups and row weights: checked, and lined up row by row."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils import _safe_indexing
+
+from ensemblekit.columns import Array, Rows, code_type
+from ensemblekit.wording import count, listing
+
+MAX_CLASSES = 1000
+
+
+def is_pandas(values: Any) -> bool:
+    return isinstance(values, pd.Series | pd.DataFrame)
+
+
+def as_table(X: Any) -> Any:
+    """X as given, unless its rows could not be picked that way."""
+    if sparse.issparse(X):
+        return X if X.format in ("csr", "csc") else X.tocsr()
+    if hasattr(X, "__array__") and not hasattr(X, "__getitem__"):
+        return np.asarray(X)
+    if isinstance(X, str | Mapping) or not hasattr(X, "__len__"):
+        raise TypeError(f"X must hold a row for each case (a DataFrame, an array or a list), not a {type(X).__name__}.")
+    return X
+
+
+def copy_of(X: Any) -> Any:
+    """Nested fits and refits come later, and must not see edits made to the user's table meanwhile."""
+    return X.copy() if hasattr(X, "copy") else X
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X if hasattr(X, "__len__") else np.asarray(X))
+
+
+def index_of(X: Any) -> pd.Index:
+    return X.index if is_pandas(X) else pd.RangeIndex(count_rows(X))
+
+
+def take_rows(X: Any, rows: Rows) -> Any:
+    """Rows by position, in the type of X."""
+    if X is None:
+        return None
+    if isinstance(X, np.ndarray):
+        return X[rows]
+    return X.iloc[rows] if isinstance(rows, slice) and is_pandas(X) else _safe_indexing(X, rows)
+
+
+def same_values(a: Any, b: Any) -> bool:
+    """Whether two tables, or two optional arrays, hold the same."""
+    if a is b or a is None or b is None:
+        return a is b
+    if sparse.issparse(a) or sparse.issparse(b):
+        return sparse.issparse(a) and sparse.issparse(b) and a.shape == b.shape and (a != b).nnz == 0
+    if hasattr(a, "equals"):
+        return bool(a.equals(b))
+    a, b = np.asarray(a), np.asarray(b)
+    return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
+
+
+def shared_index(**inputs: Any) -> pd.Index:
+    """The index of inputs that are matched by position, refusing those that say otherwise themselves."""
+    given = {name: values for name, values in inputs.items() if values is not None}
+    first, n_rows = next(iter(given)), count_rows(next(iter(given.values())))
+    for name, values in given.items():
+        if count_rows(values) != n_rows:
+            raise ValueError(
+                f"{first} has {count(n_rows, 'row')} but {name} has {count_rows(values):,}: inconsistent numbers of "
+                "samples. Give each the same rows."
+            )
+    indexes = [(name, values.index) for name, values in given.items() if is_pandas(values)]
+    for position, (name, index) in enumerate(indexes):
+        for earlier, other in indexes[:position]:
+            if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
+                raise ValueError(
+                    f"{earlier} and {name} have the same index in another order, so matching them by position would "
+                    f"mix up the rows. Align them with {name}.loc[{earlier}.index]."
+                )
+    return indexes[0][1] if indexes else pd.RangeIndex(n_rows)
+
+
+def as_vector(values: Any, name: str) -> pd.Series | None:
+    """One value a row, or None. The index is only meaningful if `values` had one."""
+    if values is None or isinstance(values, pd.Series):
+        return values
+    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(values)
+    array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
+    if array.ndim == 2 and array.shape[1] == 1:
+        if name == "y":
+            message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
+            warnings.warn(message, DataConversionWarning, stacklevel=4)
+        return values.iloc[:, 0] if isinstance(values, pd.DataFrame) else as_vector(array[:, 0], name)
+    if array.ndim != 1:
+        advice = " A pool has one target: make a pool for each." if name == "y" else ""
+        raise ValueError(f"{name} should be a 1d array with a value for each row, but has shape {array.shape}.{advice}")
+    return pd.Series(array).infer_objects()
+
+
+def without_gaps(values: pd.Series, name: str, index: pd.Index) -> Array:
+    """A read-only copy of the values, none of them missing or infinite."""
+    array = values.to_numpy(copy=True)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
+    gaps = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
+    if gaps.any():
+        raise ValueError(
+            f"{name} contains NaN or infinity in {count(int(gaps.sum()), 'row')} ({listing(index[gaps])}). "
+            "Drop those rows or fill them in."
+        )
+    array.flags.writeable = False
+    return array
+
+
+def as_numbers(values: Array, name: str) -> Array:
+    try:
+        return values.astype(float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, but holds {listing(pd.unique(values), 3)}.") from error
+
+
+def checked_weights(weights: pd.Series | None, index: pd.Index) -> Array | None:
+    if weights is None:
+        return None
+    array = as_numbers(without_gaps(weights, "sample_weight", index), "sample_weight")
+    if (array < 0).any():
+        raise ValueError(f"sample_weight is negative in rows {listing(index[array < 0])}. Use 0 to ignore a row.")
+    if not array.any():
+        raise ValueError("Every sample weight is zero. At least one row needs a positive weight.")
+    return array
+
+
+def sorted_classes(labels: Any, n_rows: int) -> Array:
+    """The distinct labels, in order."""
+    distinct = pd.Series(pd.unique(np.asarray(labels))).infer_objects().to_numpy()
+    if distinct.dtype.kind == "f" and (distinct % 1).any():
+        raise ValueError(
+            f"Unknown label type: continuous. Values such as {listing(distinct[distinct % 1 != 0], 3)} are not "
+            "classes: treat the task as regression."
+        )
+    if len(distinct) > MAX_CLASSES:
+        raise ValueError(
+            f"The target has {len(distinct):,} distinct values, past the limit of {MAX_CLASSES:,} classes; their "
+            f"probabilities would need {8e-9 * len(distinct) * n_rows:,.2f} GB a member. If it is a quantity, treat "
+            "the task as regression."
+        )
+    try:
+        return np.sort(distinct)
+    except TypeError:
+        raise ValueError(f"The labels mix types ({listing(distinct, 8)}). Give them all as one type.") from None
+
+
+def encode(labels: Any, classes: Array, owner: str) -> Array:
+    """Labels as compact class positions, -1 where missing."""
+    labels = np.asarray(labels)
+    counting = classes.dtype.kind in "iu" and np.array_equal(classes, np.arange(len(classes)))
+    if counting and labels.dtype.kind in "iu" and len(labels) and labels.min() >= 0 and labels.max() < len(classes):
+        return labels.astype(code_type(len(classes)))
+    codes, distinct = pd.factorize(labels)
+    position = {label: i for i, label in enumerate(classes.tolist())}
+    if strange := [label for label in distinct.tolist() if label not in position]:
+        raise ValueError(
+            f"{owner} has the labels {listing(strange)}, which are not among the classes {listing(classes, 10)}. "
+            "Spell the labels alike everywhere."
+        )
+    return np.array([*(position[label] for label in distinct.tolist()), -1], code_type(len(classes)))[codes]

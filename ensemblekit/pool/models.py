@@ -1,0 +1,239 @@
+"""One estimator at a time: name it, seed it, fit it and read its predictions."""
+
+import zlib
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import numpy as np
+from sklearn import get_config
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from ensemblekit.columns import Array, code_type, scatter, take
+from ensemblekit.pool.inputs import count_rows, encode, take_rows
+from ensemblekit.wording import count, listing
+
+
+def named_members(members: Any) -> dict[str, Any]:
+    """A dict, a list of (name, estimator) pairs or a list of estimators, as a dict."""
+    if hasattr(members, "fit") or not hasattr(members, "__iter__") or isinstance(members, str):
+        raise TypeError('members must be a dict or a list of estimators, such as {"forest": RandomForestClassifier()}.')
+    pairs, seen = [], Counter[str]()
+    for item in members.items() if isinstance(members, Mapping) else members:
+        if not isinstance(item, tuple | list):
+            kind = type(final_step(item)).__name__.lower()
+            seen[kind] += 1
+            item = (kind if seen[kind] == 1 else f"{kind}-{seen[kind]}", item)
+        name, estimator = item
+        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
+            advice = f"Call it: {estimator.__name__}()." if isinstance(estimator, type) else "It has no fit method."
+            raise TypeError(f"Member {name!r} is not an estimator. {advice}")
+        pairs.append((str(name), estimator))
+    if not pairs:
+        raise ValueError("There are no members. Give at least one estimator.")
+    if repeated := [name for name, times in Counter(name for name, _ in pairs).items() if times > 1]:
+        raise ValueError(f"Several members are named {listing(repeated)}. Give each its own name.")
+    return dict(pairs)
+
+
+def final_step(estimator: Any) -> Any:
+    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def task_of(estimator: Any) -> str | None:
+    """Classification or regression, if the estimator tells."""
+    try:
+        if is_classifier(estimator) or is_regressor(estimator):
+            return "classification" if is_classifier(estimator) else "regression"
+    except AttributeError:  # it has none of scikit-learn's tags
+        pass
+    return "classification" if hasattr(estimator, "predict_proba") else None
+
+
+def is_frozen(estimator: Any) -> bool:
+    return isinstance(estimator, FrozenEstimator)
+
+
+def _parameters(estimator: Any) -> dict[str, Any]:
+    return estimator.get_params() if hasattr(estimator, "get_params") else {}
+
+
+def seeded(estimator: Any, seed: int, name: str) -> Any:
+    """A copy whose unset seeds follow from `seed` and the name, whatever other members there are."""
+    estimator = clone(estimator, safe=False)
+    unset = [key for key, value in _parameters(estimator).items() if key.endswith("random_state") and value is None]
+    if unset:
+        estimator.set_params(**{key: zlib.crc32(f"{seed} {name} {key}".encode()) >> 1 for key in unset})
+    return estimator
+
+
+def _cap_threads(estimator: Any, threads: int) -> None:
+    """Workers cap OpenMP and BLAS, but an estimator's own n_jobs overrides that."""
+    parameters = _parameters(estimator)
+    for key, value in parameters.items():
+        owner, _, last = key.rpartition("__")
+        if last in ("n_jobs", "thread_count"):
+            # Unset means one job in scikit-learn, and every core in the boosting libraries.
+            library = type(parameters.get(owner, estimator)).__module__.partition(".")[0]
+            if library in ("lightgbm", "xgboost") if value is None else not 0 < value <= threads:
+                estimator.set_params(**{key: threads})
+
+
+def fit_keyword(estimator: Any, name: str) -> str | None:
+    """The keyword by which `fit` takes `sample_weight` or `groups`, if it does."""
+    if isinstance(estimator, Pipeline):
+        step, last = estimator.steps[-1]
+        inner = fit_keyword(last, name)
+        return inner and (name if get_config()["enable_metadata_routing"] else f"{step}__{inner}")
+    if hasattr(estimator, "fit_takes"):  # the kit's wrappers answer for what they wrap
+        return name if estimator.fit_takes(name) else None
+    parameters = signature(estimator.fit).parameters
+    if name in parameters:
+        return name
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return None
+    if name == "groups":  # searches hand it to their splitter
+        return name if "Group" in type(getattr(estimator, "cv", None)).__name__ else None
+    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
+    return name if inner is None else fit_keyword(inner, name)
+
+
+def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None) -> Any:
+    """Fit in place, passing the row weights, and the groups if the estimator has a use for them."""
+    options = {}
+    if sample_weight is not None:
+        if not (keyword := fit_keyword(estimator, "sample_weight")):
+            raise TypeError(
+                f"{type(final_step(estimator)).__name__} takes no sample_weight. Use an estimator that does."
+            )
+        options[keyword] = sample_weight
+    if groups is not None and (keyword := fit_keyword(estimator, "groups")):
+        options[keyword] = groups
+    estimator.fit(X, y, **options)
+    return estimator
+
+
+def _wants_codes(estimator: Any) -> bool:
+    """XGBoost refuses any labels but 0, 1, 2, ..., however deeply it is wrapped."""
+    parts = [estimator, *_parameters(estimator).values()]
+    return any(kind.__module__.startswith("xgboost") for part in parts for kind in type(part).__mro__)
+
+
+def rows_served(estimator: Any, X: Any) -> Array | None:
+    """The positions where a member with a `present(X)` method is present; None if that is everywhere."""
+    served = np.asarray(estimator.present(X)) if hasattr(estimator, "present") else np.True_
+    return None if served.all() else np.flatnonzero(served)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted estimator that speaks in the pool's columns.
+
+    `estimator` is None if there were no rows to train on. `positions` gives the pool's position for each of the
+    estimator's own classes.
+    """
+
+    estimator: Any
+    classes: Array | None
+    positions: Array | None = None
+    gives_labels: bool = False
+    coded: bool = False
+
+    def predict(self, X: Any) -> tuple[Array, Array | None]:
+        """The column for these rows, and the decision function behind its hard labels, if any."""
+        served = np.empty(0, int) if self.estimator is None else rows_served(self.estimator, X)
+        if served is None:
+            return self._predict(X)
+        column, margins = self._predict(take_rows(X, served)) if len(served) else (self._no_rows(), None)
+        n_rows = count_rows(X)
+        return scatter([(served, column)], n_rows), None if margins is None else scatter([(served, margins)], n_rows)
+
+    def _no_rows(self) -> Array:
+        if self.classes is None:
+            return np.empty(0)
+        return np.empty(0, code_type(len(self.classes))) if self.gives_labels else np.empty((0, len(self.classes)))
+
+    def _predict(self, X: Any) -> tuple[Array, Array | None]:
+        n_rows = count_rows(X)
+        if self.classes is None or self.positions is None:
+            return _finite(np.ravel(self.estimator.predict(X)), (n_rows,)), None
+        if not self.gives_labels:
+            return self._aligned(self.estimator.predict_proba(X), n_rows, 0.0), None
+        labels = np.ravel(self.estimator.predict(X))
+        codes = self.positions[labels] if self.coded else encode(labels, self.classes, "Its prediction")
+        if (codes < 0).any():
+            raise ValueError(f"it predicted NaN for {count(int((codes < 0).sum()), 'row')}")
+        margins = self.estimator.decision_function(X) if hasattr(self.estimator, "decision_function") else None
+        if margins is None or margins.shape not in [(n_rows,), (n_rows, len(self.positions))]:
+            return codes, None
+        if margins.ndim == 1:
+            margins = np.column_stack([-margins, margins])
+        margins = self._aligned(margins, n_rows, -1.0)
+        return codes, margins[:, 1].copy() if len(self.classes) == 2 else margins
+
+    def _aligned(self, values: Any, n_rows: int, fill: float) -> Array:
+        assert self.classes is not None and self.positions is not None
+        aligned = np.full((n_rows, len(self.classes)), fill)
+        aligned[:, self.positions] = _finite(values, (n_rows, len(self.positions)))
+        return aligned
+
+
+def _finite(values: Any, shape: tuple[int, ...]) -> Array:
+    values = np.array(values, dtype=float)
+    if values.shape != shape:
+        raise ValueError(f"it predicted an array of shape {values.shape} where {shape} was expected")
+    if not np.isfinite(values).all():
+        bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
+        raise ValueError(f"it predicted NaN or infinity for {count(int(bad.sum()), 'row')}")
+    return values
+
+
+def fit_model(
+    estimator: Any,
+    X: Any,
+    y: Array,
+    classes: Array | None,
+    sample_weight: Array | None = None,
+    groups: Array | None = None,
+    threads: int | None = None,
+) -> Model:
+    """Fit a copy of the estimator on the original labels `y`, on the rows that it serves."""
+    gives_labels = classes is not None and not hasattr(estimator, "predict_proba")
+    if is_frozen(estimator):
+        return wrap_fitted(estimator, classes)
+    if (served := rows_served(estimator, X)) is not None:
+        X, y, sample_weight, groups = take_rows(X, served), y[served], take(sample_weight, served), take(groups, served)
+    if len(y) == 0:
+        return Model(None, classes, gives_labels=gives_labels)
+    estimator = clone(estimator, safe=False)
+    if threads:
+        _cap_threads(estimator, threads)
+    if classes is None:
+        return Model(fit_with(estimator, X, y, sample_weight, groups), None)
+    codes = encode(y, classes, "y")
+    seen = np.flatnonzero(np.bincount(codes)).astype(codes.dtype)
+    coded = _wants_codes(estimator)
+    try:
+        fit_with(estimator, X, np.searchsorted(seen, codes) if coded else y, sample_weight, groups)
+    except ValueError as error:
+        if len(seen) > 1 or "class" not in str(error):
+            raise
+        # Many classifiers refuse a single class, though there is only one thing to learn from it.
+        constant = DummyClassifier().fit(X, y)
+        if hasattr(estimator, "present"):
+            constant.present = estimator.present
+        return Model(constant, classes, seen, gives_labels)
+    own = np.asarray(getattr(estimator, "classes_", classes[seen]))
+    return Model(estimator, classes, seen[own] if coded else encode(own, classes, "It"), gives_labels, coded)
+
+
+def wrap_fitted(estimator: Any, classes: Array | None) -> Model:
+    """An estimator that was fitted elsewhere, with its classes matched by label."""
+    if classes is None:
+        return Model(estimator, None)
+    return Model(estimator, classes, encode(estimator.classes_, classes, "It"), not hasattr(estimator, "predict_proba"))

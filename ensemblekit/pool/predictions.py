@@ -1,0 +1,105 @@
+"""The members' columns, and the shapes in which combiners read them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from ensemblekit.columns import ALL, Array, Rows, as_codes, as_supports, code_type, is_codes, presence
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """A read-only column for each member, so that selecting and joining members copies nothing.
+
+    `n_classes` is 0 for regression. `margins` holds the decision function of members that give hard labels and have
+    one; only `features` reads it.
+    """
+
+    columns: Mapping[str, Array]
+    n_classes: int
+    margins: Mapping[str, Array] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for column in (*self.columns.values(), *self.margins.values()):
+            column.flags.writeable = False
+
+    @classmethod
+    def of(cls, outputs: Mapping[str, tuple[Array, Array | None]], n_classes: int) -> "Predictions":
+        """From each member's (column, margins)."""
+        margins = {name: margin for name, (_, margin) in outputs.items() if margin is not None}
+        return cls({name: column for name, (column, _) in outputs.items()}, n_classes, margins)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    @property
+    def labels_only(self) -> bool:
+        return all(is_codes(column) for column in self.columns.values())
+
+    @property
+    def nbytes(self) -> int:
+        return sum(column.nbytes for column in (*self.columns.values(), *self.margins.values()))
+
+    @cached_property
+    def present(self) -> Array:
+        """Booleans of shape (members, rows)."""
+        present = np.array([presence(column) for column in self.columns.values()])
+        present.flags.writeable = False
+        return present
+
+    @cached_property
+    def covered(self) -> Array:
+        """Which rows have a member."""
+        return np.logical_or.reduce(self.present)
+
+    def select(self, names: Iterable[str]) -> "Predictions":
+        if (names := list(names)) == self.names:
+            return self
+        columns = {name: self.columns[name] for name in names}
+        return Predictions(columns, self.n_classes, {n: m for n, m in self.margins.items() if n in columns})
+
+    def join(self, other: "Predictions") -> "Predictions":
+        return Predictions({**self.columns, **other.columns}, self.n_classes, {**self.margins, **other.margins})
+
+    def supports(self, rows: Rows = ALL, members: Array | None = None) -> Array:
+        """New floats of shape (members, rows) or (members, rows, classes); labels are one-hot and absent is NaN.
+
+        With `members`, a mask, the others are absent throughout.
+        """
+        shape = (len(self.columns), self._count(rows), *([self.n_classes] if self.n_classes else []))
+        stacked = np.empty(shape)
+        for number, column in enumerate(self.columns.values()):
+            wanted = members is None or members[number]
+            stacked[number] = as_supports(_rows_of(column, rows), self.n_classes) if wanted else np.nan
+        return stacked
+
+    def codes(self, rows: Rows = ALL) -> Array:
+        """New class positions of shape (members, rows); absent is -1."""
+        return np.array([as_codes(_rows_of(c, rows)) for c in self.columns.values()], code_type(self.n_classes))
+
+    def features(self, rows: Rows, supports: Array) -> Array:
+        """What scikit-learn's stackers feed their final estimator, from these rows' `supports`, none absent."""
+        blocks = []
+        for (name, column), filled in zip(self.columns.items(), supports):
+            if name in self.margins:
+                blocks.append(np.nan_to_num(self.margins[name][rows]))
+            elif is_codes(column):
+                blocks.append(as_codes(filled))
+            else:
+                blocks.append(filled[:, 1] if self.n_classes == 2 else filled)
+        return np.column_stack(blocks).astype(float, copy=False)
+
+    def _count(self, rows: Rows) -> int:
+        return len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+
+
+def _rows_of(column: Array, rows: Rows) -> Array:
+    # `take` is several times as fast as indexing when the rows are short.
+    return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
