@@ -34,6 +34,8 @@ __all__ = [
 
 # Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
 _LAZY = {
+    "read_predictions": "ensemblekit.pool.files.reading:read_predictions",
+    "write_predictions": "ensemblekit.pool.files.writing:write_predictions",
     "LiveFigure": "ensemblekit.explorer.live:LiveFigure",
     "plot": "ensemblekit.plot",
 }
