@@ -249,7 +249,8 @@ def get_metric(metric: Any, classes: Array | None) -> Metric:
     if isinstance(metric, str):
         if metric not in get_scorer_names():
             raise ValueError(unknown("metric", metric, METRICS) + " scikit-learn's scorers and their names work too.")
-        return _from_scorer(metric, get_scorer(metric), classes)
+        # A named scorer takes the label 1 as positive, so it is shown positions.
+        return _from_scorer(metric, get_scorer(metric), None if classes is None else np.arange(len(classes)))
     try:
         signature(metric).bind("estimator", "X", "y")
     except TypeError:

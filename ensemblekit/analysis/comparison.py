@@ -58,8 +58,9 @@ def compare(
     >>> rng = np.random.default_rng(0)
     >>> y = rng.normal(size=500)
     >>> pool = Pool.from_predictions({name: y + rng.normal(size=500) for name in "abcd"}, y)
-    >>> compare(pool, ["mean"]).loc["mean", ["score", "verdict"]].tolist()  # doctest: +NUMBER
-    [0.5, 'better']
+    >>> row = compare(pool, ["mean"]).loc["mean"]
+    >>> print(f"{row.score:.2f} {row.verdict}")
+    0.50 better
     """
     pool.truth("compare")
     aim = pool.metric(metric)

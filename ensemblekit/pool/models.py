@@ -163,7 +163,10 @@ class Model:
         if self.classes is None or self.positions is None:
             return _finite(np.ravel(self.estimator.predict(X)), (n_rows,)), None
         if not self.gives_labels:
-            return self._aligned(self.estimator.predict_proba(X), n_rows, 0.0), None
+            certain = len(self.positions) == 1  # boosters give two columns even so
+            return self._aligned(
+                np.ones((n_rows, 1)) if certain else self.estimator.predict_proba(X), n_rows, 0.0
+            ), None
         labels = np.ravel(self.estimator.predict(X))
         codes = self.positions[labels] if self.coded else encode(labels, self.classes, "Its prediction")
         if (codes < 0).any():

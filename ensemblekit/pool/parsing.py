@@ -112,9 +112,7 @@ def _is_numeric(values: Array) -> bool:
 
 def _is_whole(values: Array) -> bool:
     """Whether the values could be labels. The first rows settle it for almost any probabilities."""
-    return values.dtype.kind != "f" or not any(
-        (np.abs(part - np.rint(part)) > 0).any() for part in (values[:64], values)
-    )
+    return values.dtype.kind != "f" or not any((np.floor(part) < part).any() for part in (values[:64], values))
 
 
 def _is_probability(values: Array) -> bool:
