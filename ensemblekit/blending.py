@@ -1,7 +1,8 @@
 """The `Blend`: a combiner fitted on a pool, which predicts."""
 
 import warnings
-from dataclasses import dataclass, field
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,9 +17,11 @@ from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.display import Summary
 from ensemblekit.pool.fitting import MemberError, average_outputs, models_for
-from ensemblekit.pool.inputs import as_table, index_of
+from ensemblekit.pool.inputs import as_table, as_vector, index_of, shared_index, without_gaps
 from ensemblekit.pool.models import Model
+from ensemblekit.pool.parsing import aligned
 from ensemblekit.pool.predictions import Predictions
+from ensemblekit.pool.target import encode_target
 from ensemblekit.wording import count, listing
 
 
@@ -112,6 +115,37 @@ class Blend:
             raise ValueError("A regression blend has no probabilities. Use predict.")
         column, index = self.column(new, decide=False)
         return pd.DataFrame(column, index, self.classes, copy=new is None)
+
+    def update(self, new: Any, y: Any = None) -> "Blend":
+        """A blend by ``"online"`` that has also learned from these later rows, in order. This one stays as it is.
+
+        `new` holds features, or is a Pool of the members' predictions, which may bring its own `y` and row weights.
+        Further members in that Pool join the blend. No member is refitted, and the blend's pool gains no rows.
+
+        Examples
+        --------
+        >>> old = blend(Pool.from_predictions({"a": [1.5], "b": [2.5]}, y=[1.5], ordered=True), "online")
+        >>> new = old.update(Pool.from_predictions({"a": [1.5] * 9, "b": [2.5] * 9}), y=[2.5] * 9)
+        >>> old.weights.idxmax(), new.weights.idxmax()
+        ('a', 'b')
+        """
+        if not hasattr(self.fitted.rule, "follow"):
+            raise TypeError(f'The combiner {self.combiner.name!r} does not learn as rows arrive. Blend with "online".')
+        pool, own = self.pool, self.pool.predictions
+        if isinstance(new, Pool):
+            y = new.y if y is None else aligned(y, new.index, "y")
+            nowhere = {n: absent_like(c, own.n_rows) for n, c in new.predictions.columns.items() if n not in pool}
+            pool = replace(pool, predictions=own.join(Predictions(nowhere, own.n_classes))) if nowhere else pool
+        else:
+            shared_index(X=as_table(new), y=y)
+        if (truth := as_vector(y, "y")) is None:
+            raise ValueError("Updating needs the truth of the new rows. Pass y=.")
+        names = self.fitted.names + pool.names[len(own.names) :]
+        updated = replace(self, pool=pool, fitted=replace(self.fitted, rule=deepcopy(self.fitted.rule), names=names))
+        rows = updated.new_pool(new)
+        target = encode_target(without_gaps(truth, "y", rows.index), self.classes)
+        updated.fitted.combine(rows.predictions, y=target, X=rows.X, sample_weight=rows.sample_weight)
+        return updated
 
     def column(self, new: Any = None, decide: bool = False) -> tuple[Array, pd.Index]:
         """The answer in the kit's own terms (supports, class positions with `decide`, or numbers), and its index."""

@@ -54,6 +54,7 @@ class Plan:
     widening: float = SHARED_TRAINING
     note: str | None = None
     check_inside_folds: bool = False
+    row_by_row: bool = False  # whether a row's truth is known by the time of the next, for combiners that follow drift
 
     def fits(self, combiner: Combiner, metric: Metric, repeat: Repeat) -> Iterator[tuple[Step, Fitted]]:
         """Each step, with the combiner as that step teaches it."""
@@ -75,6 +76,7 @@ class Plan:
         """
         pool, decide = self.pool, metric.needs == "labels" if decide is None else decide
         beside = {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight, "decide": decide}
+        beside["y"] = pool.target if self.row_by_row else None
         if not combiner.learns(pool):
             return [
                 combiner.fit(pool, metric, ALL, r.predictions).combine(r.predictions, **beside) for r in self.repeats
@@ -182,7 +184,10 @@ def _forward(pool: Pool) -> Plan:
         if len(train):
             steps.append(Step(train, test))
             scored[test] = block
-    return Plan(pool, "held-out", [Repeat(pool.predictions, scored, steps)], blocks + 1, widening=1.0)
+    gaps = pool.job is not None and any(train.max() + 1 < test.min() for train, test in pool.job.splits.pairs)
+    row_by_row = not gaps and pool.groups is None and bool((np.diff(blocks[rows]) >= 0).all())
+    repeats = [Repeat(pool.predictions, scored, steps)]
+    return Plan(pool, "held-out", repeats, blocks + 1, widening=1.0, row_by_row=row_by_row)
 
 
 def _nestable(pool: Pool) -> Splits | None:

@@ -2,9 +2,13 @@
 
 from ensemblekit.combining import (
     auto,
+    gating,
     greedy,
     logarithmic,
+    neighbours,
+    online,
     order_statistics,
+    profiles,
     ranks,
     selection,
     stack,
@@ -13,9 +17,13 @@ from ensemblekit.combining import (
 
 __all__ = [
     "auto",
+    "gating",
     "greedy",
     "logarithmic",
+    "neighbours",
+    "online",
     "order_statistics",
+    "profiles",
     "ranks",
     "selection",
     "stack",

@@ -12,7 +12,7 @@ from sklearn.base import clone
 from ensemblekit.columns import ALL, Array, Rows
 from ensemblekit.combining.door import ROW_INPUTS, SETTINGS, Fitted, names_of, parameters_of
 from ensemblekit.combining.estimator import FinalEstimator
-from ensemblekit.metrics import Metric
+from ensemblekit.metrics import METRICS, Metric
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.registry import Traits, combiners, traits_of
@@ -109,6 +109,16 @@ class Combiner:
             return (
                 f"The combiner {self.name!r} gives scores, not probabilities, so {metric.name} does not apply. "
                 'Use metric="roc_auc" or "accuracy".'
+            )
+        if (
+            metric is not None
+            and metric.needs == "numbers"
+            and metric.name in METRICS
+            and self.traits.output == "scores"
+        ):
+            return (
+                f"The combiner {self.name!r} gives scores, not the target's units, so {metric.name} does not apply. "
+                'Use a scorer of rank correlation, or "median".'
             )
         return None
 

@@ -112,7 +112,8 @@ class Fitted:
     def combine(self, predictions: Predictions, rows: Rows = ALL, decide: bool = False, **beside: Any) -> Array:
         """One column for these rows: numbers or supports, or class positions with `decide`.
 
-        `beside` holds X and the like for all rows of `predictions`. A row with no member is absent.
+        `beside` holds X and the like for all rows of `predictions`. A row with no member is absent. If it holds `y`,
+        a rule that has `follow` is given the rows in order with their truth: it predicts each, then learns from it.
         """
         n_classes, n_rows = predictions.n_classes, predictions.n_rows
         predictions = predictions.select(self.names)
@@ -135,12 +136,13 @@ class Fitted:
         present, used = predictions.present[:, rows].copy(), self.used
         if not used.all():
             present &= used[:, None] | ~present[used].any(axis=0)
-        function = getattr(self.rule, "combine", self.rule)
+        y = [beside["y"][rows]] if beside.get("y") is not None and hasattr(self.rule, "follow") else []
+        function = getattr(self.rule, "follow" if y else "combine", self.rule)
         values, inputs = self.inputs(function, predictions, rows, present, beside)
         if function is self.rule and "present" not in inputs and not present.all():
             output = self._by_pattern(values, present, inputs)
         else:
-            output = self._checked(self.call(function, values, **inputs, **self.params), present.shape[1])
+            output = self._checked(self.call(function, values, *y, **inputs, **self.params), present.shape[1])
         if not decide:
             return output
         if hasattr(self.rule, "decide"):

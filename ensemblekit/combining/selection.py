@@ -1,10 +1,15 @@
-"""Choosing members by their own scores."""
+"""Choosing and weighting members by their own scores."""
 
+from collections import Counter
+from collections.abc import Iterable
 from functools import cmp_to_key
+from itertools import repeat
+from zlib import crc32
 
 import numpy as np
 
 from ensemblekit.columns import Array
+from ensemblekit.combining.weighted import Weighted, check_counts, check_positive, inverse_weights, mean, mean_by_row
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
 from ensemblekit.scoring import Judge
@@ -17,10 +22,9 @@ def rank_members(predictions: Array, present: Array, judge: Judge) -> Array:
         score = judge.score(predictions[member], rows)
         return np.inf if np.isnan(score) else -judge.metric.sign * score
 
-    def fingerprint(member: int) -> bytes:  # settles equal scores whatever the members' order
-        return predictions[member, :1000].tobytes()
-
-    own = [(loss(member, rows), fingerprint(member)) for member, rows in enumerate(present)]
+    losses = [loss(member, rows) for member, rows in enumerate(present)]
+    tied = Counter(losses)  # a checksum settles equal scores whatever the members' order
+    own = [(value, tied[value] > 1 and crc32(member.tobytes())) for value, member in zip(losses, predictions)]
     order = sorted(range(len(own)), key=own.__getitem__)
     if (present == present[0]).all():
         return np.array(order)
@@ -57,3 +61,72 @@ class Best:
         if present[self.order_[0]].all():
             return predictions[self.order_[0]]
         return predictions[self.order_[present[self.order_].argmax(axis=0)], np.arange(present.shape[1])]
+
+
+@combiners.register("top_k")
+class TopK:
+    """The plain mean of the `k` best members by the metric (N-best selection; Partridge and Yates, 1996).
+
+    On a row where all of them are absent, the best `k` of the others stand in.
+    """
+
+    def __init__(self, k: int = 3) -> None:
+        check_counts(k=k)
+        self.k = k
+
+    def fit(
+        self,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        metric: Metric,
+        sample_weight: Array | None = None,
+        folds: Array | None = None,
+    ) -> None:
+        self.order_ = rank_members(predictions, present, Judge(metric, y, sample_weight, folds))
+        self.used_ = np.argsort(self.order_) < self.k
+        self.weights_ = self.used_ / self.used_.sum()
+
+    def combine(self, predictions: Array, present: Array) -> Array:
+        if present[self.used_].any(axis=0).all():
+            return mean(predictions, self.weights_, present)
+        places = present[self.order_].cumsum(axis=0)[np.argsort(self.order_)]
+        chosen = np.where(present[self.used_].any(axis=0), self.used_[:, None], places <= self.k)
+        return mean_by_row(predictions, chosen, present)
+
+
+@combiners.register("score_weighted")
+class ScoreWeighted(Weighted):
+    """Weights from each member's own score: how far it falls short of a perfect one, to the power of `-power`.
+
+    With RMSE the default gives the inverse-variance weights of Bates and Granger (1969). It is blind to members that
+    repeat each other. A member that is sometimes absent is judged against the plain mean on its own rows, so that
+    easy rows do not flatter it.
+    """
+
+    def __init__(self, power: float = 2.0) -> None:
+        check_positive(power=power)
+        self.power = power
+
+    def fit(
+        self,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        metric: Metric,
+        sample_weight: Array | None = None,
+        folds: Array | None = None,
+    ) -> None:
+        judge = Judge(metric, y, sample_weight, folds)
+        perfect = judge.score(y)
+
+        def shortfalls(columns: Iterable[Array]) -> Array:
+            return np.array([abs(perfect - judge.score(column, rows)) for column, rows in zip(columns, present)])
+
+        errors = shortfalls(predictions)
+        if not present.all():
+            difficulty = shortfalls(repeat(mean(predictions, None, present)))
+            slack = 1e-9 * np.fmax.reduce(errors) or 1.0  # the mean may be perfect on a member's rows
+            errors = (errors + slack) / (difficulty + slack)
+        weights = inverse_weights(np.where(np.isnan(errors), np.inf, errors), self.power)
+        self.weights_ = weights / weights.sum()

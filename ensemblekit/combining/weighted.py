@@ -19,11 +19,10 @@ def mean(predictions: Array, weights: Array | None = None, present: Array | None
         if present is not None and (orphans := ~present[used].any(axis=0)).any():
             result[orphans] = mean(predictions[:, orphans], None, present[:, orphans])
         return result
+    weights = weights / np.abs(weights).max()  # equal weights become 1, so that the mean of 7, 4 and 4 is exactly 5
     if present is None or present.all():
-        return np.tensordot(weights / weights.sum(), predictions, 1)
-    totals = np.tensordot(
-        weights, np.where(present if predictions.ndim == 2 else present[..., None], predictions, 0), 1
-    )
+        return np.tensordot(weights, predictions, 1) / weights.sum()
+    totals = np.tensordot(weights, zeroed(predictions, present), 1)
     with np.errstate(invalid="ignore"):
         return (totals.T / (weights @ present)).T
 
@@ -49,6 +48,47 @@ def vote(predictions: Array, weights: Array | None = None, present: Array | None
     each = None if np.ptp(weights) == 0 else np.repeat(weights, n_rows)
     tallies = np.bincount(places, each, n_rows * (n_classes + 1)).reshape(n_rows, -1)[:, 1:]
     return tallies / (tallies @ np.ones(n_classes))[:, None]
+
+
+def mean_by_row(predictions: Array, weights: Array, present: Array) -> Array:
+    """The mean under weights of shape (members, rows); the plain mean on rows where no member present has any."""
+    weights = np.where(present, weights, 0.0)
+    weights += present & ~weights.any(axis=0)
+    weights /= weights.sum(axis=0)
+    return np.einsum("mr,mr...->r...", weights, zeroed(predictions, present))
+
+
+def zeroed(predictions: Array, present: Array) -> Array:
+    """The predictions with 0 for absent members, ready to be summed."""
+    if present.all():
+        return predictions
+    return np.where(present if predictions.ndim == 2 else present[..., None], predictions, 0)
+
+
+def squared_errors(predictions: Array, y: Array, present: Array) -> Array:
+    """Each member's squared error on each row (Brier's, for classes), and 0 where it is absent."""
+    if predictions.ndim == 2:
+        return zeroed((predictions - y) ** 2, present)
+    squares = np.einsum("mrc,mrc->mr", predictions, predictions)
+    return zeroed(np.maximum(squares - 2 * predictions[:, np.arange(len(y)), y] + 1, 0), present)
+
+
+def inverse_weights(errors: Array, power: float) -> Array:
+    """`errors ** -power`, scaled so that the best member has 1. Perfect members take all the weight."""
+    least = errors.min(axis=0)
+    return np.divide(least, errors, out=np.ones(errors.shape), where=errors > least) ** power
+
+
+def check_positive(**params: float) -> None:
+    for name, value in params.items():
+        if not value > 0:
+            raise ValueError(f"{name} must be above 0, not {value!r}.")
+
+
+def check_counts(**params: int) -> None:
+    for name, value in params.items():
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise ValueError(f"{name} must be a whole number, at least 1, not {value!r}.")
 
 
 class Weighted:

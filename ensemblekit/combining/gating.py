@@ -1,0 +1,87 @@
+"""A mixture of experts whose experts are the members."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from ensemblekit.columns import Array
+from ensemblekit.combining.feature_space import FeatureSpace, some_rows
+from ensemblekit.combining.weighted import check_counts, check_positive, mean_by_row, zeroed
+from ensemblekit.pool.inputs import take_rows
+from ensemblekit.registry import combiners
+
+MAX_STEPS = 100
+SMOOTHING = 1e-3  # a row that every member rules out must not sway the gate without limit
+INTERCEPT = 10.0  # a large constant feature is hardly shrunk, so weak members can be dropped everywhere
+
+
+@combiners.register("gated")
+class Gated:
+    """A softmax gate, linear in the features, gives each row its own weights (Jacobs et al., 1991).
+
+    The members stay as they are. The gate minimises the mixture's log loss or squared error on at most `max_rows` of
+    the pool's rows. `alpha` shrinks it towards weights that are the same everywhere.
+    """
+
+    def __init__(self, alpha: float = 3.0, max_rows: int = 20_000) -> None:
+        check_positive(alpha=alpha)
+        check_counts(max_rows=max_rows)
+        self.alpha, self.max_rows = alpha, max_rows
+
+    def fit(self, predictions: Array, y: Array, X: Any, present: Array, sample_weight: Array | None = None) -> None:
+        rows = some_rows(len(y), self.max_rows)
+        predictions, y, X, present = predictions[:, rows], y[rows], take_rows(X, rows), present[:, rows]
+        weights = np.ones(len(y)) if sample_weight is None else sample_weight[rows] / sample_weight[rows].mean()
+        self.space_ = FeatureSpace(X)
+        points, shut = self._points(X), np.where(present, 0, -np.inf)
+        if predictions.ndim == 2:
+            outcomes, loss = zeroed(predictions - y, present), _gaussian_loss
+            outcomes /= np.sqrt(np.mean(outcomes**2)) or 1
+        else:
+            outcomes, loss = zeroed(predictions[:, np.arange(len(y)), y], present), _log_loss
+        outcomes = np.ascontiguousarray(outcomes)
+        units = np.sqrt(np.mean(points**2, axis=1) + self.alpha / len(y))  # the search is quickest on one scale
+
+        def objective(theta: Array) -> tuple[float, Array]:
+            slopes = theta.reshape(len(present), -1) / units
+            gate = _softmax(slopes @ points + shut)
+            mixed = np.einsum("mr,mr->r", gate, outcomes)
+            value, pull = loss(mixed, weights)
+            gate *= outcomes - mixed
+            gradient = (gate @ (points * pull).T + self.alpha * slopes) / units
+            return (value + self.alpha * np.sum(slopes**2) / 2) / len(y), gradient.ravel() / len(y)
+
+        start = np.zeros(len(present) * len(points))
+        found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": MAX_STEPS, "ftol": 1e-7})
+        self.slopes_ = found.x.reshape(len(present), -1) / units
+
+    def combine(self, predictions: Array, X: Any, present: Array) -> Array:
+        gate = _softmax(np.where(present, self.slopes_ @ self._points(X), -np.inf))
+        return mean_by_row(predictions, gate, present)
+
+    def describe(self) -> str:
+        return "Each row's weights come from a gate on its features."
+
+    def _points(self, X: Any) -> Array:
+        points = self.space_(X)
+        return np.vstack([points.T, np.full(len(points), INTERCEPT)])
+
+
+def _softmax(logits: Array) -> Array:
+    """Over the members, in place."""
+    logits -= logits.max(axis=0)
+    np.exp(logits, out=logits)
+    logits /= logits.sum(axis=0)
+    return logits
+
+
+def _log_loss(chances: Array, weights: Array) -> tuple[float, Array]:
+    """The summed loss of the true classes' probabilities, and its slope on each row."""
+    return -weights @ np.log(chances + SMOOTHING), -weights / (chances + SMOOTHING)
+
+
+def _gaussian_loss(errors: Array, weights: Array) -> tuple[float, Array]:
+    """The same for errors of unknown variance, so that `alpha` means the same in any unit."""
+    variance = weights @ errors**2 / len(errors) + 1e-12
+    return len(errors) * np.log(variance) / 2, weights * errors / variance
