@@ -12,6 +12,8 @@ from ensemblekit.estimators import EnsembleClassifier, EnsembleRegressor
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.fitting import MemberError
+from ensemblekit.pool.sources import Sources
+from ensemblekit.pool.views import View, per_view
 from ensemblekit.pool.wrappers import Unweighted
 from ensemblekit.registry import combiners, samplers
 
@@ -23,12 +25,15 @@ __all__ = [
     "MemberError",
     "PluginError",
     "Pool",
+    "Sources",
     "Unweighted",
+    "View",
     "blend",
     "combiners",
     "compare",
     "cross_fit",
     "datasets",
+    "per_view",
     "samplers",
 ]
 

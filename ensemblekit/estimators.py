@@ -40,7 +40,7 @@ class _Ensemble(BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Cross-fit the members, fit the combiner on their held-out predictions, and refit the members it uses."""
-        combiner, X = Combiner(self.combiner), as_table(X)  # a misspelt name should not wait for the fits
+        combiner, X = Combiner(self.combiner), as_table(X, y)  # a misspelt name should not wait for the fits
         validate_data(self, X, skip_check_array=True)
         self.pool_ = cross_fit(
             self.members, X, y, self.cv, groups, sample_weight, self.n_jobs, None, self.random_state, self._task
@@ -60,6 +60,11 @@ class _Ensemble(BaseEstimator):
         """The blend's column, with the training prior on rows that no member serves."""
         check_is_fitted(self, "prior_")
         X = as_table(X)
+        if not getattr(X, "has_order", True):
+            raise ValueError(
+                "The sources give the rows in no one order, and an array of predictions has no index. Pass "
+                "ek.Sources(X, index=ids), or use .blend_.predict(X) for a Series."
+            )
         if getattr(X, "ndim", 0) == 2:
             validate_data(self, X, skip_check_array=True, reset=False)
         column = self.blend_.combine(self.blend_.new_pool(X), decide)

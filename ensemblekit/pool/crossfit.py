@@ -19,6 +19,7 @@ from ensemblekit.pool.inputs import (
 )
 from ensemblekit.pool.models import is_frozen, named_members, task_of
 from ensemblekit.pool.predictions import Predictions
+from ensemblekit.pool.sources import on_rows
 from ensemblekit.pool.splits import make_splits
 from ensemblekit.pool.target import Labels, encode_target
 from ensemblekit.registry import TASKS
@@ -44,9 +45,10 @@ def cross_fit(
     members : dict, list of (name, estimator), or list of estimators
         Classifiers or regressors. They are copied, never fitted in place.
     X : table of shape (rows, ...)
-        It reaches the members as given: a DataFrame, an array, a sparse matrix or a list of texts.
+        It reaches the members as given: a DataFrame, an array, a sparse matrix or a list of texts. Or a dict
+        of such sources, for `View` members; see `Sources`.
     y : array-like of shape (rows,)
-        Matched with X by position.
+        Matched with X by position, or with a dict of sources by index.
     cv : int, float, "oob", splitter or list of (train, test)
         A number of shuffled folds (stratified for classes, group-wise with `groups`), a hold-out fraction, or
         splits of your own. Splits whose test rows follow their training rows make the pool time-ordered.
@@ -72,7 +74,8 @@ def cross_fit(
     estimators = named_members(members)
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    X, truth = copy_of(as_table(X)), as_vector(y, "y")
+    X, truth = copy_of(as_table(X, y)), as_vector(y, "y")
+    groups, sample_weight = on_rows(groups, X, "groups"), on_rows(sample_weight, X, "sample_weight")
     assert truth is not None
     index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight)
     values = without_gaps(truth, "y", index)

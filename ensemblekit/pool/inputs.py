@@ -11,6 +11,7 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import _safe_indexing
 
 from ensemblekit.columns import Array, Rows, code_type
+from ensemblekit.pool.sources import Sources, joined
 from ensemblekit.wording import count, listing
 
 MAX_CLASSES = 1000
@@ -20,13 +21,15 @@ def is_pandas(values: Any) -> bool:
     return isinstance(values, pd.Series | pd.DataFrame)
 
 
-def as_table(X: Any) -> Any:
-    """X as given, unless its rows could not be picked that way."""
+def as_table(X: Any, y: Any = None) -> Any:
+    """X as given, unless its rows could not be picked that way. A dict of sources is joined, on the rows of y."""
     if sparse.issparse(X):
         return X if X.format in ("csr", "csc") else X.tocsr()
+    if isinstance(X, Mapping | Sources):
+        return joined(X, y)
     if hasattr(X, "__array__") and not hasattr(X, "__getitem__"):
         return np.asarray(X)
-    if isinstance(X, str | Mapping) or not hasattr(X, "__len__"):
+    if isinstance(X, str) or not hasattr(X, "__len__"):
         raise TypeError(f"X must hold a row for each case (a DataFrame, an array or a list), not a {type(X).__name__}.")
     return X
 
@@ -41,14 +44,14 @@ def count_rows(X: Any) -> int:
 
 
 def index_of(X: Any) -> pd.Index:
-    return X.index if is_pandas(X) else pd.RangeIndex(count_rows(X))
+    return X.index if is_pandas(X) or isinstance(X, Sources) else pd.RangeIndex(count_rows(X))
 
 
 def take_rows(X: Any, rows: Rows) -> Any:
     """Rows by position, in the type of X."""
     if X is None:
         return None
-    if isinstance(X, np.ndarray):
+    if isinstance(X, np.ndarray | Sources):
         return X[rows]
     return X.iloc[rows] if isinstance(rows, slice) and is_pandas(X) else _safe_indexing(X, rows)
 
@@ -57,6 +60,8 @@ def same_values(a: Any, b: Any) -> bool:
     """Whether two tables, or two optional arrays, hold the same."""
     if a is b or a is None or b is None:
         return a is b
+    if isinstance(a, Sources) or isinstance(b, Sources):
+        return type(a) is type(b) and set(a.names) == set(b.names) and all(same_values(a[n], b[n]) for n in a.names)
     if sparse.issparse(a) or sparse.issparse(b):
         return sparse.issparse(a) and sparse.issparse(b) and a.shape == b.shape and (a != b).nnz == 0
     if hasattr(a, "equals"):
@@ -75,7 +80,7 @@ def shared_index(**inputs: Any) -> pd.Index:
                 f"{first} has {count(n_rows, 'row')} but {name} has {count_rows(values):,}: inconsistent numbers of "
                 "samples. Give each the same rows."
             )
-    indexes = [(name, values.index) for name, values in given.items() if is_pandas(values)]
+    indexes = [(name, v.index) for name, v in given.items() if is_pandas(v) or isinstance(v, Sources)]
     for position, (name, index) in enumerate(indexes):
         for earlier, other in indexes[:position]:
             if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
