@@ -78,14 +78,14 @@ class Judge:
 
     def score(self, column: Array, rows: Array | None = None) -> float:
         """The score on the rows of a mask; by default on all that the column covers."""
-        parts = self._parts(self.covered(column) if rows is None else rows)
+        parts = self.parts(self.covered(column) if rows is None else rows)
         return float(np.mean([self.metric(self.y[p], column[p], take(self.sample_weight, p)) for p in parts]))
 
     def estimate(self, column: Array, rows: Array | None = None) -> Estimate:
         """The score, as `score` gives it, with its error."""
         rows = self.covered(column) if rows is None else rows
         weights = rows * (1.0 if self.sample_weight is None else self.sample_weight)
-        parts = self._parts(rows)
+        parts = self.parts(rows)
         measured = [self.metric.measure(self.y[p], column[p], take(self.sample_weight, p)) for p in parts]
         value = float(np.mean([score for score, _ in measured]))
         errors, shares = np.zeros(len(rows)), np.zeros(len(rows))
@@ -105,7 +105,8 @@ class Judge:
         rows = self.covered(column, reference)
         return (self.estimate(column, rows) - self.estimate(reference, rows)) * self.metric.sign
 
-    def _parts(self, rows: Array) -> list[Rows]:
+    def parts(self, rows: Array) -> list[Rows]:
+        """The sets of these rows over which the score is averaged."""
         if self.metric.needs == "scores" and self.folds is not None:
             weighted = np.flatnonzero(rows if self.sample_weight is None else rows & (self.sample_weight > 0))
             by_fold = weighted[np.argsort(self.folds[weighted], kind="stable")]
