@@ -163,6 +163,8 @@ class Combiner:
         values, inputs = fitted.inputs(fitted.rule.fit, predictions, rows, predictions.present[:, rows].copy(), beside)
         y = [] if self._target is None else [None if pool.target is None else pool.target[rows].copy()]
         fitted.call(fitted.rule.fit, values, *y, **inputs)
+        if rows is ALL and not y and hasattr(fitted.rule, "own_"):
+            fitted.answered = predictions
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {"plugin": self.plugin, **self.params}

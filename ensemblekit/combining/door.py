@@ -61,6 +61,7 @@ class Fitted:
     names: list[str]
     settings: dict[str, Any]
     params: dict[str, Any] = field(default_factory=dict)
+    answered: Predictions | None = None  # what it was fitted on, if `fit` left its answer for those rows in `own_`
 
     @property
     def used(self) -> Array:
@@ -138,11 +139,14 @@ class Fitted:
             present &= used[:, None] | ~present[used].any(axis=0)
         y = [beside["y"][rows]] if beside.get("y") is not None and hasattr(self.rule, "follow") else []
         function = getattr(self.rule, "follow" if y else "combine", self.rule)
-        values, inputs = self.inputs(function, predictions, rows, present, beside)
-        if function is self.rule and "present" not in inputs and not present.all():
-            output = self._by_pattern(values, present, inputs)
+        if predictions is self.answered:
+            output = self._checked(self.rule.own_[rows], present.shape[1])
         else:
-            output = self._checked(self.call(function, values, *y, **inputs, **self.params), present.shape[1])
+            values, inputs = self.inputs(function, predictions, rows, present, beside)
+            if function is self.rule and "present" not in inputs and not present.all():
+                output = self._by_pattern(values, present, inputs)
+            else:
+                output = self._checked(self.call(function, values, *y, **inputs, **self.params), present.shape[1])
         if not decide:
             return output
         if hasattr(self.rule, "decide"):
@@ -195,7 +199,8 @@ def _winners(supports: Array, predictions: Predictions, rows: Rows, present: Arr
     """The class with most support; in a tie the one with the highest mean probability, then the first."""
     by_class = np.ascontiguousarray(supports.T)  # reductions along short rows are slow
     leading = by_class >= by_class.max(axis=0) - TIE
-    winners = leading.argmax(axis=0)
+    countdown = np.arange(len(leading), 0, -1, dtype=np.min_scalar_type(len(leading)))
+    winners = len(leading) - (leading * countdown[:, None]).max(axis=0)  # the first; argmax is slow on this axis
     if not predictions.labels_only and len(tied := np.flatnonzero(leading.sum(axis=0) > 1)):
         members = predictions.supports(np.arange(predictions.n_rows)[rows][tied])
         totals = np.where(present[:, tied, None], members, 0).sum(axis=0)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import ALL, Array
 from ensemblekit.combining.weighted import mean
 from ensemblekit.registry import combiners
 
@@ -33,12 +33,30 @@ def borda(predictions: Array, weights: Array | None = None, present: Array | Non
     return mean(points, weights, present) / max(n_classes * (n_classes - 1) / 2, 1)
 
 
-def _scale(values: Array) -> tuple[Array, Array]:
-    """The distinct values, and the mean rank of each from 0 to 1."""
+def _ranked(values: Array, steps: Array) -> tuple[Array, tuple[Array, Array]]:
+    """Each value's mean rank from 0 to 1, and the scale: the distinct values with theirs.
+
+    `steps` are the ranks of as many distinct values, which untied members share.
+    """
     if len(values) < 2:
-        return (values if len(values) else np.zeros(1)), np.full(1, 0.5)
-    distinct, counts = np.unique(values, return_counts=True)
-    return distinct, (counts.cumsum() - (counts + 1) / 2) / (len(values) - 1)
+        return np.full(len(values), 0.5), (values.copy() if len(values) else np.zeros(1), np.full(1, 0.5))
+    values = np.ascontiguousarray(values)
+    order = values.argsort()
+    distinct, ranks = values.take(order), np.empty(len(values))
+    in_order = levels = steps if len(steps) == len(values) else np.linspace(0, 1, len(values))
+    if not (rises := distinct[1:] > distinct[:-1]).all():
+        edges = np.flatnonzero(np.concatenate([[True], rises, [True]]))
+        distinct, levels = distinct[edges[:-1]], (edges[:-1] + edges[1:] - 1) / (2 * len(values) - 2)
+        in_order = np.repeat(levels, np.diff(edges))
+    ranks[order] = in_order
+    return ranks, (distinct, levels)
+
+
+def _shaped_like(predictions: Array, scores: Array) -> Array:
+    """The scores of the ranked parts as one column."""
+    if predictions.ndim == 2:
+        return scores[:, 0]
+    return np.hstack([1 - scores, scores]) if predictions.shape[2] == 2 else scores
 
 
 def _ranked_parts(predictions: Array) -> Array:
@@ -60,15 +78,24 @@ class RankMean:
     def __call__(self, predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
         rule = RankMean()
         rule.fit(predictions, present=present, weights=weights)
-        return rule.combine(predictions, weights, present)
+        return rule.own_
 
     def fit(self, predictions: Array, present: Array | None = None, weights: Array | None = None) -> None:
         present = np.ones(predictions.shape[:2], bool) if present is None else present
-        self.scales_ = [
-            [_scale(values[rows]) for values in member.T] for member, rows in zip(_ranked_parts(predictions), present)
-        ]
-        quantiles = [[np.interp(GRID, ranks, values) for values, ranks in scales] for scales in self.scales_]
-        self.quantiles_ = np.average(quantiles, axis=0, weights=weights)
+        weights = np.ones(len(present)) if weights is None or np.ptp(weights) == 0 else np.asarray(weights)
+        parts, steps = _ranked_parts(predictions), np.linspace(0, 1, present.shape[1])
+        totals = np.zeros(parts.shape[:0:-1])
+        self.scales_: list[list[tuple[Array, Array]]] = [[] for _ in parts]
+        for member, seen, weight, scales in zip(parts, present, weights, self.scales_):
+            rows = ALL if seen.all() else np.flatnonzero(seen)
+            for total, values in zip(totals, member.T):
+                ranks, scale = _ranked(values[rows], steps)
+                ranks *= weight
+                total[rows] += ranks
+                scales.append(scale)
+        self.own_ = _shaped_like(predictions, (totals / (weights.sum() if present.all() else weights @ present)).T)
+        quantiles = [[np.interp(GRID, levels, values) for values, levels in scales] for scales in self.scales_]
+        self.quantiles_ = np.average(quantiles, axis=0, weights=weights * present.any(axis=1))
 
     def combine(self, predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
         parts = _ranked_parts(predictions)
@@ -77,10 +104,7 @@ class RankMean:
             for part, scale in enumerate(scales):
                 order = parts[member, :, part].argsort()  # sorted look-ups stay in the cache
                 ranks[member, order, part] = np.interp(parts[member, order, part], *scale)
-        scores = mean(ranks, weights, present)
-        if predictions.ndim == 2:
-            return scores[:, 0]
-        return np.hstack([1 - scores, scores]) if predictions.shape[2] == 2 else scores
+        return _shaped_like(predictions, mean(ranks, weights, present))
 
     def decide(self, scores: Array) -> Array:
         supports = [np.interp(part, GRID, q) for part, q in zip(_ranked_parts(scores[None])[0].T, self.quantiles_)]

@@ -5,6 +5,8 @@ import numpy as np
 from ensemblekit.columns import Array
 from ensemblekit.registry import combiners
 
+FEW_CLASSES = 30  # up to here, a pass for each class is quicker than a look-up for each vote
+
 
 @combiners.register("mean")
 def mean(predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
@@ -19,7 +21,8 @@ def mean(predictions: Array, weights: Array | None = None, present: Array | None
         if present is not None and (orphans := ~present[used].any(axis=0)).any():
             result[orphans] = mean(predictions[:, orphans], None, present[:, orphans])
         return result
-    weights = weights / np.abs(weights).max()  # equal weights become 1, so that the mean of 7, 4 and 4 is exactly 5
+    if np.ptp(weights) == 0:  # so that the mean of 7, 4 and 4 is exactly 5
+        weights = np.ones(len(weights))
     if present is None or present.all():
         return np.tensordot(weights, predictions, 1) / weights.sum()
     totals = np.tensordot(weights, zeroed(predictions, present), 1)
@@ -43,11 +46,15 @@ def vote(predictions: Array, weights: Array | None = None, present: Array | None
     weights = np.ones(n_members) if weights is None else weights
     if present is not None and not present.all():
         predictions = np.where(present, predictions, -1)
-    # One count of (row, class) pairs, with a spare place in each row for the absent members' -1.
-    places = (predictions + np.arange(1, n_rows * (n_classes + 1), n_classes + 1)).ravel()
-    each = None if np.ptp(weights) == 0 else np.repeat(weights, n_rows)
-    tallies = np.bincount(places, each, n_rows * (n_classes + 1)).reshape(n_rows, -1)[:, 1:]
-    return tallies / (tallies @ np.ones(n_classes))[:, None]
+    if (equal := np.ptp(weights) == 0) and n_classes <= FEW_CLASSES:
+        small = np.min_scalar_type(n_members)
+        tallies = np.array([(predictions == c).view(np.uint8).sum(axis=0, dtype=small) for c in range(n_classes)])
+    else:  # a spare last class takes the absent members' -1
+        tallies, rows = np.zeros((n_classes + 1, n_rows)), np.arange(n_rows)
+        for codes, weight in zip(predictions, np.ones(n_members) if equal else weights):
+            np.add.at(tallies.reshape(-1), codes * np.intp(n_rows) + rows, weight)
+        tallies = tallies[:-1]
+    return (tallies / tallies.sum(axis=0, dtype=tallies.dtype)).T
 
 
 def mean_by_row(predictions: Array, weights: Array, present: Array) -> Array:

@@ -162,11 +162,19 @@ def sorted_classes(labels: Any, n_rows: int) -> Array:
         raise ValueError(f"The labels mix types ({listing(distinct, 8)}). Give them all as one type.") from None
 
 
+def counting_range(values: Array) -> int:
+    """The largest value plus 1 if all are integers from 0 up, or else a huge number."""
+    if values.dtype.kind not in "iu" or not values.dtype.isnative or not len(values):
+        return 2**64
+    largest = int(values.view(f"u{values.itemsize}").max())  # one pass: read as unsigned, negatives come last
+    return largest + 1 if largest <= np.iinfo(values.dtype).max else 2**64
+
+
 def encode(labels: Any, classes: Array, owner: str) -> Array:
     """Labels as compact class positions, -1 where missing."""
     labels = np.asarray(labels)
     counting = classes.dtype.kind in "iu" and np.array_equal(classes, np.arange(len(classes)))
-    if counting and labels.dtype.kind in "iu" and len(labels) and labels.min() >= 0 and labels.max() < len(classes):
+    if counting and counting_range(labels) <= len(classes):
         return labels.astype(code_type(len(classes)))
     codes, distinct = pd.factorize(labels)
     position = {label: i for i, label in enumerate(classes.tolist())}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import Array, scatter
-from ensemblekit.pool.inputs import as_numbers, count_rows, encode, is_pandas, sorted_classes, take_rows
+from ensemblekit.pool.inputs import as_numbers, count_rows, counting_range, encode, is_pandas, sorted_classes, take_rows
 from ensemblekit.registry import TASKS
 from ensemblekit.wording import count, listing, unknown
 
@@ -120,8 +120,9 @@ def _is_probability(values: Array) -> bool:
 
 
 def _distinct(values: Array) -> Array:
-    if values.dtype.kind in "iu" and 0 <= values.min() <= values.max() < 2**16:
-        return np.flatnonzero(np.bincount(values.astype(np.intp, copy=False)))
+    if (size := counting_range(values)) < 2**16:
+        early = np.bincount(values[:4096].astype(np.intp), minlength=size)  # the first rows often hold every label
+        return np.flatnonzero(early if early.all() else np.bincount(values.astype(np.intp, copy=False)))
     distinct = pd.unique(values)
     distinct = distinct[~pd.isna(distinct)]
     return (
