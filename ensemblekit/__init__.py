@@ -5,6 +5,8 @@ from typing import Any
 
 from ensemblekit import datasets
 from ensemblekit.analysis.comparison import compare
+from ensemblekit.analysis.pairs.measures import pairwise
+from ensemblekit.analysis.variety import diversity
 from ensemblekit.blending import Blend, blend
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import PluginError
@@ -33,6 +35,8 @@ __all__ = [
     "compare",
     "cross_fit",
     "datasets",
+    "diversity",
+    "pairwise",
     "per_view",
     "samplers",
 ]

@@ -1,7 +1,12 @@
 """A function for each table: it takes the table and optional Axes, and returns the Axes."""
 
 from ensemblekit.plot.comparison import compare
+from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
 
 __all__ = [
     "compare",
+    "diversity",
+    "kappa_error",
+    "member_map",
+    "pairwise",
 ]

@@ -1,0 +1,1 @@
+"""How alike each two members are."""

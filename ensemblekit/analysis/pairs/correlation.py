@@ -1,0 +1,149 @@
+"""Correlations of the members' predictions or errors, each pair on the rows that it shares."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from ensemblekit.analysis.pairs.counting import chunks, counted_rows, together
+from ensemblekit.columns import ALL, Array, Rows, is_codes, presence, take
+from ensemblekit.pool.core import Pool
+from ensemblekit.progress import progress
+
+CONSTANT = 1e-11  # a spread this small beside the sum of squares is rounding
+
+# One number for each of these rows of a member's column, NaN where it is absent.
+Reader = Callable[[Array, Rows], Array]
+# For each pair, on its shared rows: how the two vary together, and how the first varies alone.
+Moments = tuple[Array, Array]
+
+
+def _support(label: int, column: Array, rows: Rows) -> Array:
+    if is_codes(column):
+        return np.where(column[rows] < 0, np.nan, column[rows] == label)
+    return column[rows] if column.ndim == 1 else column[rows, label]
+
+
+def _error(truth: Array, column: Array, rows: Rows) -> Array:
+    values, y = column[rows], truth[rows]
+    if is_codes(column):
+        return np.where(values < 0, np.nan, values != y)
+    return values - y if column.ndim == 1 else 1 - values.take(np.arange(0, values.size, values.shape[1]) + y)
+
+
+def _moments(columns: list[Array], read: Reader, counted: Array, sample_weight: Array | None) -> Moments:
+    products, sums, squares, totals = np.zeros((4, len(columns), len(columns)))
+    centres = np.full(len(columns), np.nan)  # any value among a member's own keeps the sums precise near 1e9
+    for rows in chunks(counted, 4 * len(columns)):
+        values, weights = np.array([read(column, rows) for column in columns]), take(sample_weight, rows)
+        present = ~np.isnan(values)
+        unset = np.flatnonzero(np.isnan(centres))
+        centres[unset] = values[unset, present[unset].argmax(axis=1)]
+        values -= centres[:, None]
+        if present.all():
+            present = present[:1]
+        else:
+            values = np.where(present, values, 0)
+        weighted, shared = values if weights is None else values * weights, present.T.astype(float)
+        products += weighted @ values.T
+        sums += weighted @ shared
+        squares += (weighted * values) @ shared
+        totals += together(present, present, weights)
+    spreads = squares - sums**2 / totals
+    varies = spreads > CONSTANT * squares
+    return np.where(varies & varies.T, products - sums * sums.T / totals, 0), np.where(varies, spreads, 0)
+
+
+def _levels(values: Array) -> Array:
+    """Each value's place among the distinct values."""
+    order = values.argsort()
+    ranked, levels = values[order], np.empty(len(values), np.int32)
+    levels[order] = np.concatenate([[0], np.cumsum(ranked[1:] != ranked[:-1])])
+    return levels
+
+
+def _ranks(levels: Array, weights: Array | None) -> Array:
+    """Ranks less their mean. Ties share a rank, and a row of weight 2 counts as two rows."""
+    sizes = np.bincount(levels, weights)
+    ends = sizes.cumsum()
+    return (ends - (sizes + ends[-1]) / 2).take(levels)
+
+
+def _spearman(first: list[Array], second: list[Array], weights: Array | None) -> tuple[Array, Array, Array]:
+    def scaled(members: list[Array]) -> Array:
+        ranks = np.empty((len(members), len(members[0])))
+        while members:  # each member's levels are freed as its ranks are made
+            ranks[len(members) - 1] = _ranks(members[-1], weights)
+            members.pop()
+        return ranks if weights is None else np.multiply(ranks, np.sqrt(weights), out=ranks)
+
+    ours = scaled(first)
+    theirs = ours if first is second else scaled(second)
+    return ours @ theirs.T, np.einsum("mr,mr->m", ours, ours), np.einsum("mr,mr->m", theirs, theirs)
+
+
+def _kendall(first: list[Array], second: list[Array], weights: Array | None) -> tuple[Array, Array, Array]:
+    """Concordant less discordant pairs of rows. No matrix product counts them, so each pair of members is sorted."""
+    from scipy.stats import kendalltau, weightedtau
+
+    def untied(levels: Array) -> float:
+        sizes = np.bincount(levels, weights).astype(float)
+        return float(sizes @ (sizes.sum() - sizes))
+
+    def tau(a: Array, b: Array) -> float:
+        if weights is None:
+            return kendalltau(a, b).statistic
+        return weightedtau(a, b, np.arange(len(a)), weights.tolist().__getitem__, additive=False).statistic
+
+    ours, theirs = np.array([untied(a) for a in first]), np.array([untied(b) for b in second])
+    scales, same = np.sqrt(np.outer(ours, theirs)), first is second
+    pairs = np.argwhere(np.triu(scales, 1) if same else scales)
+    taus = np.eye(len(first)) if same else np.zeros(scales.shape)
+    for i, j in progress(pairs, len(pairs), "Kendall's tau"):
+        taus[i, j] = tau(first[i], second[j])
+    return scales * (taus + np.triu(taus, 1).T if same else taus), ours, theirs
+
+
+def _rank_moments(
+    method: str, columns: list[Array], read: Reader, counted: Array, sample_weight: Array | None
+) -> Moments:
+    """Ranks depend on which rows are shared, so members are taken in blocks that have the same rows."""
+    by_rows = defaultdict(list)
+    for member, column in enumerate(columns):
+        by_rows[np.packbits(presence(column) & counted).tobytes()].append(member)
+    blocks = [(members, presence(columns[members[0]]) & counted) for members in by_rows.values()]
+    levels = [_levels(np.nan_to_num(read(column, ALL))) for column in columns] if len(blocks) > 1 else None
+
+    def levels_of(members: list[int], rows: Rows) -> list[Array]:
+        return [levels[m][rows] if levels else _levels(read(columns[m], rows)) for m in members]
+
+    products, spreads = np.zeros((2, len(columns), len(columns)))
+    for (first, its_rows), (second, their_rows) in combinations_with_replacement(blocks, 2):
+        if (shared := its_rows & their_rows).any():
+            rows = ALL if shared.all() else np.flatnonzero(shared)
+            ours = levels_of(first, rows)
+            theirs = ours if first is second else levels_of(second, rows)
+            measure = _spearman if method == "spearman" else _kendall
+            block, our_spreads, their_spreads = measure(ours, theirs, take(sample_weight, rows))
+            forth, back = np.ix_(first, second), np.ix_(second, first)
+            products[forth], products[back] = block, block.T
+            spreads[forth], spreads[back] = our_spreads[:, None], their_spreads[:, None]
+    return products, spreads
+
+
+def correlations(pool: Pool, method: str, of_errors: bool = False) -> Array:
+    """Pearson's, Spearman's or Kendall's correlation for each pair; NaN where a member does not vary.
+
+    From three classes up, covariances and variances are summed over the classes before they are divided.
+    """
+    n_classes, columns = pool.predictions.n_classes, list(pool.predictions.columns.values())
+    if of_errors:
+        readers = [partial(_error, pool.truth("Correlating errors"))]
+    else:
+        readers = [partial(_support, label) for label in range(int(n_classes == 2), max(n_classes, 1))]
+    plain = method == "pearson" or pool.predictions.labels_only  # on zeros and ones the three are the same
+    moments = _moments if plain else partial(_rank_moments, method)
+    products, spreads = sum(np.array(moments(columns, r, counted_rows(pool), pool.sample_weight)) for r in readers)  # type: ignore[misc]
+    return np.clip(products / (np.sqrt(spreads) * np.sqrt(spreads.T)), -1, 1)

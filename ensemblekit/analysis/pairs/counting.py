@@ -1,0 +1,111 @@
+"""Count, for all pairs of members at once, the rows on which they agree or are right together."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ensemblekit.columns import Array, Rows, take
+from ensemblekit.pool.core import Pool
+
+CHUNK_CELLS = 2**21
+
+
+def counted_rows(pool: Pool) -> Array:
+    """A mask of the rows that were held out and have weight."""
+    counted = np.ones(len(pool.index), bool) if pool.folds is None else pool.folds >= 0
+    return counted if pool.sample_weight is None else counted & (pool.sample_weight > 0)
+
+
+def chunks(counted: Array, cells_a_row: int) -> Iterator[Rows]:
+    """The rows of a mask, a few at a time, so that memory does not grow with them."""
+    size = max(CHUNK_CELLS // cells_a_row, 64)
+    for start in range(0, len(counted), size):
+        if (inside := counted[start : start + size]).all():
+            yield slice(start, start + size)
+        elif inside.any():
+            yield start + np.flatnonzero(inside)
+
+
+def _packed(flags: Array) -> Array:
+    words = np.zeros((len(flags), -(-flags.shape[1] // 64)), np.uint64)
+    packed = np.packbits(flags, axis=1)
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    return words
+
+
+def together(left: Array, right: Array, weights: Array | None) -> Array:
+    """For booleans of shape (members, rows), the weight of the rows where left[i] and right[j] both hold.
+
+    >>> flags = np.array([[True, True, False], [True, False, False]])
+    >>> together(flags, flags, None)
+    array([[2., 1.],
+           [1., 1.]])
+    """
+    if weights is not None:
+        return (left * weights) @ right.T.astype(float)
+    symmetric, ours = left is right, _packed(left)
+    theirs = ours if symmetric else _packed(right)
+    counts = np.zeros((len(left), len(right)))
+    for member, words in enumerate(ours):
+        first = member if symmetric else 0
+        counts[member, first:] = np.bitwise_count(words & theirs[first:]).sum(axis=1, dtype=np.uint32)
+    return np.maximum(counts, counts.T) if symmetric else counts
+
+
+class Outcomes(NamedTuple):
+    """Each pair's two-by-two table, as four arrays of shape (members, members)."""
+
+    both: Array
+    first_only: Array
+    second_only: Array
+    neither: Array
+
+    @property
+    def total(self) -> Array:
+        return self.both + self.neither + (self.first_only + self.second_only)
+
+
+_OUTCOMES: WeakKeyDictionary[Pool, Outcomes] = WeakKeyDictionary()  # a pool never changes, and four measures ask
+
+
+def outcomes(pool: Pool) -> Outcomes:
+    """The weight of the shared rows on which both members, one of them or neither is right."""
+    if pool not in _OUTCOMES:
+        truth, n_members = pool.truth("Telling right from wrong"), len(pool.names)
+        both, first_only, neither = np.zeros((3, n_members, n_members))
+        for rows in chunks(counted_rows(pool), n_members):
+            codes, weights = pool.predictions.codes(rows), take(pool.sample_weight, rows)
+            right = codes == truth[rows].astype(codes.dtype)
+            both += (counts := together(right, right, weights))
+            if weights is None and codes.min() >= 0:  # whole numbers, so the rest follows exactly
+                first_only += (alone := counts.diagonal()[:, None] - counts)
+                neither += codes.shape[1] - counts - alone - alone.T
+            else:
+                wrong = ~right & (codes >= 0)
+                first_only += together(right, wrong, weights)
+                neither += together(wrong, wrong, weights)
+        _OUTCOMES[pool] = Outcomes(both, first_only, first_only.T, neither)
+    return _OUTCOMES[pool]
+
+
+def label_shares(pool: Pool) -> tuple[Array, Array]:
+    """The share of each pair's rows with different labels, and what it would be if the two were independent."""
+    n_members, n_classes = len(pool.names), pool.predictions.n_classes
+    differing, totals = np.zeros((2, n_members, n_members))
+    # How often the first of a pair gives each class; the second matters only if it can be absent.
+    complete = all(column.min() >= 0 for column in pool.predictions.columns.values())
+    given = np.zeros((n_classes, n_members, 1 if complete else n_members))
+    for rows in chunks(counted_rows(pool), n_members):
+        codes, weights = pool.predictions.codes(rows), take(pool.sample_weight, rows)
+        present = codes >= 0
+        for label in range(n_classes):
+            chosen = codes == label
+            given[label] += together(chosen, present[:1] if complete else present, weights)
+            if label:
+                differing += together(chosen, present & (codes < label), weights)
+    totals += given.sum(axis=0)
+    shares = given / given.sum(axis=0)
+    by_chance = sum(share * (1 - share.T) for share in shares)
+    return (differing + differing.T) / totals, by_chance + np.zeros_like(totals)

@@ -1,0 +1,174 @@
+"""How diverse is the pool as a whole, and what does that buy?"""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.analysis.pairs.counting import chunks, counted_rows, together
+from ensemblekit.analysis.pairs.measures import MEASURES, accuracies, warn_once, why_undefined
+from ensemblekit.columns import Array, Rows, take
+from ensemblekit.combining.weighted import mean, vote
+from ensemblekit.pool.core import Pool
+from ensemblekit.wording import listing
+
+PAIR_MEANS = ("q", "correlation", "disagreement", "double_fault", "label_disagreement", "error_pearson")
+MOST_BARS = 30
+
+
+def diversity(pool: Pool) -> pd.Series:
+    """The pool's diversity in single numbers. Those that need classes or the truth appear only where it has them.
+
+    Each row counts with its weight and with the members present on it.
+
+    Returns
+    -------
+    Series
+        The first ten are Kuncheva and Whitaker's (2003), of being right or wrong; (+) rises with diversity.
+
+        - ``q``, ``correlation``, ``disagreement`` (+), ``double_fault``: means over the pairs that share rows.
+        - ``kohavi_wolpert`` (+), ``interrater_kappa``, ``entropy`` (+), ``difficulty``, ``generalized_diversity``
+          (+), ``coincident_failure`` (+): from how many members are right on each row that has two or more.
+        - ``label_disagreement`` (+), ``error_pearson``: means over pairs too; see `pairwise`.
+        - ``effective_members``: how many independent members would average out errors as well as these M do,
+          M / (1 + (M - 1) error_pearson).
+        - ``oracle``: the accuracy, or for regression the RMSE, of choosing each row's best member with hindsight.
+        - ``member_loss``, ``ambiguity``, ``ensemble_loss``: the members' mean squared error (for classes, Brier
+          score), their spread around their mean, and that mean's error. The last is exactly the first less the second
+          (Krogh and Vedelsby, 1995).
+
+        An undefined value is NaN, and one warning says why.
+
+    Examples
+    --------
+    >>> pool = Pool.from_predictions({"a": [1.5, 2.5, 2.5], "b": [0.5, 2.5, 4.5]}, y=[1.0, 2.0, 3.5])
+    >>> diversity(pool)[["member_loss", "ambiguity", "ensemble_loss"]].round(3).tolist()
+    [0.5, 0.417, 0.083]
+    """
+    if not isinstance(pool, Pool):
+        raise TypeError(f"diversity takes a Pool, not a {type(pool).__name__}. Make one with ek.Pool.from_predictions.")
+    if len(pool.names) < 2:
+        raise ValueError(f"Diversity takes two members or more, and this pool has only {listing(pool.names)}.")
+    rows, sharing = _by_row(pool)
+    if not sharing[np.triu_indices_from(sharing, 1)].any():
+        raise ValueError("No two members predict the same row, so there is nothing to compare them on.")
+    means, notes = _pair_means(pool, sharing)
+    values = {name: means.pop(name) for name in PAIR_MEANS[:4] if name in means}
+    if "wrong" in rows:
+        with np.errstate(invalid="ignore", divide="ignore"):
+            values |= (votes := _of_votes(rows))
+        if undefined := [name for name, value in votes.items() if np.isnan(value)]:
+            notes.append(f"With all members always right or always wrong, so are {listing(undefined)}.")
+    values |= means
+    average = _averager(rows["weight"])
+    if pool.target is not None:
+        share = (1 + (len(pool.names) - 1) * values["error_pearson"]) / len(pool.names)
+        values["effective_members"] = np.inf if share < 1e-12 else 1 / share  # the errors may cancel altogether
+        hits = average(rows["wrong"] < rows["members"]) if "wrong" in rows else None
+        values["oracle"] = average(rows["closest"]) ** 0.5 if hits is None else hits
+    values |= {name: average(rows[name]) for name in ("member_loss", "ambiguity", "ensemble_loss") if name in rows}
+    series = pd.Series(values, name="diversity", dtype=float)
+    series.attrs = {
+        "notes": warn_once(notes),
+        "task": pool.task,
+        **({} if pool.target is None else _difficulty(pool, rows)),
+    }
+    return series
+
+
+def _averager(weights: Array) -> Callable[[Array], float]:
+    return lambda values: values @ weights / weights.sum()
+
+
+def _pair_means(pool: Pool, sharing: Array) -> tuple[dict[str, float], list[str]]:
+    """Each measure's mean over the pairs that share rows, and why any is undefined."""
+    means, notes = {}, []
+    for name in PAIR_MEANS:
+        if MEASURES[name].suits(pool):
+            values = MEASURES[name](pool)
+            means[name] = values[np.triu(sharing, 1)].mean()
+            if np.isnan(means[name]):
+                notes.append(why_undefined(name, np.isnan(values) & sharing, pool.names))
+    return means, notes + ["Leave such members out, with pool[names], to measure the rest."] * bool(notes)
+
+
+def _by_row(pool: Pool) -> tuple[dict[str, Array], Array]:
+    """Some figures for each row that has a member, and which pairs of members share a row."""
+    n_members, width = len(pool.names), max(pool.predictions.n_classes, 1)
+    pieces, sharing = [], np.zeros((n_members, n_members), bool)
+    for rows in chunks(
+        counted_rows(pool), 4 * (n_members + width if pool.predictions.labels_only else n_members * width)
+    ):
+        with np.errstate(invalid="ignore"):
+            piece, present = _of_chunk(pool, rows)
+        weights = take(pool.sample_weight, rows)
+        piece["weight"] = np.ones(present.shape[1]) if weights is None else weights
+        pieces.append({name: values[piece["members"] > 0] for name, values in piece.items()})
+        if not sharing.all():
+            sharing |= together(present, present, None) > 0
+    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}, sharing
+
+
+def _of_chunk(pool: Pool, rows: Rows) -> tuple[dict[str, Array], Array]:
+    predictions, y = pool.predictions, take(pool.target, rows)
+    n_classes = predictions.n_classes
+    if not n_classes:
+        errors = predictions.supports(rows) - (0 if y is None else y)
+        present = ~np.isnan(errors)
+        centre = mean(errors, None, present)
+        piece = {"members": present.sum(axis=0), "ambiguity": mean((errors - centre) ** 2, None, present)}
+        if y is not None:
+            squares = errors**2
+            piece["closest"] = np.fmin.reduce(squares)
+            piece |= {"member_loss": mean(squares, None, present), "ensemble_loss": centre**2}
+        return piece, present
+    codes = predictions.codes(rows)
+    present = codes >= 0
+    scale = 0.5 if n_classes == 2 else 1.0  # as in the Brier score
+    if predictions.labels_only:
+        centre, squares = vote(codes, None, present, n_classes), np.ones(codes.shape[1])
+    else:
+        supports = predictions.supports(rows)
+        centre = mean(supports, None, present)
+        squares = mean(np.einsum("mrc,mrc->mr", supports, supports), None, present)
+    own = np.einsum("rc,rc->r", centre, centre)
+    piece = {"members": present.sum(axis=0), "ambiguity": scale * np.maximum(squares - own, 0)}
+    if y is not None:
+        rest = 1 - 2 * centre[np.arange(len(y)), y]
+        piece["wrong"] = piece["members"] - (codes == y.astype(codes.dtype)).sum(axis=0)
+        piece |= {"member_loss": scale * (squares + rest), "ensemble_loss": scale * (own + rest)}
+    return piece, present
+
+
+def _of_votes(rows: dict[str, Array]) -> dict[str, float]:
+    """The six measures that read only how many members are wrong on each row."""
+    several = rows["members"] > 1
+    members, wrong, average = rows["members"][several], rows["wrong"][several], _averager(rows["weight"][several])
+    right = members - wrong
+    error, split = average(wrong / members), average(wrong * right / (members * (members - 1)))
+    return {
+        "kohavi_wolpert": average(wrong * right / members**2),
+        "interrater_kappa": 1 - split / (error * average(right / members)),
+        "entropy": average(np.minimum(wrong, right) / (members // 2)),
+        "difficulty": average((wrong / members - error) ** 2),
+        "generalized_diversity": split / error,
+        "coincident_failure": average((wrong > 0) * right / (members - 1)) / average(wrong > 0),
+    }
+
+
+def _difficulty(pool: Pool, rows: dict[str, Array]) -> dict[str, list[float]]:
+    """A histogram of how hard the rows are, for the plot; for classes also that of independent members."""
+    weights, n_members = rows["weight"] / rows["weight"].sum(), len(pool.names)
+    if pool.classes is None:
+        shares, edges = np.histogram(np.sqrt(rows["member_loss"]), MOST_BARS, weights=weights)
+        return {"edges": edges.tolist(), "shares": shares.tolist()}
+    steps = min(int(rows["members"].max()), 100)
+    edges = (np.arange(steps + 2) - 0.5) / steps
+    shares = np.histogram(rows["wrong"] / rows["members"], edges, weights=weights)[0]
+    histogram = {"edges": edges.tolist(), "shares": shares.tolist()}
+    if rows["members"].min() == n_members:
+        chances = np.ones(1)
+        for accuracy in accuracies(pool):
+            chances = np.convolve(chances, [accuracy, 1 - accuracy])
+        histogram["independent"] = np.histogram(np.linspace(0, 1, n_members + 1), edges, weights=chances)[0].tolist()
+    return histogram
