@@ -1,33 +1,172 @@
-"""Greedy ensemble selection."""
+"""Weights found by search, for any metric: greedy ensemble selection and hill climbing."""
+
+from functools import cache
+from hashlib import sha1
+from numbers import Integral
 
 import numpy as np
 
-from ensemblekit.columns import Array
-from ensemblekit.combining.weighted import Weighted, mean
+from ensemblekit.columns import Array, is_codes
+from ensemblekit.combining.door import fill_absent
+from ensemblekit.combining.mixtures import mixture_for
+from ensemblekit.combining.mixtures.plain import Mixture, as_probabilities
+from ensemblekit.combining.weighted import Weighted, mean, vote
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
+from ensemblekit.scoring import Judge
+
+SAME = 1e-11  # losses this close, in proportion, differ by rounding
+SHARES = (0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)
 
 
-@combiners.register("greedy")
+def _lowest(losses: Array) -> Array:
+    least = losses.min()
+    return losses <= least + SAME * abs(least) if np.isfinite(least) else losses == least
+
+
+def _improves(loss: float, best: float, tolerance: float = SAME) -> bool:
+    return loss < best - tolerance * abs(loss) if np.isfinite(loss) else False
+
+
+class _Chooser:
+    """Finds a mixture's best next member, whatever the members' order.
+
+    A tie goes to the member with least weight, which gets votes off the plateau where one member outvotes any other;
+    then to the one that is best alone; then by the predictions themselves. Of identical members only the first is used.
+    """
+
+    def __init__(self, mixture: Mixture) -> None:
+        self.mixture, self.idle = mixture, ~mixture.present.any(axis=1)
+        self.alone = np.where(self.idle, np.inf, mixture.losses(1.0))
+        self.fingerprint = cache(lambda member: sha1(mixture.predictions[member].tobytes()).digest())
+
+    def __call__(self, step: float) -> tuple[int, float]:
+        """The member, and the loss if it gets `step` more weight."""
+        weights = self.mixture.weights
+        losses = np.where(self.idle, np.inf, self.mixture.losses(step)) if weights.any() else self.alone
+        tied = np.flatnonzero(_lowest(losses))
+        if len(tied) > 1:
+            firsts = {self.fingerprint(member): member for member in tied[::-1]}
+            tied = np.array([firsts[fingerprint] for fingerprint in sorted(firsts)])
+            tied = tied[_lowest(weights[tied])]
+            tied = tied[_lowest(self.alone[tied])]
+        return tied[0], losses[tied[0]]
+
+
+def _checked_rounds(rounds: int) -> int:
+    if not isinstance(rounds, Integral) or rounds < 1:
+        raise ValueError(f"rounds must be a whole number of at least 1, not {rounds!r}.")
+    return rounds
+
+
+@combiners.register("greedy", takes_codes=True)
 class Greedy(Weighted):
     """Add, `rounds` times, the member that most improves the mean, and keep the best prefix (Caruana et al., 2004).
 
-    Members may be added again, so a member's weight is its share of the picks.
+    Members may be added again, so a member's weight is its share of the picks. Hard labels are weighted votes.
+
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"low": [0.5, 1.5], "high": [4.5, 5.5], "far": [9.5, 9.5]}, y=[1.5, 2.5])
+    >>> ek.blend(pool, "greedy").weights.to_dict()
+    {'low': 0.75, 'high': 0.25, 'far': 0.0}
     """
 
     def __init__(self, rounds: int = 50) -> None:
-        if rounds < 1:
-            raise ValueError(f"rounds must be at least 1, not {rounds}.")
-        self.rounds = rounds
+        self.rounds = _checked_rounds(rounds)
 
     def fit(
-        self, predictions: Array, y: Array, present: Array, metric: Metric, sample_weight: Array | None = None
+        self,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        metric: Metric,
+        sample_weight: Array | None = None,
+        folds: Array | None = None,
     ) -> None:
-        picks, best = np.zeros(len(predictions)), np.inf
-        self.weights_ = np.full(len(predictions), 1 / len(predictions))
+        mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds))
+        choose, best, kept = _Chooser(mixture), np.inf, np.ones(len(predictions))
         for _ in range(self.rounds):
-            trials = picks + np.eye(len(picks))
-            losses = [metric.loss(y, mean(predictions, trial, present), sample_weight) for trial in trials]
-            picks = trials[np.argmin(losses)]
-            if min(losses) < best - 1e-12 * abs(min(losses)):
-                best, self.weights_ = min(losses), picks / picks.sum()
+            member, loss = choose(1.0)
+            mixture.add(member, 1.0)
+            if _improves(loss, best):
+                best, kept = loss, mixture.weights.copy()
+        self.weights_ = kept / kept.sum()
+
+    def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
+        if not is_codes(predictions):
+            return mean(predictions, self.weights_, present)
+        with np.errstate(invalid="ignore"):
+            shares = vote(predictions, self.weights_, present, n_classes)
+        if (orphans := np.isnan(shares[:, 0])).any():
+            shares[orphans] = vote(predictions[:, orphans], n_classes=shares.shape[1])
+        return shares
+
+
+@combiners.register("hill_climb")
+class HillClimb(Weighted):
+    """From the best member, mix in whichever member and share of it improves the metric most, until none does.
+
+    This is Caruana et al.'s (2004) forward selection with a search over the size of each step, from 1% to 50%.
+
+    Parameters
+    ----------
+    negative
+        Whether a share may be negative, to cancel an error that members have in common. The weights still sum to 1.
+        An absent member then counts as the mean of those present, and probabilities are kept 1e-6 from 0 and 1.
+    rounds
+        The most steps to take after the first member.
+    tolerance
+        Stop when a step improves the score by less than this share of it.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"high": [2.5, 3.5], "higher": [4.5, 5.5]}, y=[1.5, 2.5])
+    >>> ek.blend(pool, "hill_climb", negative=True).weights.round(2).to_dict()
+    {'high': 1.5, 'higher': -0.5}
+    """
+
+    def __init__(self, negative: bool = False, rounds: int = 50, tolerance: float = 1e-5) -> None:
+        if not tolerance >= 0:
+            raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}.")
+        self.negative, self.rounds, self.tolerance = negative, _checked_rounds(rounds), tolerance
+
+    def fit(
+        self,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        metric: Metric,
+        sample_weight: Array | None = None,
+        folds: Array | None = None,
+    ) -> None:
+        self.fills_ = self.negative and not present.all()
+        if self.fills_:  # weights of both signs can sum to nothing over the members present
+            predictions, present = fill_absent(predictions.copy(), present), np.ones_like(present)
+        mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds), self.negative)
+        choose = _Chooser(mixture)
+        member, best = choose(1.0)
+        mixture.add(member, 1.0)
+        shares = np.array([*SHARES, *(-share for share in SHARES if self.negative)])
+        for _ in range(self.rounds):
+            steps = mixture.weights.sum() * shares / (1 - shares)
+            members, losses = zip(*map(choose, steps))
+            winner = _lowest(np.array(losses)).argmax()
+            if not _improves(losses[winner], best, max(self.tolerance, SAME)):
+                break
+            best = losses[winner]
+            mixture.add(members[winner], steps[winner])
+        self.weights_ = (
+            mixture.weights / mixture.weights.sum() if np.isfinite(best) else np.full(len(present), 1 / len(present))
+        )
+
+    @property
+    def used_(self) -> Array:
+        return (self.weights_ != 0) | self.fills_
+
+    def combine(self, predictions: Array, present: Array | None = None) -> Array:
+        if not self.negative:
+            return mean(predictions, self.weights_, present)
+        filled = predictions if present is None or present.all() else fill_absent(predictions.copy(), present)
+        combined = np.tensordot(self.weights_, filled, 1)
+        return combined if combined.ndim == 1 else as_probabilities(combined)

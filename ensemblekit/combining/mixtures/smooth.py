@@ -1,0 +1,122 @@
+"""Shortcuts for metrics that average a loss over the rows."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from ensemblekit.columns import ALL, Array, is_codes
+from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, TILE, Mixture, spans
+from ensemblekit.metrics import FLOOR
+
+TILE_ROWS = 2**14
+FACTORS = 16  # the product of this many probabilities at the floor is still a normal float
+
+
+class Errors(Mixture):
+    """Regression. It averages residuals, which keep their digits however large the target is."""
+
+    def read(self, member: int) -> Array:
+        return self.predictions[member] - self.y
+
+    def tile(self, members: slice, rows: slice) -> Array:
+        """A new array with part of what `read` gives for several members."""
+        return self.predictions[members, rows] - self.y[rows]
+
+    def tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
+        for rows in spans(n_rows, TILE_ROWS):
+            for members in spans(self.n_members, TILE // (rows.stop - rows.start)):
+                yield members, rows
+
+    def row_losses(self, means: Array) -> Array:
+        """In place."""
+        return (np.abs if self.metric.name == "mae" else np.square)(means, out=means)
+
+    @cached_property
+    def variance(self) -> float:
+        return float(self.shares @ (self.y - self.shares @ self.y) ** 2)
+
+    def finish(self, averages: Array) -> Array:
+        """From the mean loss of a row to the metric's loss."""
+        if self.metric.name == "r2":
+            return averages / self.variance - 1 if self.variance else averages + np.inf
+        return np.sqrt(np.maximum(averages, 0)) if self.metric.name == "rmse" else averages
+
+    def losses(self, step: float) -> Array:
+        kept, added = self.total / (self.mass + step), step / (self.mass + step)
+        now = None if self.complete else self.row_losses(self.mean(self.total, self.mass)) * self.shares
+        averages = np.zeros(self.n_members)
+        for members, rows in self.tiles(self.n_rows):
+            means = self.tile(members, rows)
+            means *= added[rows]
+            means += kept[rows]
+            losses = self.row_losses(means)
+            if now is not None:  # where a member is absent, the row keeps the loss that it has now
+                np.fmax(losses, 0, out=losses)
+                losses *= self.present[members, rows]
+                averages[members] += ~self.present[members, rows] @ now[rows]
+            averages[members] += losses @ self.shares[rows]
+        return self.finish(averages)
+
+
+class Squares(Errors):
+    """Squared errors with nobody absent: a quadratic form in the weights, so that a round reads no rows."""
+
+    def prepare(self) -> None:
+        self.gram = np.zeros((self.n_members, self.n_members))
+        for rows in spans(self.n_rows, max(4 * TILE // self.n_members, 512) // max(self.n_classes, 1)):
+            truth, scale = self.y[rows], np.sqrt(self.shares[rows])
+            if self.n_classes:
+                truth = truth[:, None] == np.arange(self.n_classes)
+                scale = scale[:, None] * (0.5**0.5 if self.n_classes == 2 else 1)
+            residuals = self.supports(ALL, rows) - truth
+            residuals *= scale
+            flat = residuals.reshape(self.n_members, -1)
+            self.gram += flat @ flat.T
+
+    def add(self, member: int, step: float) -> None:
+        self.weights[member] += step
+
+    def losses(self, step: float) -> Array:
+        pull = self.gram @ self.weights
+        squares = self.weights @ pull + 2 * step * pull + step**2 * self.gram.diagonal()
+        return self.finish(squares / (self.weights.sum() + step) ** 2)
+
+
+class LogLoss(Errors):
+    """Log loss reads only the true class's probability, and a sum of logarithms is the logarithm of a product."""
+
+    def prepare(self) -> None:
+        if is_codes(self.predictions):
+            self.truths = (self.predictions == self.y).astype(float)
+        else:
+            places = np.arange(self.n_rows) * self.n_classes + self.y
+            self.truths = self.predictions.reshape(self.n_members, -1).take(places, axis=1)
+        super().prepare()
+
+    def read(self, member: int) -> Array:
+        return self.truths[member]
+
+    def tile(self, members: slice, rows: slice) -> Array:
+        return self.truths[members, rows].copy()
+
+    def row_losses(self, means: Array) -> Array:
+        means.clip(*((LEAST_SUPPORT, 1 - LEAST_SUPPORT) if self.signed else (FLOOR, 1)), out=means)
+        return np.negative(np.log(means, out=means), out=means)
+
+    def losses(self, step: float) -> Array:
+        if self.signed or not self.complete:
+            return super().losses(step)
+        base, mass = self.total / step, self.weights.sum() / step + 1
+        floor, sums = FLOOR * mass, np.zeros(self.n_members)
+        low = np.flatnonzero(base < floor)
+        for members, rows in self.tiles(self.n_rows):
+            totals = self.truths[members, rows] + base[rows]
+            if len(low):
+                np.maximum(totals, floor, out=totals)
+            if self.judge.sample_weight is None and not totals.shape[1] % FACTORS and mass < 1 / FLOOR:
+                products = totals.reshape(len(totals), FACTORS, -1).prod(axis=1)
+                sums[members] += np.log(products).sum(axis=1) / self.n_rows
+            else:
+                sums[members] += np.log(totals, out=totals) @ self.shares[rows]
+        return np.log(mass) - sums
