@@ -18,6 +18,8 @@ from ensemblekit.pool.sources import Sources
 from ensemblekit.pool.views import View, per_view
 from ensemblekit.pool.wrappers import Unweighted
 from ensemblekit.registry import combiners, samplers
+from ensemblekit.sampling.bagging import bag
+from ensemblekit.sampling.door import Sample, Sampler
 
 __all__ = [
     "Blend",
@@ -27,9 +29,12 @@ __all__ = [
     "MemberError",
     "PluginError",
     "Pool",
+    "Sample",
+    "Sampler",
     "Sources",
     "Unweighted",
     "View",
+    "bag",
     "blend",
     "combiners",
     "compare",

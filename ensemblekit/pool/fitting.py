@@ -13,6 +13,7 @@ from joblib import cpu_count, effective_n_jobs
 from sklearn.utils.parallel import Parallel, delayed
 
 from ensemblekit.columns import Array, average, scatter, take
+from ensemblekit.pool.bags import times_drawn
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.models import Model, fit_model, is_frozen
 from ensemblekit.pool.splits import Splits
@@ -155,15 +156,15 @@ def _attempt(
 
 
 def _fit(estimator: Any, job: Job, key: Key, threads: int | None) -> Fit:
+    if job.splits.out_of_bag:
+        model = fit_model(estimator, job.X, job.y, job.classes, job.sample_weight, job.groups, threads)
+        return Fit(model, *model.predict(job.X, np.flatnonzero(times_drawn(model.estimator, job.X) == 0)))
     train, test = job.splits.train(key), job.splits.test(key)
     weights, groups = take(job.sample_weight, train), take(job.groups, train)
     model = fit_model(estimator, take_rows(job.X, train), job.y[train], job.classes, weights, groups, threads)
     if key == REFIT:
         return Fit(model)
     column, margins = model.predict(take_rows(job.X, test))
-    if job.splits.out_of_bag:
-        unseen = np.flatnonzero(~model.estimator.in_bag_)
-        column, margins = scatter([(unseen, column[unseen])], len(test)), None
     return Fit(model if len(key) == 1 else None, column, margins)
 
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ensemblekit.pool.bags import check_out_of_bag
 from ensemblekit.pool.fitting import Job
 from ensemblekit.pool.inputs import same_values
 from ensemblekit.pool.models import fit_keyword, is_frozen, task_of
@@ -39,8 +40,8 @@ def check_members(pool: "Pool", estimators: dict[str, Any]) -> Job:
                 f"Member {name!r} takes no sample_weight. Leave out the member or the weights, or let it train "
                 "unweighted with ek.Unweighted(estimator)."
             )
-        if pool.out_of_bag and not hasattr(estimator, "sampler"):
-            raise ValueError(f'Member {name!r} samples no rows, so cv="oob" has none to score it on. Use ek.bag.')
+    if pool.out_of_bag:
+        check_out_of_bag(estimators, pool.job.X, pool.job.y, pool.groups, pool.sample_weight)
     return pool.job
 
 

@@ -144,9 +144,10 @@ class Model:
     gives_labels: bool = False
     coded: bool = False
 
-    def predict(self, X: Any) -> tuple[Array, Array | None]:
-        """The column for these rows, and the decision function behind its hard labels, if any."""
-        served = np.empty(0, int) if self.estimator is None else rows_served(self.estimator, X)
+    def predict(self, X: Any, served: Array | None = None) -> tuple[Array, Array | None]:
+        """The column for X, and the decision function behind its hard labels, if any. `served` narrows its rows."""
+        if served is None:
+            served = np.empty(0, int) if self.estimator is None else rows_served(self.estimator, X)
         if served is None:
             return self._predict(X)
         column, margins = self._predict(take_rows(X, served)) if len(served) else (self._no_rows(), None)
