@@ -1,5 +1,6 @@
 """Several prediction files, checked against each other and lined up with the first."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.pool.files.cells import bad_cell, read_values
-from ensemblekit.pool.files.joining import Keys, Order, reorder, row_orders
+from ensemblekit.pool.files.joining import Keys, reorder
 from ensemblekit.pool.files.naming import match_columns
 from ensemblekit.pool.files.roles import Request, Roles, assign_roles, unclear
 from ensemblekit.pool.files.sheets import Sheet, plain, read_sheet
@@ -21,7 +22,6 @@ READERS = 4  # files held as text at once
 class Collection:
     """Each member's prediction columns, with rows and columns in the order of the first file, which is `sheet`."""
 
-    paths: dict[str, Path]
     sheet: Sheet
     roles: Roles
     index: pd.Index
@@ -36,74 +36,72 @@ class Collection:
 
 @dataclass(frozen=True, eq=False)
 class _File:
-    """What is kept of a file once its text is read."""
+    """What is kept of a file once it is read: its values, in the first file's order."""
 
-    keys: Keys
-    roles: Roles
-    named: bool
-    values: dict[str, np.ndarray]
-
-    def shape(self) -> str:
-        names = self.roles.predictions
-        if self.named:
-            return f"{count(len(names), 'prediction column')} ({listing(names, 10)})"
-        return f"shape {(self.keys.n_rows, len(names)) if len(names) > 1 else (self.keys.n_rows,)}"
+    path: Path
+    predictions: list[np.ndarray]
+    beside: dict[str, pd.Series]  # the truth and the folds, where it has them
 
 
 def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False, labels: bool = False) -> Collection:
     """Read and join the files. With `labels`, cells that are not numbers are class labels and never mistakes."""
-    first_path, *other_paths = paths.values()
-    sheet, roles = assign_roles(read_sheet(first_path), request)
+    first, roles = assign_roles(read_sheet(next(iter(paths.values()))), request)
+    first_keys = Keys.of(first, roles.ids)
+    first_keys.require_distinct()
+    index = first_keys.index()
 
-    def parse(path: Path) -> _File:
-        own = (sheet, roles) if path == first_path else assign_roles(read_sheet(path), request, roles)
-        return _parse(*own, allow_absent, labels)
+    def read(path: Path) -> _File:
+        sheet, own = (first, roles) if path == first.path else assign_roles(read_sheet(path), request, roles)
+        names = _prediction_names(sheet, own.predictions, first, roles.predictions)
+        keys = first_keys if sheet is first else Keys.of(sheet, own.ids)
+        order = keys.order_of(first_keys, allow_absent)
 
-    with ThreadPoolExecutor(READERS) as readers:
-        files = list(readers.map(parse, [first_path, *other_paths]))
-    names = [_prediction_names(file, files[0]) for file in files]
-    orders = row_orders([file.keys for file in files], allow_absent)
-    index = files[0].keys.index()
-    members = {
-        member: [reorder(file.values.pop(name), order) for name in own]
-        for member, file, own, order in zip(paths, files, names, orders)
-    }
-    if len(roles.predictions) > 1 and request.columns is None:
-        _refuse_bystanders(sheet, roles, list(members.values()))
-    for position in range(len(roles.predictions)):
-        _spell_alike(members, position, paths)
-    truth, folds = (_agreed(role, files, orders, index) for role in ("truth", "folds"))
+        def values(name: str, way_out: str | None, labels: bool) -> np.ndarray:
+            column = read_values(sheet, name, labels)
+            if way_out and (gaps := pd.isna(column)).any():
+                whose = f" for id {keys.show(gaps.argmax(keepdims=True))}" if own.ids else ""
+                raise bad_cell(sheet, name, gaps, f"is an empty cell{whose}. Fill it in, or {way_out}.")
+            return reorder(column, order)
+
+        way_out = None if allow_absent else "pass allow_absent=True to blend the files present"
+        beside = {
+            role: pd.Series(values(name, "delete the row", labels or role == "folds"), index, name=name.strip())
+            for role, name in {"truth": own.truth, "folds": own.folds}.items()
+            if name is not None
+        }
+        return _File(path, [values(name, way_out, labels) for name in names], beside)
+
+    with ThreadPoolExecutor(min(READERS, os.cpu_count() or 1)) as readers:
+        files = list(readers.map(read, paths.values()))
+    truth, folds = (_agreed(role, files, bool(roles.ids)) for role in ("truth", "folds"))
     for name, found in ((request.truth, truth), (request.folds, folds)):
         if name and found is None and not request.optional:
-            raise ValueError(f"{first_path}: {unknown('column', name, sheet.columns)}")
-    return Collection(paths, sheet, roles, index, members, truth, folds)
+            raise ValueError(f"{first.path}: {unknown('column', name, first.columns)}")
+    members = {member: file.predictions for member, file in zip(paths, files)}
+    if len(roles.predictions) > 1 and request.columns is None:
+        _refuse_bystanders(first, roles, list(members.values()))
+    for position in range(len(roles.predictions)):
+        _spell_alike(files, position)
+    return Collection(first, roles, index, members, truth, folds)
 
 
-def _parse(sheet: Sheet, roles: Roles, allow_absent: bool, labels: bool) -> _File:
-    keys, values = Keys.of(sheet, roles.ids), {}
-    for name in (*roles.predictions, roles.truth, roles.folds):
-        if name is not None:
-            values[name] = read_values(sheet, name, labels or name == roles.folds)
-            predicted = name in roles.predictions
-            if not (predicted and allow_absent) and (gaps := pd.isna(values[name])).any():
-                way_out = "or pass allow_absent=True to blend the files present" if predicted else "or delete the row"
-                whose = f" for id {keys.show(gaps.argmax(keepdims=True))}" if roles.ids else ""
-                raise bad_cell(sheet, name, gaps, f"is an empty cell{whose}. Fill it in, {way_out}.")
-    return _File(keys, roles, sheet.named, values)
-
-
-def _prediction_names(file: _File, first: _File) -> list[str]:
+def _prediction_names(sheet: Sheet, ours: list[str], first: Sheet, theirs: list[str]) -> list[str]:
     """This file's names for the first file's prediction columns."""
-    ours, theirs = file.roles.predictions, first.roles.predictions
     if len(ours) == len(theirs):
-        if len(ours) == 1 or ours == theirs or not (file.named and first.named):
+        if len(ours) == 1 or ours == theirs or not (sheet.named and first.named):
             return ours
         if None not in (positions := match_columns(ours, theirs)):
             return [ours[positions.index(position)] for position in range(len(theirs))]
     raise ValueError(
-        f"{file.keys.path} has {file.shape()}, but {first.keys.path} has {first.shape()}. Give every file the same "
-        "classes or targets, or pick the predictions with columns=. If columns are repeats, average them first."
+        f"{sheet.path} has {shape_of(sheet, ours)}, but {first.path} has {shape_of(first, theirs)}. Give every file "
+        "the same classes or targets, or pick the predictions with columns=. Average any repeats first."
     )
+
+
+def shape_of(sheet: Sheet, names: list[str]) -> str:
+    if sheet.named:
+        return f"{count(len(names), 'prediction column')} ({listing(names, 20)})"
+    return f"shape {(len(sheet.rows), len(names)) if len(names) > 1 else (len(sheet.rows),)}"
 
 
 def _refuse_bystanders(sheet: Sheet, roles: Roles, members: list[list[np.ndarray]]) -> None:
@@ -130,9 +128,9 @@ def sum_to_one(columns: list[np.ndarray]) -> bool:
     return not (np.abs(sum(columns, np.zeros(1)) - 1) > min(0.0051 * len(columns), 0.05)).any()
 
 
-def _spell_alike(members: dict[str, list[np.ndarray]], position: int, paths: dict[str, Path]) -> None:
+def _spell_alike(files: list[_File], position: int) -> None:
     """Give each label the spelling of the first file that has it, so that 'Cat' and 'cat' vote together."""
-    columns = [own[position] for own in members.values()]
+    columns = [file.predictions[position] for file in files]
     if all(column.dtype != object for column in columns):
         return
     coded = [pd.factorize(column) for column in columns]
@@ -144,33 +142,31 @@ def _spell_alike(members: dict[str, list[np.ndarray]], position: int, paths: dic
     for column, labels in zip(columns, vocabularies):
         if column.dtype == object:
             spellings = {key(label): label for label in labels} | spellings
-    for member, column, (codes, _), labels in zip(members, columns, coded, vocabularies):
+    for file, column, (codes, _), labels in zip(files, columns, coded, vocabularies):
         if column.dtype != object and labels and not any(key(label) in spellings for label in labels):
             raise ValueError(
-                f"{paths[member]} holds numbers ({listing(labels, 3)}), but {list(paths.values())[text]} holds labels "
+                f"{file.path} holds numbers ({listing(labels, 3)}), but {files[text].path} holds labels "
                 f"({listing(vocabularies[text], 3)}). Save the same kind of prediction in every file."
             )
-        members[member][position] = np.array([*(spellings.get(key(x), str(x)) for x in labels), None], object)[codes]
+        file.predictions[position] = np.array([*(spellings.get(key(x), str(x)) for x in labels), None], object)[codes]
 
 
-def _agreed(role: str, files: list[_File], orders: list[Order], index: pd.Index) -> pd.Series | None:
+def _agreed(role: str, files: list[_File], has_ids: bool) -> pd.Series | None:
     """The truth or the folds, which the files that have them must agree on."""
-    having = [(file, getattr(file.roles, role), order) for file, order in zip(files, orders)]
-    columns = [(file, name, reorder(file.values[name], order)) for file, name, order in having if name is not None]
+    columns = {file.path: file.beside[role] for file in files if role in file.beside}
     if not columns:
         return None
-    (first, name, ours), *others = columns
-    for file, _, theirs in others:
-        if (wrong := _differences(ours, theirs, role)).any():
-            row = wrong.argmax()
-            where = f"id {listing([index[row]])}" if files[0].keys.columns else f"position {row + 1}"
+    (first, ours), *others = columns.items()
+    for path, theirs in others:
+        if (wrong := _differences(ours.to_numpy(), theirs.to_numpy(), role)).any():
+            row = int(wrong.argmax())
+            where = f"id {listing([ours.index[row]])}" if has_ids else f"position {row + 1}"
             raise ValueError(
-                f"{file.keys.path} and {first.keys.path} disagree on the {role} ({name!r}) in "
-                f"{count(int(wrong.sum()), 'row')}, first at {where}: "
-                f"{listing([theirs[row], ours[row]])}. Check that they describe the same rows"
+                f"{path} and {first} disagree on the {role} ({ours.name!r}) in {count(int(wrong.sum()), 'row')}, first "
+                f"at {where}: {listing([theirs.iloc[row], ours.iloc[row]])}. Check that they describe the same rows"
                 + (", or pass folds=False if the members were split differently." if role == "folds" else ".")
             )
-    return pd.Series(ours, index, name=name.strip())
+    return ours
 
 
 def _differences(ours: np.ndarray, theirs: np.ndarray, role: str) -> np.ndarray:

@@ -5,10 +5,12 @@ import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from ensemblekit.pool.files.sheets import COMPRESSED, SUFFIXES, match
+from ensemblekit.pool.files.delimited import COMPRESSED
+from ensemblekit.pool.files.sheets import SUFFIXES, match
 from ensemblekit.wording import listing
 
 
@@ -54,8 +56,14 @@ def without_shared_ends(names: Sequence[str]) -> list[str]:
     >>> without_shared_ends(["oof_forest_v2", "oof_knn_v2"])
     ['forest', 'knn']
     """
-    rests = [name[len(os.path.commonprefix(list(names))) :] for name in names]
-    return [rest[: len(rest) - len(os.path.commonprefix([other[::-1] for other in rests]))] for rest in rests]
+    start = _shared_start(names)
+    rests = [name.removeprefix(start) for name in names]
+    end = _shared_start([rest[::-1] for rest in rests])[::-1]
+    return [rest.removesuffix(end) for rest in rests]
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    return "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*names)))
 
 
 def as_label(name: str) -> str | int:
@@ -83,8 +91,8 @@ def match_columns(columns: Sequence[str], labels: Sequence[Any]) -> list[int | N
 def _cores(names: Sequence[str]) -> list[str]:
     """The names without the whole words that they all start or end with."""
     names = [name.strip() for name in names]
-    start = re.sub(r"(?<=[ _.(:])[^ _.(:]*$", "", os.path.commonprefix(names))
-    end = re.sub(r"(?<=[ _)])[^ _)]*$", "", os.path.commonprefix([name[::-1] for name in names]))
+    start = re.sub(r"(?<=[ _.(:])[^ _.(:]*$", "", _shared_start(names))
+    end = re.sub(r"(?<=[ _)])[^ _)]*$", "", _shared_start([name[::-1] for name in names]))
     start = start if start[-1:] in " _.(:" or all(name[len(start) :].isdigit() for name in names) else ""
     end = end[::-1] if end[-1:] in " _)" else ""
     return [name.removeprefix(start).removesuffix(end) for name in names]

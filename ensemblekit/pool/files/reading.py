@@ -8,8 +8,8 @@ import pandas as pd
 
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.files.cells import read_values
-from ensemblekit.pool.files.collection import Collection, collect, sum_to_one
-from ensemblekit.pool.files.joining import Keys, positions_among
+from ensemblekit.pool.files.collection import Collection, collect, shape_of, sum_to_one
+from ensemblekit.pool.files.joining import Keys
 from ensemblekit.pool.files.naming import as_label, match_columns, named_paths
 from ensemblekit.pool.files.roles import Names, Request, assign_roles
 from ensemblekit.pool.files.sheets import read_sheet
@@ -60,9 +60,9 @@ def read_predictions(
     files = collect(named_paths(paths), request, allow_absent, task == "classification" or classes is not None)
     if has_several_targets(files, task):
         names = files.roles.predictions
-        found = f"the columns {listing(names, 20)}" if files.sheet.named else f"shape {(len(files.index), len(names))}"
         raise ValueError(
-            f"{files.sheet.path} has {found}, and the rows are not class probabilities that sum to 1 in every file. "
+            f"{files.sheet.path} has {shape_of(files.sheet, names)}, which are not class probabilities that sum to 1 "
+            "in every file. "
             f"A pool has one target: read each with columns=, such as columns={names[0]!r}. If the columns are "
             "members or repeats, pass them to ek.Pool.from_predictions."
         )
@@ -96,7 +96,7 @@ def read_truth(path: Path, name: str, files: Collection, labels: bool = False) -
     """One column of another file, such as the training table, for the rows of the prediction files."""
     sheet = read_sheet(path)
     sheet, roles = assign_roles(sheet, Request(files.roles.ids or False, name, folds=False))
-    positions = positions_among(Keys.of(files.sheet, files.roles.ids), Keys.of(sheet, roles.ids))
+    positions = Keys.of(files.sheet, files.roles.ids).positions_in(Keys.of(sheet, roles.ids))
     return pd.Series(read_values(sheet, roles.predictions[0], labels)[positions], files.index, name=name)
 
 

@@ -76,6 +76,8 @@ def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> 
     # Classes may be called "true" and "false".
     suspects = [name for name in predictions if _TRUTH.fullmatch(plain(name)) and sheet.find("false") is None]
     if suspects and not chosen:
+        if request.truth:
+            _require(sheet, request.truth)
         raise unclear(sheet, f"{suspects[0]!r} looks like the truth")
     if request.id is False:
         ids = []
@@ -124,7 +126,7 @@ def _without_blank_rows(sheet: Sheet, only_last: bool) -> Sheet:
     """Where a file holds predictions alone, a blank row is a missing one: dropping it would shift the rest."""
     if sheet.delimiter:
         filled = sheet.filled()
-        sheet = sheet.keep(np.maximum.accumulate(filled[::-1])[::-1] if only_last else filled)
+        sheet = sheet.keep(np.maximum.accumulate(filled[::-1])[::-1] if only_last and not filled.all() else filled)
     if not len(sheet.rows):
         raise ValueError(f"{sheet.path} has a header but no rows.")
     return sheet

@@ -1,8 +1,6 @@
 """One CSV, Parquet or NPY file as named columns. CSV cells stay text until their role is known."""
 
-import csv
 import json
-import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,16 +8,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
 
-from ensemblekit.wording import count, listing
+from ensemblekit.pool.files.delimited import COMPRESSED, read_delimited
+from ensemblekit.wording import listing
 
 PARQUET = (".parquet", ".pq")
-COMPRESSED = (".gz", ".bz2", ".zst")
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy", *PARQUET, *COMPRESSED)
-_DELIMITERS = "\t;|, "  # a comma comes late, as it may be a decimal mark
-_PEEK = 1 << 20  # bytes in which the header is looked for
-_MEASUREMENT = re.compile(r"[-+]?\d*\.\d{4,}([eE][-+]?\d+)?")  # nobody names a column so
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +43,11 @@ class Sheet:
 
     def filled(self) -> np.ndarray:
         """Which rows hold anything."""
-        return np.any([~is_blank(cells) for cells in self.columns.values()], axis=0)
+        filled = np.zeros(len(self.rows), bool)
+        for cells in self.columns.values():
+            if not filled.all():
+                filled |= ~is_blank(cells)
+        return filled
 
 
 def plain(name: object) -> str:
@@ -65,7 +63,10 @@ def match(name: object, names: list[str]) -> str | None:
 
 def as_text(cells: pa.Array) -> pa.Array:
     """The cells as text without surrounding space; a missing cell is empty."""
-    return pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null(""))
+    text = cells.cast(pa.string()).fill_null("")
+    # Seeing that every byte is a visible ASCII character is ten times as quick as trimming.
+    visible = np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
+    return text if visible else pc.utf8_trim_whitespace(text)
 
 
 def is_blank(cells: pa.Array) -> np.ndarray:
@@ -128,87 +129,12 @@ def _read_parquet(path: Path) -> Sheet:
 
 
 def _read_csv(path: Path) -> Sheet:
-    try:
-        with pa.input_stream(path) as stream:
-            content = stream.read_buffer()
-    except OSError as error:
-        if path.suffix not in COMPRESSED:
-            raise
-        raise ValueError(
-            f"{path} is not a whole compressed file ({error}). If it is plain text, drop {path.suffix} from its name."
-        ) from error
-    head = content[:_PEEK].to_pybytes()
-    try:
-        lines = [line.decode("utf-8-sig") for line in head.splitlines()[: -1 if len(content) > _PEEK else None][:100]]
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-    if "\0" in "".join(lines):
-        raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.")
-    try:
-        delimiter, start, header = _find_header(path, lines)
-    except csv.Error as error:
-        raise ValueError(f"{path} cannot be read as CSV: {error}.") from error
-    named = any(line.strip() for line in lines[:start]) or not any(_MEASUREMENT.fullmatch(c.strip()) for c in header)
-    cells, rows = _parse(path, content, delimiter, start + named, len(header))
-    names = header if named else [str(i) for i in range(len(header))]
+    header, cells, rows = read_delimited(path)
+    names = header.names or [str(i) for i in range(len(cells))]
     # Spreadsheets save empty columns beside a table.
     kept = [(name, column) for name, column in zip(names, cells) if name.strip() or not is_blank(column).all()]
     _refuse_repeats(path, [name.strip() for name, _ in kept])
-    return Sheet(path, dict(kept), rows, named, delimiter)
-
-
-def _find_header(path: Path, lines: list[str]) -> tuple[str, int, list[str]]:
-    """The delimiter, and the position and cells of the first line that is as wide as most."""
-    used = {i: line for i, line in enumerate(lines) if line.strip()}
-    if not used:
-        raise ValueError(f"{path} is empty.")
-    first, *body = used.values()
-    decimal_commas = body and "," not in first and all(re.fullmatch(r"-?\d+(,\d+)?([eE].?\d+)?", t) for t in body)
-    for delimiter in "" if decimal_commas else _DELIMITERS:
-        if delimiter == " " and not all(_MEASUREMENT.fullmatch(cell) for cell in first.split(" ")):
-            continue  # only numpy.savetxt splits by spaces; elsewhere they belong to labels
-        split = {i: next(csv.reader([line], delimiter=delimiter)) for i, line in used.items()}
-        widths = Counter(len(cells) for cells in split.values())
-        width = max(widths, key=lambda w: (widths[w], w))
-        for i, cells in split.items():
-            # A title fills one cell, however many delimiters a spreadsheet pads it with.
-            if any(cell.strip() for cell in cells[1:]) and len(cells) == width and not cells[0].startswith("# "):
-                return delimiter, i, cells
-    start = next((i for i, line in used.items() if not line.startswith("#")), min(used))
-    return ";" if decimal_commas else ",", start, [used[start].strip('"')]
-
-
-def _parse(path: Path, content: pa.Buffer, delimiter: str, skip: int, width: int) -> tuple[list[pa.Array], np.ndarray]:
-    """The columns below the header, and the line of each row."""
-    odd: list[pyarrow.csv.InvalidRow] = []
-
-    def on_odd_row(row: pyarrow.csv.InvalidRow) -> str:
-        odd.append(row)
-        return "error" if row.text.strip(f' \t"{delimiter}') and not row.text.startswith("#") else "skip"
-
-    names = [str(i) for i in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(content),
-            pyarrow.csv.ReadOptions(use_threads=False, skip_rows=skip, column_names=names, block_size=1 << 24),
-            pyarrow.csv.ParseOptions(
-                delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_odd_row
-            ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid as error:
-        if "skip initial" in str(error) or "Empty CSV" in str(error):
-            return [], np.arange(0)
-        if "UTF8" in str(error):
-            raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error
-        if not odd:
-            raise ValueError(f"{path} cannot be read as CSV: {error}") from error
-        raise ValueError(
-            f"{path}, row {odd[-1].number}: {odd[-1].text[:80]!r} has {count(odd[-1].actual_columns, 'cell')}, where "
-            f"the header has {width}. Mend or delete that row."
-        ) from error
-    lines = np.arange(len(table) + len(odd)) + skip + 1
-    return [cells.combine_chunks() for cells in table.columns], np.delete(lines, [r.number - skip - 1 for r in odd])
+    return Sheet(path, dict(kept), rows, bool(header.names), header.delimiter)
 
 
 def _refuse_repeats(path: Path, names: list[str]) -> None:

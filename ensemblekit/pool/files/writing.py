@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from ensemblekit.atomic import atomic_write
 from ensemblekit.pool.files.cells import exact_integers, read_values
+from ensemblekit.pool.files.delimited import COMPRESSED
 from ensemblekit.pool.files.joining import Keys
 from ensemblekit.pool.files.naming import match_columns
 from ensemblekit.pool.files.roles import Names, Request, Roles, assign_roles
-from ensemblekit.pool.files.sheets import COMPRESSED, PARQUET, SUFFIXES, Sheet, read_sheet
+from ensemblekit.pool.files.sheets import PARQUET, SUFFIXES, Sheet, read_sheet
 from ensemblekit.wording import count, listing
 
 _BATCH = 1 << 16  # rows turned into text at a time

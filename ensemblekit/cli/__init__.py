@@ -1,0 +1,52 @@
+"""The ``ensemblekit`` command."""
+
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+
+from ensemblekit.cli.arguments import parse
+
+# The library's messages name Python parameters; here the user types options.
+_AS_OPTIONS = {
+    r"\b(id|folds)=False\b": r"--no-\1",
+    r"\ballow_absent=True\b": "--allow-absent",
+    r'\btask="(\w+)"': r"--task \1",
+    r'\bmetric="(\w+)"': r"--metric \1",
+    r"\by= \(truth= for files\)": "out-of-fold files with --oof and --truth",
+    r"(?<= )(id|columns|truth|folds)=(?=[ ,.]|$)": r"--\1",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status. A failure is one message, never a traceback."""
+    arguments = parse(list(sys.argv[1:] if argv is None else argv))
+    module, _, function = arguments.run.partition(":")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", str(message))
+            return getattr(import_module(f"ensemblekit.cli.{module}"), function)(arguments) or 0
+    except KeyboardInterrupt:
+        return 130
+    except Exception as error:
+        if arguments.traceback:
+            raise
+        expected = isinstance(error, ValueError | TypeError | OSError | RuntimeError)
+        _tell("error", str(error) if expected else f"{type(error).__name__}: {error} (--traceback shows where)")
+        return 1
+
+
+def in_options(message: str) -> str:
+    """A message of the library in the command line's terms.
+
+    >>> in_options('Pass task="regression", or name it with truth=.')
+    'Pass --task regression, or name it with --truth.'
+    """
+    for parameter, option in _AS_OPTIONS.items():
+        message = re.sub(parameter, option, message)
+    return message
+
+
+def _tell(kind: str, message: str) -> None:
+    print(f"ensemblekit: {kind}: {in_options(message)}", file=sys.stderr)

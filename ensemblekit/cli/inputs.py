@@ -1,0 +1,42 @@
+"""From the options that commands share to files, pools and plugins."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.files.collection import Collection, collect
+from ensemblekit.pool.files.reading import has_several_targets, make_pool, read_truth
+from ensemblekit.pool.files.roles import Request, unclear
+
+
+def read(paths: dict[str, Path], arguments: Namespace, task: str | None, **changes: Any) -> Collection:
+    named = {name: getattr(arguments, name) for name in ("id", "columns", "truth", "folds")}
+    return collect(paths, Request(**named | changes), arguments.allow_absent, task == "classification")
+
+
+def pools_by_target(files: Collection, task: str | None) -> dict[str | None, Pool]:
+    """A pool for each target column, or, under None, the one pool of all the prediction columns."""
+    if has_several_targets(files, task):
+        return {name: make_pool(files, task, target=i) for i, name in enumerate(files.roles.predictions)}
+    return {None: make_pool(files, task)}
+
+
+def scored_pool(paths: dict[str, Path], arguments: Namespace, task: str | None) -> Pool:
+    """The pool of out-of-fold files, with their truth."""
+    if arguments.truth is None:
+        raise ValueError(
+            "Scoring needs the true values. Name their column with --truth, with --truth-file if it is elsewhere."
+        )
+    files = read(paths, arguments, task, **({"truth": None} if arguments.truth_file else {}))
+    if has_several_targets(files, task):
+        raise unclear(
+            files.sheet, "the predictions do not sum to 1 as classes would, and one target is scored at a time"
+        )
+    labels = task == "classification"
+    truth = read_truth(arguments.truth_file, arguments.truth, files, labels) if arguments.truth_file else None
+    return make_pool(files, task, truth=truth)
+
+
+def holds_numbers(files: Collection) -> bool:
+    return all(columns[0].dtype != object for columns in files.members.values())

@@ -1,0 +1,1 @@
+from tests.files import files  # noqa: F401
