@@ -58,6 +58,11 @@ class Plan:
 
     def fits(self, combiner: Combiner, metric: Metric, repeat: Repeat) -> Iterator[tuple[Step, Fitted]]:
         """Each step, with the combiner as that step teaches it."""
+        for step, teaching in self.lessons(combiner, repeat):
+            yield step, combiner.fit(self.pool, metric, step.train, teaching)
+
+    def lessons(self, combiner: Combiner, repeat: Repeat) -> Iterator[tuple[Step, Predictions]]:
+        """Each step, with the predictions that a combiner may learn from on its training rows."""
         if not repeat.steps:
             raise ValueError(
                 f"Too few held-out rows, groups or time blocks for {combiner.name!r} to learn on some and be scored on "
@@ -66,8 +71,7 @@ class Plan:
         pairs = sorted({key for step in repeat.steps for key in step.nested})
         run_fits([(member, key) for member in self.pool.members.values() for key in pairs], "Nested fits")
         for step in repeat.steps:
-            teaching = _assembled(self.pool, step.nested) if step.nested else repeat.predictions
-            yield step, combiner.fit(self.pool, metric, step.train, teaching)
+            yield step, _assembled(self.pool, step.nested) if step.nested else repeat.predictions
 
     def predict(self, combiner: Combiner, metric: Metric, decide: bool | None = None) -> list[Array]:
         """A column for each repeat, every row from a combiner that did not learn from it.

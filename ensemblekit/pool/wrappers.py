@@ -38,6 +38,10 @@ class Wrapper(MetaEstimatorMixin, BaseEstimator):
     def decision_function(self, X: Any) -> Any:
         return self.estimator_.decision_function(self._features(X))
 
+    @_inner_has("present")
+    def present(self, X: Any) -> Any:
+        return getattr(self, "estimator_", self.estimator).present(self._features(X))
+
     def __sklearn_tags__(self) -> Any:
         return get_tags(self.estimator)
 
