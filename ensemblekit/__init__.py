@@ -5,6 +5,8 @@ from typing import Any
 
 from ensemblekit import datasets
 from ensemblekit.analysis.comparison import compare
+from ensemblekit.analysis.fusion.absence import view_loss, view_patterns, view_presence
+from ensemblekit.analysis.fusion.subsets import view_subsets
 from ensemblekit.analysis.pairs.measures import pairwise
 from ensemblekit.analysis.variety import diversity
 from ensemblekit.blending import Blend, blend
@@ -44,6 +46,10 @@ __all__ = [
     "pairwise",
     "per_view",
     "samplers",
+    "view_loss",
+    "view_patterns",
+    "view_presence",
+    "view_subsets",
 ]
 
 # Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".

@@ -1,6 +1,7 @@
 """A function for each table: it takes the table and optional Axes, and returns the Axes."""
 
 from ensemblekit.plot.comparison import compare
+from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
 
 __all__ = [
@@ -9,4 +10,9 @@ __all__ = [
     "kappa_error",
     "member_map",
     "pairwise",
+    "view_contributions",
+    "view_loss",
+    "view_patterns",
+    "view_presence",
+    "view_subsets",
 ]

@@ -132,7 +132,7 @@ class Pool:
             None if folds is None else fold_numbers(without_gaps(folds, "folds", index), groups, ordered),
             groups,
             checked_weights(sample_weight, index),
-            None if X is None else copy_of(parsing.aligned(as_table(X), index, "X")),
+            None if X is None else copy_of(parsing.aligned(as_table(X, index.to_series()), index, "X")),
             ordered,
         )
 

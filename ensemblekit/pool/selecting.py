@@ -73,6 +73,25 @@ def pick(X: Any, keys: list[Any] | None) -> Any:
     return X.select(keys).to_frame() if set(keys) <= set(X.tables) else X.select(keys)
 
 
+def emptied(X: Any, keys: list[Any]) -> Any:
+    """X as if the resolved columns had not been measured: NaN, or zeros in a sparse matrix."""
+    if not keys:
+        return X
+    if isinstance(X, pd.DataFrame):
+        X = X.copy(deep=False)
+        X[keys] = np.nan
+        return X
+    if isinstance(X, Sources):
+        X = X.without(key for key in keys if key in X.names)
+        return X.edited(lambda name, table: emptied(table, [c for c in table if c in keys or f"{name}.{c}" in keys]))
+    kept = ~np.isin(np.arange(np.shape(X)[1]), keys)
+    if sparse.issparse(X):
+        return X @ sparse.diags(kept.astype(float))
+    X = np.array(X, float if np.asarray(X).dtype.kind in "biuf" else object)
+    X[:, ~kept] = np.nan
+    return X
+
+
 def blank(values: pd.Series) -> Array:
     """Which values are missing: NaN, None or text of nothing but spaces."""
     if isinstance(values.dtype, pd.CategoricalDtype):

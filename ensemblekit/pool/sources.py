@@ -1,6 +1,6 @@
 """`Sources`: features that come as several tables, each covering some of the rows."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from typing import Any
 
@@ -123,6 +123,15 @@ class Sources:
         shared = names[names.duplicated()]
         parts = [part.rename(columns={c: f"{name}.{c}" for c in shared}) for name, part in frames.items()]
         return pd.concat(parts, axis=1) if parts else pd.DataFrame(index=self.index)
+
+    def without(self, names: Iterable[Any]) -> "Sources":
+        """The same rows, none of them covered by these sources."""
+        return self._with(_places=self._places | {name: np.full(len(self), -1) for name in names})
+
+    def edited(self, edit: Callable[[Any, pd.DataFrame], pd.DataFrame]) -> "Sources":
+        """With each source that is a DataFrame replaced by ``edit(name, table)``."""
+        frames = {name: edit(name, v) for name, v in self._values.items() if isinstance(v, pd.DataFrame)}
+        return self._with(_values=self._values | frames)
 
     def copy(self) -> "Sources":
         return self._with(_values={name: values.copy() for name, values in self._values.items()})

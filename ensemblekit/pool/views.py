@@ -58,7 +58,7 @@ class View(Wrapper):
         X = as_table(X, y)
         vars(self).pop("columns_", None)
         # A selector is asked once: new rows may have other types, as when a column holds only None.
-        self.columns_ = self._keys(X)
+        self.columns_ = self.selection(X)
         self.sources_ = X.names if isinstance(X, Sources) else []
         y, sample_weight, groups = (None if v is None else np.asarray(v) for v in (y, sample_weight, groups))
         if not (served := self.present(X)).all():
@@ -74,7 +74,7 @@ class View(Wrapper):
     def present(self, X: Any) -> Array:
         """Which rows it serves."""
         X = as_table(X)
-        keys = self._keys(X)
+        keys = self.selection(X)
         if isinstance(X, Sources) and keys is not None and set(keys) <= {*X.names, *getattr(self, "sources_", [])}:
             served = has_values(X.select(key for key in keys if key in X.names))
         else:
@@ -98,11 +98,12 @@ class View(Wrapper):
             )
         return pd.array(answer, "boolean").to_numpy(bool, na_value=False)
 
-    def _keys(self, X: Any) -> list[Any] | None:
+    def selection(self, X: Any) -> list[Any] | None:
+        """The columns or sources of X that it reads; None for all."""
         if self.columns is None:
             return None
         if not hasattr(self, "columns_"):
-            return self.columns.keys(X) if isinstance(self.columns, _AllOf) else resolve(X, self.columns)
+            return self.columns.selection(X) if isinstance(self.columns, _AllOf) else resolve(X, self.columns)
         if isinstance(X, Sources) and (lacking := [name for name in self.sources_ if name not in X.names]):
             for name in (name for name in X.names if name not in self.sources_):
                 raise ValueError(f"X lacks {listing(lacking)}. {unknown('source', name, self.sources_)}")
@@ -110,7 +111,7 @@ class View(Wrapper):
         return resolve(X, self.columns_)
 
     def _columns(self, X: Any) -> Any:
-        keys = self._keys(X)
+        keys = self.selection(X)
         if keys is None or not isinstance(X, Sources):
             return pick(X, keys)
         if set(keys) <= {*X.names, *getattr(self, "sources_", [])}:
@@ -134,13 +135,20 @@ class EarlyFusion(View):
     """One model on the columns of all views. The fusion tables treat it as a baseline, not as a view."""
 
 
+def view_in(estimator: Any) -> View | None:
+    """The view that a member is, or wraps."""
+    while not isinstance(estimator, View) and hasattr(estimator, "estimator"):
+        estimator = estimator.estimator
+    return estimator if isinstance(estimator, View) else None
+
+
 @dataclass(frozen=True)
 class _AllOf:
     """The columns of several selections together."""
 
     selections: tuple[Any, ...]
 
-    def keys(self, X: Any) -> list[Any] | None:
+    def selection(self, X: Any) -> list[Any] | None:
         if any(selection is None for selection in self.selections):
             return None
         return list(dict.fromkeys(key for selection in self.selections for key in resolve(X, selection)))

@@ -1,0 +1,1 @@
+"""Questions about the views of a pool."""

@@ -1,0 +1,168 @@
+"""Held-out predictions from some of the views, always of the same rows."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.analysis.fusion.layout import Layout
+from ensemblekit.analysis.tables import Table
+from ensemblekit.blending import Blend
+from ensemblekit.columns import Array, absent_like, as_codes, as_supports, average, presence, scatter, take
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.door import Fitted
+from ensemblekit.evaluation import Step, plan_for
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.scoring import Estimate
+from ensemblekit.wording import count
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One step of the plan: what a combiner learns from, what it is then given, and the guess without any view."""
+
+    repeat: int
+    step: Step
+    teaching: Predictions
+    given: Predictions
+    prior: Array
+
+    def on(self, rows: Array) -> "Lesson":
+        """The lesson with only these training rows."""
+        return replace(self, step=replace(self.step, train=rows))
+
+
+class Trial:
+    """A combiner over a pool's views.
+
+    A row that is left without any view gets the training rows' prior. Leaving it unscored would reward a set of
+    views for covering only the easy rows.
+    """
+
+    def __init__(self, pool: Pool, combiner: Any, metric: Any, views: Any, nested: bool) -> None:
+        self.layout = Layout.of(pool, views)
+        self.views = list(self.layout.views)
+        self.y = pool.truth("Scoring the views")
+        self.pool = pool[self.layout.members(self.views)]
+        self.metric = self.pool.metric(metric)
+        self.decide = self.metric.needs == "labels"
+        self.combiner = Combiner(combiner.combiner if isinstance(combiner, Blend) else combiner)
+        if objection := self.combiner.objection(self.pool, self.metric):
+            raise ValueError(objection)
+        self.plan = plan_for(self.pool, nested)
+        self.scored = np.any([r.folds >= 0 for r in self.plan.repeats], axis=0) & self.pool.predictions.covered
+
+    def lessons(self) -> Iterator[Lesson]:
+        for number, repeat in enumerate(self.plan.repeats):
+            for step, teaching in self.plan.lessons(self.combiner, repeat):
+                step = replace(step, test=step.test[self.scored[step.test]])
+                yield Lesson(number, step, teaching, repeat.predictions, self._prior(step.train))
+
+    def _prior(self, rows: Array) -> Array:
+        y, weights = self.y[rows], take(self.pool.sample_weight, rows)
+        if self.pool.classes is None:
+            return np.array([np.average(y, weights=weights)])
+        totals = np.bincount(y, weights, len(self.pool.classes))
+        shares = totals[None] / totals.sum()
+        return as_codes(shares) if self.decide else shares
+
+    def features(self, views: Iterable[str]) -> Any:
+        """What a combiner that reads X may see of it."""
+        return self.layout.features(views) if self.combiner.asks_for("X") else None
+
+    def fit(self, lesson: Lesson, views: Iterable[str], X: Any) -> Fitted | None:
+        """The combiner taught on these views alone; None if they give it nothing to learn from."""
+        names = self.layout.members(views)
+        combiner, weights = self.combiner, self.combiner.params.get("weights")
+        if weights is not None and names:
+            weights = pd.Series(weights, self.pool.names)[names]
+            names = list(weights.index[weights != 0])
+            combiner = Combiner(combiner, weights=weights[names])
+        if not names:
+            return None
+        teaching, rows = lesson.teaching.select(names), lesson.step.train
+        usable = teaching.covered[rows]
+        if self.pool.sample_weight is not None:
+            usable = usable & (self.pool.sample_weight[rows] > 0)
+        if not usable.any() and combiner.learns(self.pool):
+            return None
+        return combiner.fit(replace(self.pool[names], X=X), self.metric, rows, teaching)
+
+    def answer(self, lesson: Lesson, fitted: Fitted | None, predictions: Predictions, rows: Array, X: Any) -> Array:
+        """The column for these rows, the prior wherever there is no other answer."""
+        if fitted is None:
+            return lesson.prior.repeat(len(rows), axis=0)
+        beside = {"X": X, "groups": self.pool.groups, "sample_weight": self.pool.sample_weight}
+        known = self.y if self.plan.row_by_row else None
+        column = fitted.combine(predictions, rows, self.decide, y=known, **beside)
+        column[~presence(column)] = lesson.prior[0]
+        return column
+
+    def held_out(self, answers: Callable[[Lesson], dict[Any, Array]]) -> dict[Any, list[Array]]:
+        """By key, a column for each repeat, pieced together from the answers for each lesson's test rows."""
+        pieces: dict[Any, list[list[tuple[Array, Array]]]] = {}
+        for lesson in self.lessons():
+            for key, piece in answers(lesson).items():
+                pieces.setdefault(key, [[] for _ in self.plan.repeats])[lesson.repeat].append((lesson.step.test, piece))
+        return {key: [scatter(parts, len(self.y)) for parts in repeats] for key, repeats in pieces.items()}
+
+    def early(self, lost: Iterable[str] = ()) -> list[Array]:
+        """The early-fusion baseline's held-out columns, when its fold models get gaps in place of the lost views."""
+        member = self.layout.pool.members[self.layout.early or ""]
+        splits, X = member.job.splits, self.layout.features(view for view in self.views if view not in lost)
+        columns = []
+        for repeat in splits.repeats:
+            models = [(splits.test((n,)), model) for n in repeat if (model := member.fits[n,].model)]
+            columns.append(scatter([(rows, m.predict(take_rows(X, rows))[0]) for rows, m in models], len(self.y)))
+        if len(columns) != len(self.plan.repeats):
+            return [average(columns, member.job.n_classes)]
+        return columns
+
+    def filled(self, columns: list[Array], prior: list[Array]) -> list[Array]:
+        """A member's columns, in the form of the combiner's and with the prior where it is absent."""
+        result = []
+        for column, guess in zip(columns, prior):
+            known = presence(column)
+            column = as_codes(column) if self.decide else as_supports(column, self.pool.predictions.n_classes)
+            result.append(scatter([(slice(None), guess), (np.flatnonzero(known), column[known])], len(known)))
+        return result
+
+    def estimate(self, columns: list[Array], rows: Array | None = None) -> Estimate:
+        """The score on the scored rows, or on those of them in a mask."""
+        rows = self.scored if rows is None else rows & self.scored
+        judges = self.plan.judges(self.metric)
+        return Estimate.mean([j.estimate(column, rows & j.covered(column)) for j, column in zip(judges, columns)])
+
+    def against(self, columns: list[Array], reference: list[Array]) -> dict[str, float]:
+        """The score, and the paired gain over the reference with its 95% interval."""
+        gain = self.plan.gain(self.metric, columns, reference)
+        margin = gain.margin() if gain.errors.any() else 0.0
+        ends = {"gain_low": gain.value - margin, "gain_high": gain.value + margin}
+        return {"score": self.plan.score(self.metric, columns)[0], "gain": gain.value + 0.0, **ends}
+
+    def table(self, frame: pd.DataFrame, *notes: str) -> Table:
+        direction = "higher" if self.metric.greater_is_better else "lower"
+        first = f"Score: {self.metric.name} ({direction} is better) of {self.combiner.name!r}, {self.plan.name}."
+        left = int((~self.scored).sum())
+        last = [f"Left out: {count(left, 'row')} with no view or no held-out prediction."] if left else []
+        table = Table(frame)
+        table.attrs = {
+            "metric": self.metric.name,
+            "views": self.views,
+            "notes": [first, *notes, *last, *filter(None, [self.plan.note])],
+        }
+        return table
+
+
+def without(predictions: Predictions, names: Iterable[str]) -> Predictions:
+    """The same predictions with these members absent throughout."""
+    n_rows, names = predictions.n_rows, set(names)
+    columns, margins = (
+        {name: absent_like(column, n_rows) if name in names else column for name, column in part.items()}
+        for part in (predictions.columns, predictions.margins)
+    )
+    return Predictions(columns, predictions.n_classes, margins)
