@@ -1,5 +1,6 @@
 """The plots of `ek.pairwise` and `ek.diversity`."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,10 @@ from matplotlib.ticker import PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ensemblekit.columns import Array
-from ensemblekit.plot.style import BLUE, DARK, ORANGE, RED, axes, plain
+from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, plain
 
 DISTANCES = ("disagreement", "label_disagreement")
 MOST_FIGURES = 8  # members up to which the heatmap's cells show their values
-MOST_NAMES = 60
 MOST_NAMED_POINTS = 20
 
 
@@ -37,23 +37,24 @@ def _scores(table: pd.DataFrame) -> Array | None:
     return None if scores is None else np.array([scores.get(name, np.nan) for name in table.index])
 
 
-def _name_points(ax: Axes, points: Array, names: list[str]) -> None:
-    """Label points in turn, each in the nearest free place above or below it."""
+def _name_points(ax: Axes, points: Array, names: dict[int, str]) -> None:
+    """Label some of the points in turn, each in the nearest place that covers no point or label, if there is one."""
     (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
-    size = ax.get_window_extent().size * 72 / ax.figure.dpi
-    taken: list[tuple[float, float, float]] = []
-    for point, name in zip(points, names):
-        x, y = (point - [left, low]) / [right - left, high - low] * size
-        side, width = (1 if x < size[0] / 2 else -1), 5.0 * len(name)
-        start = x + 7 if side > 0 else x - 7 - width
-        for shift in (0, 10, -10, 20, -20, 30, -30, 40, -40):
-            clash = any(start < end and begin < start + width and abs(y + shift - at) < 9.5 for begin, end, at in taken)
-            if not clash and 0 < y + shift < size[1]:
-                taken.append((start, start + width, y + shift))
-                line = {"arrowstyle": "-", "color": "0.7", "linewidth": 0.5, "relpos": (side < 0, 0.5)}
+    size = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
+    places = (points - [left, low]) / [right - left, high - low] * size
+    taken = np.hstack([places - 2, places + 2])  # boxes: left, bottom, right, top
+    for point, name in names.items():
+        (x, y), width = places[point], 5.4 * len(name)
+        for shift, side in product((0, 10, -10, 20, -20, 30, -30, 40, -40), (1, -1)):
+            start = x + 7 if side > 0 else x - 7 - width
+            box = np.array([start, y + shift - 4.9, start + width, y + shift + 4.9])
+            covers = ((taken[:, :2] < box[2:]) & (taken[:, 2:] > box[:2])).all(axis=1).any()
+            if not covers and (box[:2] > 0).all() and (box[2:] < size).all():
+                taken = np.vstack([taken, box])
+                line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "relpos": (side < 0, 0.5), "shrinkA": 0}
                 style: dict[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center", "fontsize": "small"}
                 style |= {"textcoords": "offset points", "in_layout": False, "arrowprops": line if shift else None}
-                ax.annotate(name, point, (7 * side, shift), **style)
+                ax.annotate(name, points[point], (7 * side, shift), **style)
                 break
 
 
@@ -69,7 +70,7 @@ def pairwise(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     image = ax.imshow(values, colours, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label=table.attrs.get("title")).outline.set_visible(False)
     room = ax.get_window_extent().height * 72 / ax.figure.dpi
-    ticks = np.arange(0, n, -(-n // min(MOST_NAMES, max(int(room / 6), 1))))
+    ticks = np.arange(0, n, -(-n // max(int(room / 6), 1)))
     names, size = [plain(name, 24) for name in table.index[order[ticks]]], min(10, 0.8 * room / len(ticks))
     ax.set_yticks(ticks, names, fontsize=size)
     ax.set_xticks(ticks, names, fontsize=size, rotation=40 if n <= 15 else 90, ha="right" if n <= 15 else "center")
@@ -103,10 +104,10 @@ def kappa_error(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.plot(x[front], y[front], "D:", color=RED, markersize=5, label="none is both more diverse and more accurate")
     ax.set(xlabel=table.attrs.get("title"), ylabel=f"The pair's mean {'error rate' if accuracy else 'RMSE'}")
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0, fontsize="small")
-    ax.margins(0.08)
+    ax.margins(0.15, 0.12)
     named = front[:: -(-len(front) // 5) or 1]
-    names = [f"{plain(table.index[first[k]], 16)} + {plain(table.index[second[k]], 16)}" for k in named]
-    _name_points(ax, np.column_stack([x, y])[named], names)
+    names = {k: f"{plain(table.index[first[k]], 16)} + {plain(table.index[second[k]], 16)}" for k in named}
+    _name_points(ax, np.column_stack([x, y]), names)
     return ax
 
 
@@ -121,18 +122,19 @@ def member_map(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     points *= np.where(points[np.abs(points).argmax(axis=0), [0, 1]] < 0, -1, 1)  # the same way up on any machine
     ax, order = axes(ax, height=4.2), np.arange(len(table))
     if scores is None:
-        ax.scatter(*points.T, s=60, color=BLUE)
+        ax.scatter(points[:, 0], points[:, 1], s=60, color=BLUE)
     else:
         accuracy = table.attrs["metric"] == "accuracy"
         order = np.argsort(-scores if accuracy else scores, kind="stable")
-        dots = ax.scatter(*points.T, s=60, c=scores, cmap="viridis_r" if accuracy else "viridis", edgecolors=DARK)
+        dots = ax.scatter(
+            points[:, 0], points[:, 1], s=60, c=scores, cmap="viridis_r" if accuracy else "viridis", edgecolors=DARK
+        )
         ax.figure.colorbar(dots, ax=ax, label="Accuracy" if accuracy else "RMSE").outline.set_visible(False)
-    reach = 0.58 * (np.ptp(points, axis=0).max() or 1)
+    reach = 0.62 * (np.ptp(points, axis=0).max() or 1)
     x, y = (points.min(axis=0) + points.max(axis=0)) / 2
     ax.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), xticks=[], yticks=[])
     ax.set_xlabel(f"Close points are alike by: {table.attrs.get('title', 'the table')}", fontsize="small")
-    named = order[:MOST_NAMED_POINTS]
-    _name_points(ax, points[named], [plain(name, 24) for name in table.index[named]])
+    _name_points(ax, points, {k: plain(table.index[k], 24) for k in order[:MOST_NAMED_POINTS]})
     return ax
 
 

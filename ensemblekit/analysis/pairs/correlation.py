@@ -1,7 +1,7 @@
 """Correlations of the members' predictions or errors, each pair on the rows that it shares."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import combinations_with_replacement
 
@@ -71,20 +71,17 @@ def _ranks(levels: Array, weights: Array | None) -> Array:
     return (ends - (sizes + ends[-1]) / 2).take(levels)
 
 
-def _spearman(first: list[Array], second: list[Array], weights: Array | None) -> tuple[Array, Array, Array]:
-    def scaled(members: list[Array]) -> Array:
-        ranks = np.empty((len(members), len(members[0])))
-        while members:  # each member's levels are freed as its ranks are made
-            ranks[len(members) - 1] = _ranks(members[-1], weights)
-            members.pop()
-        return ranks if weights is None else np.multiply(ranks, np.sqrt(weights), out=ranks)
-
-    ours = scaled(first)
-    theirs = ours if first is second else scaled(second)
-    return ours @ theirs.T, np.einsum("mr,mr->m", ours, ours), np.einsum("mr,mr->m", theirs, theirs)
+def _spearman(first: Iterable[Array], second: Iterable[Array], weights: Array | None) -> tuple[Array, Array, Array]:
+    scale = 1 if weights is None else np.sqrt(weights)
+    ours = [_ranks(levels, weights) * scale for levels in first]
+    theirs = ours if first is second else [_ranks(levels, weights) * scale for levels in second]
+    products = np.zeros((len(ours), len(theirs)))
+    for rows in chunks(np.ones(len(ours[0]), bool), 4 * len(ours + theirs)):
+        products += np.array([ranks[rows] for ranks in ours]) @ np.array([ranks[rows] for ranks in theirs]).T
+    return products, np.array([ranks @ ranks for ranks in ours]), np.array([ranks @ ranks for ranks in theirs])
 
 
-def _kendall(first: list[Array], second: list[Array], weights: Array | None) -> tuple[Array, Array, Array]:
+def _kendall(first: Iterable[Array], second: Iterable[Array], weights: Array | None) -> tuple[Array, Array, Array]:
     """Concordant less discordant pairs of rows. No matrix product counts them, so each pair of members is sorted."""
     from scipy.stats import kendalltau, weightedtau
 
@@ -97,8 +94,10 @@ def _kendall(first: list[Array], second: list[Array], weights: Array | None) -> 
             return kendalltau(a, b).statistic
         return weightedtau(a, b, np.arange(len(a)), weights.tolist().__getitem__, additive=False).statistic
 
+    same, first = first is second, list(first)
+    second = first if same else list(second)
     ours, theirs = np.array([untied(a) for a in first]), np.array([untied(b) for b in second])
-    scales, same = np.sqrt(np.outer(ours, theirs)), first is second
+    scales = np.sqrt(np.outer(ours, theirs))
     pairs = np.argwhere(np.triu(scales, 1) if same else scales)
     taus = np.eye(len(first)) if same else np.zeros(scales.shape)
     for i, j in progress(pairs, len(pairs), "Kendall's tau"):
@@ -116,11 +115,12 @@ def _rank_moments(
     blocks = [(members, presence(columns[members[0]]) & counted) for members in by_rows.values()]
     levels = [_levels(np.nan_to_num(read(column, ALL))) for column in columns] if len(blocks) > 1 else None
 
-    def levels_of(members: list[int], rows: Rows) -> list[Array]:
-        return [levels[m][rows] if levels else _levels(read(columns[m], rows)) for m in members]
+    def levels_of(members: list[int], rows: Rows) -> Iterable[Array]:
+        return (levels[m][rows] if levels else _levels(read(columns[m], rows)) for m in members)
 
     products, spreads = np.zeros((2, len(columns), len(columns)))
-    for (first, its_rows), (second, their_rows) in combinations_with_replacement(blocks, 2):
+    meetings = list(combinations_with_replacement(blocks, 2))
+    for (first, its_rows), (second, their_rows) in progress(meetings, len(meetings), "Ranking shared rows"):
         if (shared := its_rows & their_rows).any():
             rows = ALL if shared.all() else np.flatnonzero(shared)
             ours = levels_of(first, rows)

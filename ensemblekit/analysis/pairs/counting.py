@@ -93,7 +93,7 @@ def outcomes(pool: Pool) -> Outcomes:
 def label_shares(pool: Pool) -> tuple[Array, Array]:
     """The share of each pair's rows with different labels, and what it would be if the two were independent."""
     n_members, n_classes = len(pool.names), pool.predictions.n_classes
-    differing, totals = np.zeros((2, n_members, n_members))
+    differing = np.zeros((n_members, n_members))
     # How often the first of a pair gives each class; the second matters only if it can be absent.
     complete = all(column.min() >= 0 for column in pool.predictions.columns.values())
     given = np.zeros((n_classes, n_members, 1 if complete else n_members))
@@ -105,7 +105,5 @@ def label_shares(pool: Pool) -> tuple[Array, Array]:
             given[label] += together(chosen, present[:1] if complete else present, weights)
             if label:
                 differing += together(chosen, present & (codes < label), weights)
-    totals += given.sum(axis=0)
-    shares = given / given.sum(axis=0)
-    by_chance = sum(share * (1 - share.T) for share in shares)
-    return (differing + differing.T) / totals, by_chance + np.zeros_like(totals)
+    totals = given.sum(axis=0)
+    return (differing + differing.T) / totals, sum(share * (1 - share.T) for share in given / totals)
