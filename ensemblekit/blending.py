@@ -12,7 +12,7 @@ import pandas as pd
 from ensemblekit.columns import Array, absent_like, is_codes, presence
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import Fitted
-from ensemblekit.evaluation import plan_for
+from ensemblekit.evaluation import Fits, plan_for
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.display import Summary
@@ -66,6 +66,7 @@ class Blend:
     metric: Metric
     refit: bool = True
     _own_rows: dict[bool, Array] = field(default_factory=dict, init=False)
+    memory: dict[str, Any] = field(default_factory=dict, init=False)  # what `confidence` has learned about it
 
     @property
     def classes(self) -> Array | None:
@@ -164,10 +165,18 @@ class Blend:
             rows.predictions, decide=decide, X=rows.X, groups=rows.groups, sample_weight=rows.sample_weight
         )
 
+    @cached_property
+    def fold_fits(self) -> Fits:
+        """The learned combiners that predict the pool's own rows, each with the rows that it learned from."""
+        plan = plan_for(self.pool)
+        return list(plan.fits(self.combiner, self.metric, plan.repeats[0]))
+
     def _held_out(self, decide: bool) -> Array:
         if decide not in self._own_rows:
             if self.combiner.learns(self.pool):
-                (self._own_rows[decide],) = plan_for(self.pool).predict(self.combiner, self.metric, decide)
+                # A rule that follows drift learns as it predicts, so its fits serve only once.
+                fits = None if hasattr(self.fitted.rule, "follow") else self.fold_fits
+                (self._own_rows[decide],) = plan_for(self.pool).predict(self.combiner, self.metric, decide, fits)
             else:
                 self._own_rows[decide] = self.combine(self.pool, decide)
         return self._own_rows[decide]

@@ -34,6 +34,9 @@ class Step:
     nested: list[Key] = field(default_factory=list)
 
 
+Fits = list[tuple[Step, Fitted]]
+
+
 @dataclass(frozen=True)
 class Repeat:
     """One pass over the rows. `folds` numbers the part in which each row is scored, -1 for none."""
@@ -73,10 +76,13 @@ class Plan:
         for step in repeat.steps:
             yield step, _assembled(self.pool, step.nested) if step.nested else repeat.predictions
 
-    def predict(self, combiner: Combiner, metric: Metric, decide: bool | None = None) -> list[Array]:
+    def predict(
+        self, combiner: Combiner, metric: Metric, decide: bool | None = None, fits: Fits | None = None
+    ) -> list[Array]:
         """A column for each repeat, every row from a combiner that did not learn from it.
 
-        With `decide` it holds class positions; by default it does if the metric reads labels.
+        With `decide` it holds class positions; by default it does if the metric reads labels. `fits` were kept from
+        `Plan.fits`, for a plan of one repeat.
         """
         pool, decide = self.pool, metric.needs == "labels" if decide is None else decide
         beside = {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight, "decide": decide}
@@ -89,7 +95,7 @@ class Plan:
             scatter(
                 [
                     (s.test, fitted.combine(r.predictions, s.test, **beside))
-                    for s, fitted in self.fits(combiner, metric, r)
+                    for s, fitted in fits or self.fits(combiner, metric, r)
                 ],
                 len(pool.index),
             )
