@@ -8,6 +8,8 @@ from ensemblekit.analysis.comparison import compare
 from ensemblekit.analysis.fusion.absence import view_loss, view_patterns, view_presence
 from ensemblekit.analysis.fusion.subsets import view_subsets
 from ensemblekit.analysis.pairs.measures import pairwise
+from ensemblekit.analysis.trust.rows import confidence
+from ensemblekit.analysis.trust.summaries import agreement, coverage, mistakes, reliability, risk_coverage
 from ensemblekit.analysis.variety import diversity
 from ensemblekit.blending import Blend, blend
 from ensemblekit.combining.combiner import Combiner
@@ -36,15 +38,21 @@ __all__ = [
     "Sources",
     "Unweighted",
     "View",
+    "agreement",
     "bag",
     "blend",
     "combiners",
     "compare",
+    "confidence",
+    "coverage",
     "cross_fit",
     "datasets",
     "diversity",
+    "mistakes",
     "pairwise",
     "per_view",
+    "reliability",
+    "risk_coverage",
     "samplers",
     "view_loss",
     "view_patterns",

@@ -3,13 +3,21 @@
 from ensemblekit.plot.comparison import compare
 from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
+from ensemblekit.plot.trust import agreement, confidence, coverage, intervals, mistakes, reliability, risk_coverage
 
 __all__ = [
+    "agreement",
     "compare",
+    "confidence",
+    "coverage",
     "diversity",
+    "intervals",
     "kappa_error",
     "member_map",
+    "mistakes",
     "pairwise",
+    "reliability",
+    "risk_coverage",
     "view_contributions",
     "view_loss",
     "view_patterns",

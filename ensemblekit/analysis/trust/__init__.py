@@ -1,0 +1,1 @@
+"""How far each prediction of a blend can be trusted."""
