@@ -1,0 +1,37 @@
+# conda env create -f environment.yml && conda activate ensemblekit
+name: ensemblekit
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - cloudpickle>=3.0
+  - ipywidgets>=8.1
+  - joblib>=1.4
+  - jupyterlab>=4.2
+  - matplotlib-base>=3.9
+  - numpy>=2.0
+  - pandas>=2.2.2
+  - pyarrow>=16.1
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - seaborn>=0.13.2
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  # Tests
+  - distributed>=2024.8
+  - hatchling>=1.27
+  - hypothesis>=6.100
+  - lightgbm>=4.6
+  - mypy>=1.11
+  - nbval>=0.11
+  - pytest>=8.2
+  - pytest-xdist>=3.6
+  - pyyaml>=6.0
+  - ruff>=0.8
+  - py-xgboost-cpu>=2.1.4
+  - pip
+  - pip:
+      # conda-forge's playwright is the Node.js tool, without the Python package.
+      - playwright>=1.45
+      - --editable .
