@@ -22,11 +22,10 @@ _AS_OPTIONS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A failure is one message, never a traceback."""
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
-    module, _, function = arguments.run.partition(":")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", str(message))
-            return getattr(import_module(f"ensemblekit.cli.{module}"), function)(arguments) or 0
+            return import_module(f"ensemblekit.cli.{arguments.module}").run(arguments) or 0
     except KeyboardInterrupt:
         return 130
     except Exception as error:

@@ -1,4 +1,4 @@
-"""The commands and their options. Each command names the function that runs it, as "module:function"."""
+"""The commands and their options. Each command names the module whose `run` carries it out."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from ast import literal_eval
@@ -13,13 +13,13 @@ def parse(argv: list[str]) -> Namespace:
     _add_plugins(parser, "plugins_first")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, run: str, purpose: str) -> ArgumentParser:
+    def command(name: str, module: str, purpose: str) -> ArgumentParser:
         own = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        own.set_defaults(run=run)
+        own.set_defaults(module=module)
         own.add_argument("--traceback", action="store_true", help="show where an error arose")
         return own
 
-    blend = command("blend", "blending:run", "combine prediction files into one, in the first file's shape")
+    blend = command("blend", "blending", "combine prediction files into one, in the first file's shape")
     _add_files(blend)
     blend.add_argument("-o", "--output", type=_path, required=True, help="a .csv, .tsv, .csv.gz, .parquet or .npy file")
     blend.add_argument("--combiner", help="by default mean, vote for text labels, or auto with --oof")
@@ -32,18 +32,16 @@ def parse(argv: list[str]) -> Namespace:
     )
     _add_scoring(blend)
 
-    _add_files(command("correlate", "questions:correlate", "print Pearson, Spearman and Kendall correlations"))
+    _add_files(command("correlate", "correlating", "print Pearson, Spearman and Kendall correlations"))
 
-    report = command("report", "questions:report", "write an HTML report on out-of-fold prediction files")
+    report = command("report", "reporting", "write an HTML report on out-of-fold prediction files")
     _add_files(report)
     report.add_argument("-o", "--output", type=_path, default=Path("report.html"), help="by default report.html")
     _add_scoring(report)
 
-    _add_plugins(
-        command("plugins", "questions:plugins", "list the combiners and samplers, and any that failed to load")
-    )
+    _add_plugins(command("plugins", "plugins", "list the combiners and samplers, and any that failed to load"))
 
-    lab = command("lab", "lab:run", "copy the notebooks and example plugins to a folder, and start JupyterLab there")
+    lab = command("lab", "lab", "copy the notebooks and example plugins to a folder, and start JupyterLab there")
     lab.add_argument(
         "folder", type=_path, nargs="?", default=Path("ensemblekit-lab"), help="by default ensemblekit-lab"
     )

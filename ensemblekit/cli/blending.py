@@ -8,9 +8,9 @@ import pandas as pd
 from ensemblekit.analysis.comparison import compare
 from ensemblekit.blending import blend
 from ensemblekit.cli import in_options
-from ensemblekit.cli.inputs import holds_numbers, pools_by_target, read, scored_pool
+from ensemblekit.cli.inputs import holds_numbers, is_quantity, pools_by_target, read, scored_pool
 from ensemblekit.combining.combiner import Combiner
-from ensemblekit.pool.files.collection import Collection, sum_to_one
+from ensemblekit.pool.files.collection import Collection
 from ensemblekit.pool.files.naming import named_paths, without_shared_ends
 from ensemblekit.pool.files.reading import has_several_targets, make_pool
 from ensemblekit.pool.files.roles import unclear
@@ -41,12 +41,11 @@ def _fixed(paths: dict[str, Path], arguments: Namespace) -> Outcome:
     if not holds_numbers(files):
         combiner = _combiner(arguments, "vote")
         _refuse_arithmetic(combiner, files, arguments)
-    is_quantity = holds_numbers(files) and not all(map(sum_to_one, files.members.values()))
     # Numbers stay numbers, unless the combiner only has a meaning for classes.
     task = arguments.task or (
-        "regression" if is_quantity and "regression" in combiner.traits.tasks else "classification"
+        "regression" if is_quantity(files) and "regression" in combiner.traits.tasks else "classification"
     )
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     pools = pools_by_target(files.without_truth(), task)
     for target, pool in pools.items():
         fitted = blend(pool, combiner)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.files.collection import Collection, collect
+from ensemblekit.pool.files.collection import Collection, collect, sum_to_one
 from ensemblekit.pool.files.reading import has_several_targets, make_pool, read_truth
 from ensemblekit.pool.files.roles import Request, unclear
 
@@ -40,3 +40,8 @@ def scored_pool(paths: dict[str, Path], arguments: Namespace, task: str | None) 
 
 def holds_numbers(files: Collection) -> bool:
     return all(columns[0].dtype != object for columns in files.members.values())
+
+
+def is_quantity(files: Collection) -> bool:
+    """Whether the predictions are numbers, other than a probability for each class."""
+    return holds_numbers(files) and not all(map(sum_to_one, files.members.values()))

@@ -27,7 +27,7 @@ def blended(*arguments):
         (["fold,y,p|0,1.50,1|1,2.5,2", "fold,y,p|0,1.5,2|1,2.5,3"], ["--truth", "y"], "fold,y,p|0,1.50,1.5|1,2.5,2.5|"),
         (["a,b,p|1,1,1|1,2,2", "a,b,p|1,2,3|1,1,2"], ["--id", "a", "b"], "a,b,p|1,1,1.5|1,2,2.5|"),
         (["id,p|1,|2,1", "id,p|1,3|2,2"], ["--allow-absent"], "id,p|1,3|2,1.5|"),
-        (["id;p|1;0,5", "id;p|1;1,0"], [], "id,p|1,0.75|"),
+        (["id;y;p|1;2,5;0,5", "id;y;p|1;2,5;1,0"], ["--truth", "y"], "id,y,p|1,2.5,0.75|"),
     ],
 )
 def test_blends_worked_by_hand(files, contents, options, expected):

@@ -9,6 +9,10 @@ from ensemblekit.pool.files.sheets import Sheet, as_text
 _NO_NUMBER = pa.array(["", "na", "nan", "n/a", "#n/a", "<na>", "null", "none"])
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 _LIKE_A_NUMBER = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d[^\pL]*)*$"  # also 12%, $1,200 and [0.1 0.9]
+_AMBIGUOUS = (
+    "may have a decimal or a thousands mark. Save the file with commas between cells, decimal points and no thousands "
+    "marks."
+)
 
 
 def matches(text: pa.Array, pattern: str) -> np.ndarray:
@@ -46,22 +50,25 @@ def read_values(sheet: Sheet, name: str, labels: bool = False) -> np.ndarray:
             return _labels(text)
         numbers = found
     if (infinite := np.isinf(numbers)).any():
-        raise bad_cell(sheet, name, infinite, "is not a finite number. Mend it.")
+        raise bad_cell(sheet, name, infinite, "is not a plain, finite number. Mend it.")
     return numbers
 
 
 def bad_cell(sheet: Sheet, name: str, wrong: np.ndarray, complaint: str) -> ValueError:
     """An error that points at the first wrong cell."""
     first, others = wrong.argmax(), np.count_nonzero(wrong) - 1
-    cell = as_text(sheet.columns[name][first : first + 1])[0].as_py()[:60]
+    cell = as_text(sheet.columns[name][first : first + 1])[0].as_py()
+    shown = repr(cell[:60]) if cell else "the empty cell"
     more = f" (and {others:,} more)" if others else ""
-    return ValueError(f"{sheet.path}, row {sheet.rows[first]}{more}, column {name!r}: {cell!r} {complaint}")
+    return ValueError(f"{sheet.path}, row {sheet.rows[first]}{more}, column {name!r}: {shown} {complaint}")
 
 
 def _numbers(sheet: Sheet, name: str, text: pa.Array, labels: bool) -> np.ndarray | None:
     """None for a column of labels."""
     if matches(text[:1000], r"^(0\d+|\d*)$").all() and matches(text[:1000], r"^0\d").any():
         return None  # codes such as 007
+    if sheet.delimiter == ";" and _may_be_thousands(text, r"\."):
+        raise bad_cell(sheet, name, matches(text, r"\."), _AMBIGUOUS)
     if matches(text[:100], r"^[-+.\deE]+$").all():
         try:
             return text.cast(pa.float64()).to_numpy()
@@ -71,14 +78,18 @@ def _numbers(sheet: Sheet, name: str, text: pa.Array, labels: bool) -> np.ndarra
     if (wrong := ~gaps & ~matches(text, NUMBER)).any():
         if labels or 2 * matches(text, _LIKE_A_NUMBER).sum() < np.count_nonzero(~gaps):
             return None
-        advice = 'Write plain numbers, with no units or thousands marks; for class labels, pass task="classification".'
-        raise bad_cell(sheet, name, wrong, f"is not a finite number. {advice}")
+        advice = 'Mend it (no units or thousands marks) or, if these are labels, pass task="classification".'
+        raise bad_cell(sheet, name, wrong, f"is not a plain, finite number. {advice}")
     commas = matches(text, ",")
-    thousands = sheet.delimiter != ";" and matches(text.filter(commas), r"^[-+]?[1-9]\d{0,2},\d{3}$").all()
-    if commas.any() and (thousands or matches(text, r"\.").any()):
-        advice = "Save the file with decimal points and no thousands marks."
-        raise bad_cell(sheet, name, commas, f"may have a decimal comma or a thousands mark. {advice}")
+    if commas.any() and (matches(text, r"\.").any() or (sheet.delimiter != ";" and _may_be_thousands(text, ","))):
+        raise bad_cell(sheet, name, commas, _AMBIGUOUS)
     return pc.if_else(gaps, "nan", pc.replace_substring(text, ",", ".")).cast(pa.float64()).to_numpy()
+
+
+def _may_be_thousands(text: pa.Array, mark: str) -> bool:
+    """Whether the mark occurs, and only ever where a thousands mark would."""
+    marked = text.filter(matches(text, mark))
+    return bool(len(marked) and matches(marked, rf"^[-+]?[1-9]\d{{0,2}}{mark}\d{{3}}$").all())
 
 
 def _labels(text: pa.Array) -> np.ndarray:

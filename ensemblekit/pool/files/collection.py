@@ -12,7 +12,7 @@ from ensemblekit.pool.files.cells import bad_cell, read_values
 from ensemblekit.pool.files.joining import Keys, reorder
 from ensemblekit.pool.files.naming import match_columns
 from ensemblekit.pool.files.roles import Request, Roles, assign_roles, unclear
-from ensemblekit.pool.files.sheets import Sheet, plain, read_sheet
+from ensemblekit.pool.files.sheets import Sheet, is_blank, plain, read_sheet
 from ensemblekit.wording import count, listing, unknown
 
 READERS = 4  # files held as text at once
@@ -60,7 +60,7 @@ def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False
             column = read_values(sheet, name, labels)
             if way_out and (gaps := pd.isna(column)).any():
                 whose = f" for id {keys.show(gaps.argmax(keepdims=True))}" if own.ids else ""
-                raise bad_cell(sheet, name, gaps, f"is an empty cell{whose}. Fill it in, or {way_out}.")
+                raise bad_cell(sheet, name, gaps, f"gives no value{whose}. Fill it in, or {way_out}.")
             return reorder(column, order)
 
         way_out = None if allow_absent else "pass allow_absent=True to blend the files present"
@@ -87,6 +87,13 @@ def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False
 
 def _prediction_names(sheet: Sheet, ours: list[str], first: Sheet, theirs: list[str]) -> list[str]:
     """This file's names for the first file's prediction columns."""
+    if len(ours) > len(theirs):  # remarks beside the predictions
+        extras = [name for name in ours if first.find(name) not in theirs]
+        if all(
+            read_values(sheet, name, labels=True).dtype == object or is_blank(sheet.columns[name]).all()
+            for name in extras
+        ):
+            ours = [name for name in ours if name not in extras] or ours
     if len(ours) == len(theirs):
         if len(ours) == 1 or ours == theirs or not (sheet.named and first.named):
             return ours

@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemblekit.pool.files.cells import bad_cell, exact_integers
+from ensemblekit.pool.files.cells import bad_cell, exact_integers, matches
 from ensemblekit.pool.files.sheets import Sheet, as_text, is_blank
 from ensemblekit.wording import count, listing
 
@@ -30,7 +31,7 @@ class Keys:
     def of(cls, sheet: Sheet, ids: list[str]) -> "Keys":
         for name in ids:
             if (blank := is_blank(sheet.columns[name])).any():
-                raise bad_cell(sheet, name, blank, "is an empty id. Fill it in, or delete the row.")
+                raise bad_cell(sheet, name, blank, "is no id. Fill it in, or delete the row.")
         return cls(sheet.path, {name: _id_text(sheet.columns[name]) for name in ids}, len(sheet.rows))
 
     def index(self) -> pd.Index:
@@ -46,7 +47,10 @@ class Keys:
     @cached_property
     def text(self) -> pa.Array:
         columns = list(self.columns.values())
-        return columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, _BETWEEN)
+        text = columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, _BETWEEN)
+        if pc.all(pc.string_is_ascii(text)).as_py():
+            return text
+        return pa.array([normalize("NFC", key) for key in text.to_pylist()])  # macOS spells é as two characters
 
     def show(self, rows: np.ndarray) -> str:
         return listing(key.replace(_BETWEEN, ", ") for key in self.text.take(rows[:6]).to_pylist())
@@ -153,5 +157,9 @@ def _hashes(text: pa.Array) -> np.ndarray:
 
 
 def _id_text(cells: pa.Array) -> pa.Array:
-    """Typed ids as pandas would write them in a CSV file, so that the two formats can be joined."""
-    return pa.array(cells.to_pandas().astype(str), pa.string()) if pa.types.is_temporal(cells.type) else as_text(cells)
+    """Ids spelled alike whether they were saved as text, dates, integers or the floats that pandas makes of those."""
+    if pa.types.is_temporal(cells.type):
+        return pa.array(cells.to_pandas().astype(str), pa.string())
+    text = as_text(cells)
+    floats = all(matches(part, r"^-?\d+\.0$").all() for part in (text[:100], text))
+    return pc.utf8_slice_codeunits(text, 0, -2) if floats else text

@@ -112,13 +112,17 @@ def _guess_ids(
         return stored
     if named := [name for name in spare if _ID.fullmatch(name.strip())]:
         return named if last_is_free or named != spare else named[:-1]
-    if spare and sheet.path.suffix != ".npy" and not _TRUTH.fullmatch(plain(spare[0])):
-        text = as_text(sheet.columns[spare[0]])
-        sample = text[:1000].filter(~is_blank(text[:1000]))
-        fractions = matches(sample, NUMBER) & matches(sample, r"[.,]|[eE]-")
-        key_like = not fractions.any() or not matches(sample, NUMBER).all()
-        if key_like and (not numbering or len(pc.unique(sample)) == len(sample)):
-            return spare[:1]
+    for name in [] if sheet.path.suffix == ".npy" else spare:
+        text = as_text(sheet.columns[name][:1000])
+        sample = text.filter(~is_blank(text))
+        numbers, distinct = matches(sample, NUMBER), len(pc.unique(sample)) == len(sample) > 0
+        if name == spare[0]:
+            fractions = 2 * np.count_nonzero(numbers) > len(sample) and matches(sample.filter(numbers), r"[.,]|[eE]-").any()
+            key_like = bool(not fractions and (distinct or not numbering))
+        else:
+            key_like = distinct and not numbers.any() and not numbering
+        if key_like and not _TRUTH.fullmatch(plain(name)):
+            return [name]
     return numbering[-1:]  # each trip through pandas puts new row numbers in front
 
 

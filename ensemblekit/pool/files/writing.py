@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemblekit.atomic import atomic_write
-from ensemblekit.pool.files.cells import exact_integers, read_values
+from ensemblekit.pool.files.cells import NUMBER, exact_integers, matches, read_values
 from ensemblekit.pool.files.delimited import COMPRESSED
 from ensemblekit.pool.files.joining import Keys
 from ensemblekit.pool.files.naming import match_columns
 from ensemblekit.pool.files.roles import Names, Request, Roles, assign_roles
-from ensemblekit.pool.files.sheets import PARQUET, SUFFIXES, Sheet, read_sheet
+from ensemblekit.pool.files.sheets import PARQUET, SUFFIXES, Sheet, as_text, read_sheet
 from ensemblekit.wording import count, listing
 
 _BATCH = 1 << 16  # rows turned into text at a time
@@ -105,6 +105,9 @@ def as_columns(predictions: pd.Series | pd.DataFrame, sheet: Sheet, names: list[
 def write_sheet(path: Path, sheet: Sheet, roles: Roles, predictions: Mapping[str, pd.Series]) -> None:
     """Write `sheet` with these columns replaced."""
     cells = sheet.columns | {name: pa.array(values, from_pandas=True) for name, values in predictions.items()}
+    for name in cells.keys() - {*predictions, *roles.ids} if sheet.delimiter == ";" else ():
+        if matches(as_text(cells[name]), f"{NUMBER}|^$").all():  # the output has decimal points throughout
+            cells[name] = pc.replace_substring(cells[name], ",", ".")
     suffix = _format_of(path)
     with atomic_write(path) as temporary:
         if suffix == ".npy":
