@@ -72,6 +72,21 @@ def cross_fit(
     {'bayes': 0.96}
     """
     estimators = named_members(members)
+    return empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task).add(estimators)
+
+
+def empty_pool(
+    estimators: dict[str, Any],
+    X: Any,
+    y: Any,
+    cv: Any,
+    groups: Any = None,
+    sample_weight: Any = None,
+    n_jobs: int | None = None,
+    random_state: Any = 0,
+    task: str | None = None,
+) -> Pool:
+    """The checked data and their splits, ready for these members."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
     X, truth = copy_of(as_table(X, y)), as_vector(y, "y")
@@ -89,7 +104,7 @@ def cross_fit(
     splits = make_splits(cv, X, given, None if classes is None else target, groups, seed)
     job = Job(X, given, classes, groups, weights, splits, n_jobs, seed)
     single = len(splits.repeats) == 1 and not splits.out_of_bag
-    empty = Pool(
+    return Pool(
         Predictions({}, job.n_classes),
         index,
         Labels.of(truth, classes),
@@ -103,7 +118,6 @@ def cross_fit(
         frozen=True,  # until a member is fitted
         job=job,
     )
-    return empty.add(estimators)
 
 
 def _task(estimators: dict[str, Any], task: str | None) -> str:
