@@ -5,6 +5,7 @@ from typing import Any
 
 from ensemblekit import datasets
 from ensemblekit.analysis.comparison import compare
+from ensemblekit.analysis.decomposition.terms import decompose
 from ensemblekit.analysis.fusion.absence import view_loss, view_patterns, view_presence
 from ensemblekit.analysis.fusion.subsets import view_subsets
 from ensemblekit.analysis.pairs.measures import pairwise
@@ -47,6 +48,7 @@ __all__ = [
     "coverage",
     "cross_fit",
     "datasets",
+    "decompose",
     "diversity",
     "mistakes",
     "pairwise",

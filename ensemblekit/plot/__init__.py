@@ -1,6 +1,7 @@
 """A function for each table: it takes the table and optional Axes, and returns the Axes."""
 
 from ensemblekit.plot.comparison import compare
+from ensemblekit.plot.decomposition import decompose, variance
 from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
 from ensemblekit.plot.trust import agreement, confidence, coverage, intervals, mistakes, reliability, risk_coverage
@@ -10,6 +11,7 @@ __all__ = [
     "compare",
     "confidence",
     "coverage",
+    "decompose",
     "diversity",
     "intervals",
     "kappa_error",
@@ -18,6 +20,7 @@ __all__ = [
     "pairwise",
     "reliability",
     "risk_coverage",
+    "variance",
     "view_contributions",
     "view_loss",
     "view_patterns",

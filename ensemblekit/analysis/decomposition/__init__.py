@@ -1,0 +1,1 @@
+"""Why an ensemble errs: bias, variance and diversity, from fits on many training sets."""
