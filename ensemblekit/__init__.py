@@ -64,6 +64,8 @@ __all__ = [
 
 # Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
 _LAZY = {
+    "combiner_of": "ensemblekit.combining.native:combiner_of",
+    "size_curve": "ensemblekit.analysis.sizes:size_curve",
     "read_predictions": "ensemblekit.pool.files.reading:read_predictions",
     "write_predictions": "ensemblekit.pool.files.writing:write_predictions",
     "LiveFigure": "ensemblekit.explorer.live:LiveFigure",

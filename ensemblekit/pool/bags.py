@@ -43,6 +43,6 @@ def check_out_of_bag(estimators: dict[str, Any], *training: Any) -> None:
                 leaves_rows_out = part.leaves_rows_out(*training)
         if not leaves_rows_out:
             raise ValueError(
-                f'The sampler {part.sampler.name!r} of member {name!r} leaves no row out, so cv="oob" has none to score '
-                'it on. Use folds (cv=5), or a sampler that leaves rows out, such as "patches" or "bootstrap".'
+                f'The sampler {part.sampler.name!r} of member {name!r} leaves no row out, so cv="oob" has none to '
+                'score it on. Use folds (cv=5), or a sampler that leaves rows out, such as "patches" or "bootstrap".'
             )

@@ -136,6 +136,48 @@ class Pool:
             ordered,
         )
 
+    @classmethod
+    def from_ensemble(
+        cls,
+        ensemble: Any,
+        X: Any,
+        y: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        out_of_bag: bool | None = None,
+    ) -> "Pool":
+        """A pool of the members of a fitted random forest, extra trees, bagger, voter or AdaBoost.
+
+        ``ek.blend(pool, ek.combiner_of(ensemble))`` gives the ensemble's own predictions; for a forest or a bagger
+        that is ``"mean"``. Where the ensemble counts votes, the members give labels.
+
+        Parameters
+        ----------
+        ensemble
+            One of scikit-learn's, alone or at the end of a pipeline.
+        X, y
+            Rows that it has not seen; or the training rows of a forest or bagger, in their order, and then each
+            member is present only on those that it left out. Without y nothing can be scored, and nothing is hidden.
+        groups, sample_weight : array-like of shape (rows,), optional
+            Rows that belong together, and how much each row counts.
+        out_of_bag : bool, optional
+            True for the training rows, False for new ones. By default the training set is recognised, from the rows
+            in each leaf or from one more fit of a member, and refused if it has no rows out of bag. A mere part of
+            it is not recognised.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.ensemble import RandomForestClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> pool = Pool.from_ensemble(RandomForestClassifier(50, random_state=0).fit(X, y), X, y)
+        >>> pool.out_of_bag, round(float(pool.predictions.present.mean()), 1)
+        (True, 0.4)
+        """
+        from ensemblekit.pool.opening import opened  # scikit-learn's ensembles are slow to import
+
+        return cls(**opened(ensemble, X, y, groups, sample_weight, out_of_bag))
+
     @property
     def names(self) -> list[str]:
         return self.predictions.names

@@ -33,6 +33,11 @@ def check_members(pool: "Pool", estimators: dict[str, Any]) -> Job:
         )
     _check_names(pool, estimators)
     for name, estimator in estimators.items():
+        if not (is_frozen(estimator) or len(pool.job.splits.pairs[0][0])):
+            raise ValueError(
+                f"This pool has only held-out rows, so there are none to train {name!r} on. Fit it on the ensemble's "
+                "training rows, and add it as sklearn.frozen.FrozenEstimator(fitted)."
+            )
         if task_of(estimator) not in (None, pool.task):
             raise ValueError(f"Member {name!r} is for {task_of(estimator)}, but the pool is for {pool.task}.")
         if pool.sample_weight is not None and not is_frozen(estimator) and not fit_keyword(estimator, "sample_weight"):

@@ -1,0 +1,152 @@
+"""Tell whether a model that was fitted elsewhere is being shown its own training rows.
+
+A tree remembers how many rows fell in each leaf, and a deterministic model comes out the same when fitted again on
+the same rows. Neither recognises a mere part of the training rows.
+"""
+
+import warnings
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from scipy.special import gammainc, gammaln
+from sklearn.base import BaseEstimator, clone
+from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.pipeline import Pipeline
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils import get_tags
+
+from ensemblekit.columns import Array
+from ensemblekit.pool.boosters import library_of, stages
+from ensemblekit.pool.inputs import count_rows
+from ensemblekit.pool.models import final_step, fit_keyword
+from ensemblekit.pool.parts import ADABOOSTS, BAGS, VOTERS, Part, member_input, parts_of, transformed
+
+TREES_ASKED = 30
+ROUNDS_REFITTED = 3
+# The log chance, as estimated, below which new rows are not believed to have filled the leaves so by luck. The
+# estimate takes the trees as independent, which is furthest from true when the leaves need only be full enough.
+EXACT_FIT, FULL_ENOUGH = -12, -40
+
+
+def refuse_training_rows(fitted: Any, X: Any, y: Array) -> None:
+    if was_fitted_on(fitted, X, y):
+        raise ValueError(
+            f"X holds the rows that this {type(final_step(fitted)).__name__} was trained on, so its score there would "
+            "be too good. Give rows that it has not seen or, for a bootstrapped forest or bagger, exactly the training "
+            "rows in their order. If the rows are new after all, pass out_of_bag=False."
+        )
+
+
+def samples_drawn_from(fitted: Any, X: Any, y: Array) -> list[Array] | None:
+    """Each member's rows, if X is the very table from which a forest or bagger drew them."""
+    if not isinstance(ensemble := final_step(fitted), BAGS):
+        return None
+    parts = [part.for_member_input() for part in parts_of(fitted).values()]
+    if isinstance(first := parts[0].estimator, BaseDecisionTree) and count_rows(X) < first.tree_.n_node_samples[0]:
+        return None
+    samples = ensemble.estimators_samples_
+    if count_rows(X) < (n_drawn_from := max(rows.max() for rows in samples) + 1):
+        return None
+    if count_rows(X) == n_drawn_from and _learns_from_target(fitted):
+        raise ValueError(
+            "X has as many rows as the pipeline was trained on, and its preparing steps learned from their targets, so "
+            "none of those is out of bag. Give new rows and, if these are new, out_of_bag=False."
+        )
+    table = member_input(fitted, X)
+    codes = np.searchsorted(ensemble.classes_, y) if hasattr(ensemble, "classes_") else y
+    asked = list(zip(parts, samples))[: TREES_ASKED if isinstance(first, BaseDecisionTree) else 1]
+    return samples if all(_drew(part, rows, table, codes) for part, rows in asked) else None
+
+
+def _learns_from_target(fitted: Any) -> bool:
+    inside = fitted[:-1].get_params().values() if isinstance(fitted, Pipeline) else []
+    steps = [step for step in inside if isinstance(step, BaseEstimator) and hasattr(step, "transform")]
+    return any(get_tags(step).target_tags.required for step in steps)
+
+
+def _drew(part: Part, rows: Array, table: Any, y: Array) -> bool:
+    member, X = part.estimator, part.features(table)
+    if isinstance(member, BaseDecisionTree):
+        return np.array_equal(*_leaf_counts(member, X[np.unique(rows)]))
+    if keyword := fit_keyword(member, "sample_weight"):  # as the bagger does, if it can
+        again = _refitted(member, X, y, **{keyword: np.bincount(rows, minlength=len(y))})
+        if _agree(member, again, X, strict=False):
+            return True
+    return _agree(member, _refitted(member, X[rows], y[rows]), X, strict=False)
+
+
+def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
+    """Whether there is strong evidence that X holds all the training rows, in any order."""
+    model, X = final_step(fitted), transformed(fitted, X)
+    if trees := _trees(model):
+        return _fill_the_leaves(trees, X if isinstance(model, BaseDecisionTree) else member_input(model, X))
+    if isinstance(model, VOTERS):
+        codes = np.searchsorted(model.classes_, y) if hasattr(model, "classes_") else y
+        return any(was_fitted_on(member, X, codes) for member in model.estimators_)
+    if isinstance(model, BAGS):
+        return samples_drawn_from(model, X, y) is not None
+    if library_of(model) is None:
+        return _agree(model, _refitted(model, X, y), X)
+    short = {"max_iter" if hasattr(model, "max_iter") else "n_estimators": ROUNDS_REFITTED}
+    if getattr(model, "early_stopping_rounds", None):
+        short["early_stopping_rounds"] = 0
+    return _agree(model, _refitted(clone(model).set_params(**short), X, y), X)
+
+
+def _trees(model: Any) -> list[tuple[Any, Array | None]]:
+    """Some of the model's scikit-learn trees, each with the columns that it sees."""
+    if isinstance(model, BaseDecisionTree):
+        return [(model, None)]
+    if isinstance(model, GradientBoostingClassifier | GradientBoostingRegressor):
+        return [(tree, None) for tree in model.estimators_[:TREES_ASKED, 0]]
+    if isinstance(model, BAGS + ADABOOSTS) and isinstance(model.estimators_[0], BaseDecisionTree):
+        return [(part.estimator, part.columns) for part in islice(parts_of(model).values(), TREES_ASKED)]
+    return []
+
+
+def _leaf_counts(tree: Any, X: Any) -> tuple[Array, Array]:
+    """How many rows of X, and how many distinct training rows, each leaf holds."""
+    leaves = tree.tree_.children_left < 0
+    return np.bincount(tree.apply(X), minlength=len(leaves))[leaves], tree.tree_.n_node_samples[leaves]
+
+
+def _fill_the_leaves(trees: list[tuple[Any, Array | None]], X: Any) -> bool:
+    """Whether every leaf gets at least as many rows as in training, and new rows, as Poisson counts, hardly would."""
+    log_chances = {}  # by leaf sizes, so that a repeated tree counts once
+    for tree, columns in trees:
+        found, trained = _leaf_counts(tree, X if columns is None else X[:, columns])
+        if (found < trained).any():
+            return False
+        if exact := found.sum() == trained.sum():
+            log_chance = _log_chance_of_mean(trained).sum() - _log_chance_of_mean(trained.sum())
+        else:
+            log_chance = np.log(gammainc(trained, trained * found.sum() / trained.sum())).sum()
+        log_chances[trained.tobytes()] = log_chance
+    return sum(log_chances.values()) < (EXACT_FIT if exact else FULL_ENOUGH)
+
+
+def _log_chance_of_mean(counts: Array) -> Array:
+    return counts * np.log(counts) - counts - gammaln(counts + 1)
+
+
+def _refitted(estimator: Any, X: Any, y: Array, **options: Any) -> Any:
+    """A copy fitted on these rows; None if it cannot be, which shows them to be other than its own."""
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        return clone(estimator).fit(X, y, **options)
+    return None
+
+
+def _agree(model: Any, again: Any, X: Any, strict: bool = True) -> bool:
+    """Whether two fits give the same outputs; if `strict`, more varied ones than any easy task would give."""
+    if again is None:
+        return False
+    if library_of(model):
+        ours, theirs = (list(islice(stages(booster, X), ROUNDS_REFITTED))[-1] for booster in (model, again))
+    else:
+        method = next(name for name in ("decision_function", "predict_proba", "predict") if hasattr(model, name))
+        ours, theirs = getattr(model, method)(X), getattr(again, method)(X)
+    if ours.shape != theirs.shape or np.abs(ours - theirs.astype(float)).max() > 1e-6 * np.ptp(ours):
+        return False
+    return not strict or len(np.unique(ours.round(6), axis=0)) > len(getattr(model, "classes_", [])) + 1
