@@ -186,7 +186,7 @@ class Fitted:
         totals = output @ np.ones(n_classes)
         if not totals.all():  # no support for any class is no preference
             output, totals = output + (totals == 0)[:, None], np.where(totals == 0, n_classes, totals)
-        return output / totals[:, None]
+        return output if np.abs(totals - 1).max() < 1e-15 and output.max() <= 1 else output / totals[:, None]
 
 
 def pattern_numbers(present: Array) -> Array:

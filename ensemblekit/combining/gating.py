@@ -24,7 +24,7 @@ class Gated:
     the pool's rows. `alpha` shrinks it towards weights that are the same everywhere.
     """
 
-    def __init__(self, alpha: float = 3.0, max_rows: int = 20_000) -> None:
+    def __init__(self, alpha: float = 10.0, max_rows: int = 20_000) -> None:
         check_positive(alpha=alpha)
         check_counts(max_rows=max_rows)
         self.alpha, self.max_rows = alpha, max_rows

@@ -108,7 +108,7 @@ class LocalError(Local):
     root of Brier's score.
     """
 
-    def __init__(self, k: int = 20, power: float = 4.0, max_rows: int = MAX_ROWS) -> None:
+    def __init__(self, k: int = 50, power: float = 8.0, max_rows: int = MAX_ROWS) -> None:
         super().__init__(k, max_rows)
         check_positive(power=power)
         self.power = power

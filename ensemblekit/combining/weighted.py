@@ -54,7 +54,9 @@ def vote(predictions: Array, weights: Array | None = None, present: Array | None
         for codes, weight in zip(predictions, np.ones(n_members) if equal else weights):
             np.add.at(tallies.reshape(-1), codes * np.intp(n_rows) + rows, weight)
         tallies = tallies[:-1]
-    return (tallies / tallies.sum(axis=0, dtype=tallies.dtype)).T
+    shares = tallies.astype(float, copy=False)
+    shares /= tallies.sum(axis=0, dtype=tallies.dtype).astype(float)
+    return shares.T
 
 
 def mean_by_row(predictions: Array, weights: Array, present: Array) -> Array:
