@@ -15,6 +15,7 @@ from ensemblekit.combining.combiner import Combiner
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.inputs import as_table
 from ensemblekit.pool.models import named_members
+from ensemblekit.pool.sources import on_rows
 
 
 class _Ensemble(BaseEstimator):
@@ -127,6 +128,11 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
         codes = self._answer(X, decide=True)
         return self.classes_[codes]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy. As in `fit`, a dict of sources is joined with y by index."""
+        X = as_table(X, y)
+        return super().score(X, y, on_rows(sample_weight, X, "sample_weight"))
+
     @available_if(lambda self: not self._gives_scores())
     def predict_proba(self, X: Any) -> Array:
         return self._answer(X, decide=False)
@@ -149,3 +155,8 @@ class EnsembleRegressor(RegressorMixin, _Ensemble):
 
     def predict(self, X: Any) -> Array:
         return self._answer(X, decide=False)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². As in `fit`, a dict of sources is joined with y by index."""
+        X = as_table(X, y)
+        return super().score(X, y, on_rows(sample_weight, X, "sample_weight"))
