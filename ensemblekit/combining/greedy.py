@@ -1,5 +1,6 @@
 """Weights found by search, for any metric: greedy ensemble selection and hill climbing."""
 
+from collections.abc import Sequence
 from functools import cache
 from hashlib import sha1
 from numbers import Integral
@@ -28,7 +29,7 @@ def _improves(loss: float, best: float, tolerance: float = SAME) -> bool:
     return loss < best - tolerance * abs(loss) if np.isfinite(loss) else False
 
 
-class _Chooser:
+class Chooser:
     """Finds a mixture's best next member, whatever the members' order.
 
     A tie goes to the member with least weight, which gets votes off the plateau where one member outvotes any other;
@@ -37,6 +38,7 @@ class _Chooser:
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture, self.idle = mixture, ~mixture.present.any(axis=1)
+        self.barred = np.zeros_like(self.idle)
         self.alone = np.where(self.idle, np.inf, mixture.losses(1.0))
         self.fingerprint = cache(lambda member: sha1(mixture.predictions[member].tobytes()).digest())
 
@@ -44,13 +46,20 @@ class _Chooser:
         """The member, and the loss if it gets `step` more weight."""
         weights = self.mixture.weights
         losses = np.where(self.idle, np.inf, self.mixture.losses(step)) if weights.any() else self.alone
-        tied = np.flatnonzero(_lowest(losses))
+        allowed = np.flatnonzero(~self.barred)
+        tied = allowed[_lowest(losses[allowed])]
         if len(tied) > 1:
             firsts = {self.fingerprint(member): member for member in tied[::-1]}
             tied = np.array([firsts[fingerprint] for fingerprint in sorted(firsts)])
             tied = tied[_lowest(weights[tied])]
             tied = tied[_lowest(self.alone[tied])]
         return tied[0], losses[tied[0]]
+
+    def with_step(self, steps: Sequence[float]) -> tuple[int, float, float]:
+        """The member, the best of these steps for it (of equals the first), and the loss."""
+        members, losses = zip(*map(self, steps))
+        best = _lowest(np.array(losses)).argmax()
+        return members[best], steps[best], losses[best]
 
 
 def _checked_rounds(rounds: int) -> int:
@@ -84,7 +93,7 @@ class Greedy(Weighted):
         folds: Array | None = None,
     ) -> None:
         mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds))
-        choose, best, kept = _Chooser(mixture), np.inf, np.ones(len(predictions))
+        choose, best, kept = Chooser(mixture), np.inf, np.ones(len(predictions))
         for _ in range(self.rounds):
             member, loss = choose(1.0)
             mixture.add(member, 1.0)
@@ -144,18 +153,16 @@ class HillClimb(Weighted):
         if self.fills_:  # weights of both signs can sum to nothing over the members present
             predictions, present = fill_absent(predictions.copy(), present), np.ones_like(present)
         mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds), self.negative)
-        choose = _Chooser(mixture)
+        choose = Chooser(mixture)
         member, best = choose(1.0)
         mixture.add(member, 1.0)
         shares = np.array([*SHARES, *(-share for share in SHARES if self.negative)])
         for _ in range(self.rounds):
-            steps = mixture.weights.sum() * shares / (1 - shares)
-            members, losses = zip(*map(choose, steps))
-            winner = _lowest(np.array(losses)).argmax()
-            if not _improves(losses[winner], best, max(self.tolerance, SAME)):
+            member, step, loss = choose.with_step(list(mixture.weights.sum() * shares / (1 - shares)))
+            if not _improves(loss, best, max(self.tolerance, SAME)):
                 break
-            best = losses[winner]
-            mixture.add(members[winner], steps[winner])
+            best = loss
+            mixture.add(member, step)
         self.weights_ = (
             mixture.weights / mixture.weights.sum() if np.isfinite(best) else np.full(len(present), 1 / len(present))
         )

@@ -24,7 +24,8 @@ def plain_loss(supports, weights, present, judge, signed=False):
     if signed and column.ndim == 2:
         column = plain.as_probabilities(column)
     if judge.metric.needs in ("labels", "scores"):
-        column = column.round(11)
+        digits, exponents = np.frexp(column)
+        column = np.ldexp(digits.round(11), exponents)
     score = judge.score(column)
     return np.inf if np.isnan(score) else -judge.metric.sign * score
 

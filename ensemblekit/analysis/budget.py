@@ -1,0 +1,120 @@
+"""Keeping questions that refit a combiner many times interactive, with fewer rows or a cheaper combiner.
+
+Costs are reckoned from sizes and never from a clock, so that one call always gives one answer.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ensemblekit.analysis.subsets import Subsets
+from ensemblekit.columns import Array, take
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.greedy import Greedy
+from ensemblekit.evaluation import Plan, Repeat, Step
+from ensemblekit.metrics import METRICS, Metric
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.predictions import Predictions
+
+NO_SHORTCUTS = "budget=None takes no shortcuts, however long that is."
+FEWEST_ROWS = 5000  # with fewer, a cheaper combiner on more rows tells more
+LAST_RESORT_ROWS = 2000
+# Rough seconds on one core, as (for each call, for each row): to score a column, and to score one of greedy's trials.
+SCORING = {"roc_auc": (3e-4, 5e-8), "average_precision": (3e-4, 5e-8), "scorer": (2e-3, 2e-7), None: (1e-4, 2e-8)}
+TRIALS = {
+    "rmse": (1e-6, 3e-11),
+    "r2": (1e-6, 3e-11),
+    "roc_auc": (5e-6, 5e-9),
+    "average_precision": (5e-5, 3e-8),
+    "scorer": (1e-3, 1e-7),
+    None: (2e-6, 7e-10),
+}
+
+
+def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> Array:
+    """Seconds to score one set of members: (whatever the rows, for each row)."""
+    width = max(plan.pool.predictions.n_classes, 1)
+    kind = metric.name if metric.name in METRICS else "scorer"
+    passes = np.array([1, width if metric.needs == "scores" and width > 2 else 1])
+    reading = np.array([1e-4 + 1.5e-5 * n_members, 2e-9 * n_members * width])
+    scoring = np.array(SCORING.get(kind, SCORING[None])) * passes
+    if not combiner.learns(plan.pool):
+        fit = np.zeros(2)
+    elif combiner.plugin is Greedy:
+        trial = np.array(TRIALS.get(kind, TRIALS[None])) * passes
+        fit = reading + combiner.params.get("rounds", 50) * (n_members * trial + [2e-5, 0])
+    elif combiner.name == "best":
+        fit = reading + n_members * scoring
+    else:  # as much as a stacker
+        fit = reading + np.array([0.03, 5e-7 * n_members * width])
+    return sum(reading + scoring + len(repeat.steps) * fit for repeat in plan.repeats) + np.zeros(2)
+
+
+def with_stand_in(combiner: Combiner, pool: Pool) -> list[Combiner]:
+    """The combiner, and the one that may take its place if it is too slow."""
+    return [combiner, Combiner("greedy")] if combiner.learns(pool) and combiner.name != "greedy" else [combiner]
+
+
+def within_budget(
+    plan: Plan, combiners: list[Combiner], metric: Metric, n_sets: int, n_members: float, seconds: float | None
+) -> tuple[Subsets, bool]:
+    """The first combiner that can score so many sets of about `n_members` in time, on as many rows as that allows.
+
+    If none can, it is the cheapest on few rows, and the second result is False.
+    """
+    if seconds is None:
+        return Subsets(plan, combiners[0], metric), True
+    n_rows = len(scored_rows(plan))
+    costs = [n_sets * _cost(plan, combiner, metric, n_members) for combiner in combiners]
+    for combiner, (fixed, each) in zip(combiners, costs):
+        if (rows := (seconds - fixed) / each) >= min(n_rows, FEWEST_ROWS):
+            return Subsets(_sampled(plan, int(min(rows, n_rows))), combiner, metric), True
+    cheapest = int(np.argmin([fixed + each * min(n_rows, LAST_RESORT_ROWS) for fixed, each in costs]))
+    rows = (seconds - costs[cheapest][0]) / costs[cheapest][1]
+    subsets = Subsets(_sampled(plan, int(max(rows, LAST_RESORT_ROWS))), combiners[cheapest], metric)
+    return subsets, rows >= min(n_rows, LAST_RESORT_ROWS)
+
+
+def checked_budget(budget: float | None) -> float | None:
+    if budget is not None and not budget > 0:
+        raise ValueError(f"budget must be a positive number of seconds, or None for no limit, not {budget!r}.")
+    return None if budget == np.inf else budget
+
+
+def scored_rows(plan: Plan) -> Array:
+    return np.flatnonzero(np.any([repeat.folds >= 0 for repeat in plan.repeats], axis=0))
+
+
+def shortcuts_in_words(subsets: Subsets, plan: Plan, combiner: Combiner) -> str:
+    """What was used, such as "greedy in place of auto, on 5,000 of 80,000 rows"."""
+    used, whole = len(scored_rows(subsets.plan)), len(scored_rows(plan))
+    words = subsets.combiner.name + f" in place of {combiner.name}" * (subsets.combiner is not combiner)
+    return words + f", on a sample of {used:,} of {whole:,} rows" * (used < whole)
+
+
+def _sampled(plan: Plan, n_scored: int) -> Plan:
+    """The same steps on a random share of the rows. Nested fits belong to all rows, so such a plan stays whole."""
+    pool, share = plan.pool, float(f"{n_scored:.2g}") / max(len(scored_rows(plan)), 1)
+    if share >= 0.8 or plan.name == "nested":
+        return plan
+    kept = np.zeros(len(pool.index), bool)
+    kept[np.random.default_rng(0).permutation(len(kept))[: round(share * len(kept))]] = True
+    rows, places, own = np.flatnonzero(kept), np.cumsum(kept) - 1, pool.predictions
+    columns, margins = ({name: v.take(rows, axis=0) for name, v in part.items()} for part in (own.columns, own.margins))
+    beside = {name: take(getattr(pool, name), rows) for name in ("target", "folds", "groups", "sample_weight")}
+    sample = replace(
+        pool,
+        predictions=Predictions(columns, own.n_classes, margins),
+        index=pool.index[rows],
+        X=take_rows(pool.X, rows),
+        members={},
+        job=None,
+        **beside,  # type: ignore[arg-type]
+    )
+    (repeat,) = plan.repeats
+    steps = [Step(places[step.train[kept[step.train]]], places[step.test[kept[step.test]]]) for step in repeat.steps]
+    if not all(len(step.train) and len(step.test) for step in steps):
+        return plan
+    repeats = [Repeat(sample.predictions, repeat.folds[rows], steps)]
+    return replace(plan, pool=sample, repeats=repeats, units=take(plan.units, rows))
