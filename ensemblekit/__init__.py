@@ -8,7 +8,9 @@ from ensemblekit.analysis.comparison import compare
 from ensemblekit.analysis.decomposition.terms import decompose
 from ensemblekit.analysis.fusion.absence import view_loss, view_patterns, view_presence
 from ensemblekit.analysis.fusion.subsets import view_subsets
+from ensemblekit.analysis.importance import contributions
 from ensemblekit.analysis.pairs.measures import pairwise
+from ensemblekit.analysis.pruning import prune
 from ensemblekit.analysis.trust.rows import confidence
 from ensemblekit.analysis.trust.summaries import agreement, coverage, mistakes, reliability, risk_coverage
 from ensemblekit.analysis.variety import diversity
@@ -45,6 +47,7 @@ __all__ = [
     "combiners",
     "compare",
     "confidence",
+    "contributions",
     "coverage",
     "cross_fit",
     "datasets",
@@ -53,6 +56,7 @@ __all__ = [
     "mistakes",
     "pairwise",
     "per_view",
+    "prune",
     "reliability",
     "risk_coverage",
     "samplers",

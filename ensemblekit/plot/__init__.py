@@ -3,6 +3,7 @@
 from ensemblekit.plot.comparison import compare
 from ensemblekit.plot.decomposition import decompose, variance
 from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
+from ensemblekit.plot.importance import contributions, prune
 from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
 from ensemblekit.plot.trust import agreement, confidence, coverage, intervals, mistakes, reliability, risk_coverage
 
@@ -10,6 +11,7 @@ __all__ = [
     "agreement",
     "compare",
     "confidence",
+    "contributions",
     "coverage",
     "decompose",
     "diversity",
@@ -18,6 +20,7 @@ __all__ = [
     "member_map",
     "mistakes",
     "pairwise",
+    "prune",
     "reliability",
     "risk_coverage",
     "variance",
