@@ -61,17 +61,20 @@ class Prepare(TransformerMixin, BaseEstimator):
                 if self.dense and sparse.issparse(block) and min(block.shape) > DENSE_WIDTH and kind != "categories":
                     encoder = make_pipeline(encoder, TruncatedSVD(DENSE_WIDTH, random_state=0).fit(block))
                     block = encoder[-1].transform(block)
-                self.steps_.append((source, kind, columns, encoder, block.shape[1]))
+                self.steps_.append((source, kind, columns, encoder))
                 blocks.append(block)
         return self._joined(blocks)
 
     def transform(self, X: Any) -> Any:
         tables, blocks = _tables(X), []
-        for source, kind, columns, encoder, width in self.steps_:
+        for source, kind, columns, encoder in self.steps_:
             if source in tables:
-                blocks.append(encoder.transform(_read(tables[source], kind, columns)))
+                table = tables[source]
+            elif kind == "sparse":
+                table = sparse.csr_matrix((len(X), encoder.n_features_in_))
             else:
-                blocks.append(np.zeros((len(X), width)))
+                table = pd.DataFrame(np.nan, range(len(X)), columns)
+            blocks.append(encoder.transform(_read(table, kind, columns)))
         return self._joined(blocks)
 
     def _encoder(self, kind: str) -> Any:
@@ -80,7 +83,7 @@ class Prepare(TransformerMixin, BaseEstimator):
         if kind == "categories":
             return OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES)
         if kind == "text":
-            return TfidfVectorizer(token_pattern=WORD, max_features=MAX_WORDS, sublinear_tf=True)
+            return TfidfVectorizer(token_pattern=WORD, min_df=2, max_features=MAX_WORDS, sublinear_tf=True)
         return FunctionTransformer()
 
     def _joined(self, blocks: list[Any]) -> Any:
@@ -124,9 +127,11 @@ def _kind(column: pd.Series) -> str:
     if not isinstance(column.dtype, pd.CategoricalDtype) and pd.to_numeric(values, errors="coerce").notna().all():
         return "numbers"
     sample = values.iloc[:: max(1, len(values) // 200)]
-    words = np.mean([len(re.findall(WORD, str(value))) for value in sample])
+    texts = [re.findall(WORD, str(value).lower()) for value in sample]
+    if len(set().union(*texts)) == sum(len(set(words)) for words in texts):  # no word recurs, so none can be learned
+        return "categories"
     varied = values.nunique() > min(MAX_CATEGORIES, len(values) / 2)
-    return "text" if words >= (1.5 if varied else 5) else "categories"
+    return "text" if np.mean([len(words) for words in texts]) >= (1.5 if varied else 5) else "categories"
 
 
 def _read(table: Any, kind: str, columns: Any) -> Any:

@@ -151,6 +151,11 @@ def joined(X: Mapping[Any, Any] | Sources, y: Any = None) -> Sources:
     """The sources on the rows of y: by its index if it has one, or else by position where that is beyond doubt."""
     if not isinstance(y, pd.Series | pd.DataFrame):
         X = X if isinstance(X, Sources) else Sources(X)
+        if y is not None and len(y) != len(X):
+            raise ValueError(
+                f"y has {count(len(y), 'row')}, but joining by index gives {X!r}. If the sources should share these "
+                "rows, give them the same index; make y a Series by id to choose among them."
+            )
         if y is not None and not X.has_order:
             raise ValueError("y has no index, and the sources give the rows in no one order. Make y a Series by id.")
         return X

@@ -43,7 +43,7 @@ def view_presence(pool: Pool, by: Any = None, views: Mapping[str, Any] | None = 
     table = Table(layout.present().T, pool.index, list(layout.views))
     complete, none = int(table.all(axis=1).sum()), int((~table.any(axis=1)).sum())
     if (labels := as_vector(aligned(by, pool.index, "by"), "by")) is not None:
-        table = Table(table.groupby(labels.array, observed=True, dropna=False).mean().rename_axis(labels.name))
+        table = Table(table.groupby(pd.Index(labels), observed=True, dropna=False).mean())
     table.attrs = {"notes": [f"Of {count(len(pool.index), 'row')}, {complete:,} have every view and {none:,} none."]}
     return table
 

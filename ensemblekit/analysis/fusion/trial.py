@@ -140,9 +140,9 @@ class Trial:
     def against(self, columns: list[Array], reference: list[Array]) -> dict[str, float]:
         """The score, and the paired gain over the reference with its 95% interval."""
         gain = self.plan.gain(self.metric, columns, reference)
-        margin = gain.margin() if gain.errors.any() else 0.0
-        ends = {"gain_low": gain.value - margin, "gain_high": gain.value + margin}
-        return {"score": self.plan.score(self.metric, columns)[0], "gain": gain.value + 0.0, **ends}
+        value, margin = gain.value + 0.0, gain.margin() if gain.errors.any() else 0.0
+        ends = {"gain_low": value - margin, "gain_high": value + margin}
+        return {"score": self.plan.score(self.metric, columns)[0], "gain": value, **ends}
 
     def table(self, frame: pd.DataFrame, *notes: str) -> Table:
         direction = "higher" if self.metric.greater_is_better else "lower"
