@@ -41,10 +41,7 @@ def _fixed(paths: dict[str, Path], arguments: Namespace) -> Outcome:
     if not holds_numbers(files):
         combiner = _combiner(arguments, "vote")
         _refuse_arithmetic(combiner, files, arguments)
-    # Numbers stay numbers, unless the combiner only has a meaning for classes.
-    task = arguments.task or (
-        "regression" if is_quantity(files) and "regression" in combiner.traits.tasks else "classification"
-    )
+    task = arguments.task or _task_for(combiner, files)
     columns: dict[str, pd.Series] = {}
     pools = pools_by_target(files.without_truth(), task)
     for target, pool in pools.items():
@@ -58,8 +55,7 @@ def _fixed(paths: dict[str, Path], arguments: Namespace) -> Outcome:
 
 def _learned(paths: dict[str, Path], oof: dict[str, Path], arguments: Namespace) -> Outcome:
     combiner = _combiner(arguments, "auto")
-    tasks = combiner.traits.tasks
-    pool = scored_pool(oof, arguments, arguments.task or (tasks[0] if len(tasks) == 1 else None))
+    pool = scored_pool(oof, arguments, arguments.task)
     files = read(paths, arguments, pool.task if pool.predictions.labels_only else None, optional=True)
     _refuse_arithmetic(combiner, files, arguments)
     if has_several_targets(files, pool.task):
@@ -75,6 +71,17 @@ def _learned(paths: dict[str, Path], oof: dict[str, Path], arguments: Namespace)
     if fitted.weights is not None:
         lines.append("Weights: " + ", ".join(f"{name} {weight:.3g}" for name, weight in fitted.weights.items()))
     return files, as_columns(result, files.sheet, files.roles.predictions), lines
+
+
+def _task_for(combiner: Combiner, files: Collection) -> str:
+    """Numbers stay numbers, unless the combiner is only for classes and they could be labels or probabilities."""
+    if not is_quantity(files):
+        return "classification"
+    if "regression" in combiner.traits.tasks:
+        return "regression"
+    columns = (column for own in files.members.values() for column in own)
+    measured = any(((column % 1 > 0) & ((column < 0) | (column > 1))).any() for column in columns)
+    return "regression" if measured else "classification"
 
 
 def _combiner(arguments: Namespace, default: str) -> Combiner:

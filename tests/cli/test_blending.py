@@ -41,6 +41,7 @@ def test_blends_worked_by_hand(files, contents, options, expected):
         (["--weights", "1,-1"], "negative"),
         (["--combiner", "maen"], "Did you mean 'mean'"),
         (["--combiner", "greedy"], "with --oof and --truth"),
+        (["--combiner", "vote"], "'vote' is for classification"),
         (["--id", "di"], "a.csv: Unknown column 'di'"),
         (["--metric", "mae"], "--oof"),
         (["--oof", "a.csv", "b.csv"], "--truth"),

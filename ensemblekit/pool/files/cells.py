@@ -88,7 +88,7 @@ def _numbers(sheet: Sheet, name: str, text: pa.Array, labels: bool) -> np.ndarra
 
 def _may_be_thousands(text: pa.Array, mark: str) -> bool:
     """Whether the mark occurs, and only ever where a thousands mark would."""
-    marked = text.filter(matches(text, mark))
+    marked = pc.filter(text, matches(text, mark))
     return bool(len(marked) and matches(marked, rf"^[-+]?[1-9]\d{{0,2}}{mark}\d{{3}}$").all())
 
 

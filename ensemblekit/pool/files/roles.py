@@ -114,10 +114,12 @@ def _guess_ids(
         return named if last_is_free or named != spare else named[:-1]
     for name in [] if sheet.path.suffix == ".npy" else spare:
         text = as_text(sheet.columns[name][:1000])
-        sample = text.filter(~is_blank(text))
+        sample = pc.filter(text, ~is_blank(text))
         numbers, distinct = matches(sample, NUMBER), len(pc.unique(sample)) == len(sample) > 0
         if name == spare[0]:
-            fractions = 2 * np.count_nonzero(numbers) > len(sample) and matches(sample.filter(numbers), r"[.,]|[eE]-").any()
+            fractions = (
+                2 * np.count_nonzero(numbers) > len(sample) and matches(pc.filter(sample, numbers), r"[.,]|[eE]-").any()
+            )
             key_like = bool(not fractions and (distinct or not numbering))
         else:
             key_like = distinct and not numbers.any() and not numbering

@@ -38,7 +38,7 @@ class Sheet:
     def keep(self, wanted: np.ndarray) -> "Sheet":
         if wanted.all():
             return self
-        columns = {name: cells.filter(wanted) for name, cells in self.columns.items()}
+        columns = {name: pc.filter(cells, wanted) for name, cells in self.columns.items()}
         return replace(self, columns=columns, rows=self.rows[wanted])
 
     def filled(self) -> np.ndarray:
