@@ -65,6 +65,8 @@ def _parameters(estimator: Any) -> dict[str, Any]:
 
 def seeded(estimator: Any, seed: int, name: str) -> Any:
     """A copy whose unset seeds follow from `seed` and the name, whatever other members there are."""
+    if hasattr(type(estimator), "seeded"):  # bagged members come in hundreds, and reading parameters is slow
+        return estimator.seeded(zlib.crc32(f"{seed} {name} random_state".encode()) >> 1)
     estimator = clone(estimator, safe=False)
     unset = [key for key, value in _parameters(estimator).items() if key.endswith("random_state") and value is None]
     if unset:
@@ -182,13 +184,16 @@ class Model:
 
     def _aligned(self, values: Any, n_rows: int, fill: float) -> Array:
         assert self.classes is not None and self.positions is not None
+        values = _finite(values, (n_rows, len(self.positions)))
+        if self.positions.tolist() == list(range(len(self.classes))):
+            return values
         aligned = np.full((n_rows, len(self.classes)), fill)
-        aligned[:, self.positions] = _finite(values, (n_rows, len(self.positions)))
+        aligned[:, self.positions] = values
         return aligned
 
 
 def _finite(values: Any, shape: tuple[int, ...]) -> Array:
-    values = np.array(values, dtype=float)
+    values = np.array(values, dtype=float, order="C")
     if values.shape != shape:
         raise ValueError(f"it predicted an array of shape {values.shape} where {shape} was expected")
     if not np.isfinite(values).all():
@@ -215,6 +220,8 @@ def fit_model(
     if len(y) == 0:
         return Model(None, classes, gives_labels=gives_labels)
     estimator = clone(estimator, safe=False)
+    if hasattr(estimator, "fit_model"):  # a bagged member comes back here with its sample
+        return estimator.fit_model(X, y, classes, sample_weight, groups, threads)
     if threads:
         _cap_threads(estimator, threads)
     if classes is None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammainc, gammaln
 from sklearn.base import BaseEstimator, clone
-from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.ensemble import AdaBoostRegressor, GradientBoostingClassifier, GradientBoostingRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
@@ -26,8 +26,8 @@ from ensemblekit.pool.parts import ADABOOSTS, BAGS, VOTERS, Part, member_input, 
 TREES_ASKED = 30
 ROUNDS_REFITTED = 3
 # The log chance, as estimated, below which new rows are not believed to have filled the leaves so by luck. The
-# estimate takes the trees as independent, which is furthest from true when the leaves need only be full enough.
-EXACT_FIT, FULL_ENOUGH = -12, -40
+# estimate takes the trees as independent, so it must be lower still unless X also has the training set's size.
+SAME_SIZE, FULL_ENOUGH = -12, -40
 
 
 def refuse_training_rows(fitted: Any, X: Any, y: Array) -> None:
@@ -80,8 +80,16 @@ def _drew(part: Part, rows: Array, table: Any, y: Array) -> bool:
 def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
     """Whether there is strong evidence that X holds all the training rows, in any order."""
     model, X = final_step(fitted), transformed(fitted, X)
+    if isinstance(model, AdaBoostRegressor):  # its trees count repeated rows, but it keeps the first one's loss
+        errors = np.abs(next(model.staged_predict(X)) - y)
+        errors /= errors.max() or 1
+        loss = {"linear": errors, "square": errors**2, "exponential": 1 - np.exp(-errors)}[model.loss].mean()
+        return bool(loss > 0 and np.isclose(loss, model.estimator_errors_[0], rtol=1e-9, atol=0))
     if trees := _trees(model):
-        return _fill_the_leaves(trees, X if isinstance(model, BaseDecisionTree) else member_input(model, X))
+        log_chance, exact = _luck(trees, X if isinstance(model, BaseDecisionTree) else member_input(model, X))
+        if FULL_ENOUGH <= log_chance < SAME_SIZE and isinstance(model, BAGS):
+            exact = max(rows.max() for rows in model.estimators_samples_) + 1 == len(y)
+        return log_chance < (SAME_SIZE if exact else FULL_ENOUGH)
     if isinstance(model, VOTERS):
         codes = np.searchsorted(model.classes_, y) if hasattr(model, "classes_") else y
         return any(was_fitted_on(member, X, codes) for member in model.estimators_)
@@ -112,19 +120,19 @@ def _leaf_counts(tree: Any, X: Any) -> tuple[Array, Array]:
     return np.bincount(tree.apply(X), minlength=len(leaves))[leaves], tree.tree_.n_node_samples[leaves]
 
 
-def _fill_the_leaves(trees: list[tuple[Any, Array | None]], X: Any) -> bool:
-    """Whether every leaf gets at least as many rows as in training, and new rows, as Poisson counts, hardly would."""
+def _luck(trees: list[tuple[Any, Array | None]], X: Any) -> tuple[float, bool]:
+    """The log chance that new rows, as Poisson counts, fill every leaf as in training (0 if X does not); if exactly."""
     log_chances = {}  # by leaf sizes, so that a repeated tree counts once
     for tree, columns in trees:
         found, trained = _leaf_counts(tree, X if columns is None else X[:, columns])
         if (found < trained).any():
-            return False
+            return 0.0, False
         if exact := found.sum() == trained.sum():
             log_chance = _log_chance_of_mean(trained).sum() - _log_chance_of_mean(trained.sum())
         else:
             log_chance = np.log(gammainc(trained, trained * found.sum() / trained.sum())).sum()
         log_chances[trained.tobytes()] = log_chance
-    return sum(log_chances.values()) < (EXACT_FIT if exact else FULL_ENOUGH)
+    return sum(log_chances.values()), exact
 
 
 def _log_chance_of_mean(counts: Array) -> Array:

@@ -1,0 +1,160 @@
+"""One member of a bag."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.utils.metaestimators import available_if
+
+from ensemblekit.columns import ALL, Array, take
+from ensemblekit.pool.inputs import as_table, encode, sorted_classes, take_rows
+from ensemblekit.pool.models import Model, fit_keyword, fit_model, task_of
+from ensemblekit.pool.wrappers import Wrapper
+from ensemblekit.sampling.door import Sample, Sampler
+from ensemblekit.sampling.tables import count_columns, take_columns
+from ensemblekit.wording import listing
+
+TRIAL_DRAWS = 30
+# Their estimators turn X into an array of numbers first thing, so it changes nothing to do that for them, faster.
+PLAIN_MODULES = tuple(
+    f"sklearn.{name}" for name in ("tree", "linear_model", "naive_bayes", "neighbors", "svm", "discriminant_analysis")
+)
+
+
+class Bagged(Wrapper):
+    """An estimator that trains on a sample. `random_state` seeds the sample and the estimator, whatever seed that had.
+
+    Attributes
+    ----------
+    counts_
+        How often each training row was drawn, or its weight; 0 is out of bag.
+    columns_
+        The positions of the columns drawn, or None for all.
+    estimator_
+        The fitted copy. As in scikit-learn's baggers, that library's simple estimators get arrays and class positions,
+        and a row drawn twice as one of double weight.
+    """
+
+    def __init__(self, estimator: Any, sampler: Sampler, random_state: int | None = None) -> None:
+        self.estimator = estimator
+        self.sampler = sampler
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        y, sample_weight, groups = (None if v is None else np.asarray(v) for v in (y, sample_weight, groups))
+        self.fit_model(as_table(X), y, self._classes_in(y), sample_weight, groups)
+        return self
+
+    def fit_model(
+        self,
+        X: Any,
+        y: Array,
+        classes: Array | None,
+        sample_weight: Array | None,
+        groups: Array | None,
+        threads: int | None = None,
+    ) -> Model:
+        """Fit in place, on checked inputs whose classes are known."""
+        rng = np.random.default_rng(self.random_state)
+        sample = self.sampler.draw(X, y, rng, groups, sample_weight, 0 if classes is None else len(classes))
+        counts = sample.counts(len(y))
+        self.counts_ = counts.astype(np.min_scalar_type(counts.max()) if sample.weights is None else np.float32)
+        self.columns_, self._width = sample.columns, None if sample.columns is None else count_columns(X)
+        self._names = X.columns if isinstance(X, pd.DataFrame) else None
+        self._plain = _is_plain(self.estimator, X)
+        self._tree = self._plain and type(self.estimator).__module__.startswith("sklearn.tree")
+        if self._plain and sample.rows is not None and (self._tree or self.fit_takes("sample_weight")):
+            sample = Sample(distinct := np.flatnonzero(counts), weights=counts[distinct])
+        X, rows, weights = self._features(X), ALL if sample.rows is None else sample.rows, sample.weights
+        if sample_weight is not None:
+            weights = sample_weight[rows] * (1 if weights is None else weights)
+        X, y, own_classes = X if rows is ALL else take_rows(X, rows), y[rows], classes
+        if self._plain and classes is not None:
+            y, own_classes = encode(y, classes, "y"), np.arange(len(classes))
+        model = fit_model(self._seeded_estimator(rng), X, y, own_classes, weights, take(groups, rows), threads)
+        self.estimator_, self._labels = model.estimator, None
+        if classes is not None:
+            self._classes = classes[model.positions]
+            self._labels = classes if self._plain else self._classes if model.coded else None
+        return replace(model, estimator=self, classes=classes, coded=False)
+
+    def fit_takes(self, name: str) -> bool:
+        return name == "groups" or fit_keyword(self.estimator, name) is not None
+
+    def seeded(self, seed: int) -> "Bagged":
+        """A copy with this seed, unless it has one."""
+        return Bagged(self.estimator, self.sampler, seed if self.random_state is None else self.random_state)
+
+    def leaves_rows_out(self, X: Any, y: Array, groups: Array | None, sample_weight: Array | None) -> bool:
+        """Whether trial samples ever leave out a row, without which nothing is out of bag."""
+        classes, rng = self._classes_in(y), np.random.default_rng(0)
+        inputs = (X, y, rng, groups, sample_weight, 0 if classes is None else len(classes))
+        return any(not self.sampler.draw(*inputs).counts(len(y)).all() for _ in range(TRIAL_DRAWS))
+
+    def _classes_in(self, y: Array) -> Array | None:
+        task = task_of(self.estimator) or ("regression" if y.dtype.kind == "f" else "classification")
+        return sorted_classes(y, len(y)) if task == "classification" else None
+
+    def _seeded_estimator(self, rng: np.random.Generator) -> Any:
+        if self._plain:
+            estimator = copy(self.estimator)
+            if hasattr(estimator, "random_state"):
+                estimator.random_state = int(rng.integers(2**31))
+            return estimator
+        parameters = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
+        seeds = {key: int(rng.integers(2**31)) for key in parameters if key.endswith("random_state")}
+        return clone(self.estimator).set_params(**seeds) if seeds else self.estimator
+
+    def _features(self, X: Any) -> Any:
+        if not hasattr(self, "columns_"):
+            return X
+        if isinstance(X, pd.DataFrame):
+            if self._names is not None and (self._plain or self._width) and not X.columns.equals(self._names):
+                if not (known := self._names.isin(X.columns)).all():
+                    raise ValueError(f"X lacks the columns {listing(self._names[~known])}, which it had in training")
+                X = X[self._names]
+            if self._plain:
+                X = X.to_numpy(np.float32 if self._tree else np.float64)
+        if self._width and count_columns(X) != self._width:
+            raise ValueError(f"X has {count_columns(X)} features, but had {self._width} in training")
+        return take_columns(X, self.columns_)
+
+    def _ask(self, method: str, X: Any) -> Array:
+        X, ask = self._features(X), getattr(self.estimator_, method)
+        if self._tree and type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                numbers = X.astype(np.float32, copy=False)
+            if np.isfinite(numbers).all():  # on small tables, a tree's own checks take longer than its work
+                return ask(numbers, check_input=False)
+        return ask(X)
+
+    @property
+    def classes_(self) -> Array:
+        return self._classes
+
+    def predict(self, X: Any) -> Array:
+        predicted = self._ask("predict", X)
+        return predicted if self._labels is None else self._labels[predicted]
+
+    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> Array:
+        return self._ask("predict_proba", X)
+
+    def set_params(self, **params: Any) -> Self:
+        if any(key.startswith("estimator__") for key in params):
+            self.estimator = clone(self.estimator, safe=False)  # the other members share it
+        return super().set_params(**params)
+
+    def __sklearn_clone__(self) -> "Bagged":
+        return Bagged(self.estimator, self.sampler, self.random_state)
+
+
+def _is_plain(estimator: Any, X: Any) -> bool:
+    if not type(estimator).__module__.startswith(PLAIN_MODULES) or getattr(estimator, "class_weight", None):
+        return False
+    if hasattr(estimator, "estimator") or callable(getattr(estimator, "kernel", None)):
+        return False
+    return not isinstance(X, pd.DataFrame) or all(isinstance(t, np.dtype) and t.kind in "fiub" for t in X.dtypes.values)
