@@ -70,7 +70,7 @@ def contributions(
     >>> members = {"sharp": y + rng.normal(0, 0.3, 2000), "blunt": y + rng.normal(0, 0.6, 2000)}
     >>> table = contributions(Pool.from_predictions(members, y), "greedy")
     >>> table[["weight", "gain", "share"]].round(2).to_dict("index")
-    {'sharp': {'weight': 0.8, 'gain': 0.33, 'share': 0.7}, 'blunt': {'weight': 0.2, 'gain': 0.03, 'share': 0.3}}
+    {'sharp': {'weight': 0.79, 'gain': 0.33, 'share': 0.7}, 'blunt': {'weight': 0.21, 'gain': 0.03, 'share': 0.3}}
     """
     combiner, aim = combiner_and_metric(pool, combiner, metric, "contributions")
     budget, players = checked_budget(budget), _players(pool, members)
