@@ -22,7 +22,7 @@ TIME_BLOCKS = 10
 MAX_KNOWN_FOLDS = 45  # 990 nested fits a member
 # The combiners of different folds learn from each other's rows, which standard errors over rows do not see.
 SHARED_TRAINING = 1.25
-UNKNOWN_FOLDS = 2.0
+UNKNOWN_FOLDS = 2 * SHARED_TRAINING
 
 
 @dataclass(frozen=True)
@@ -123,14 +123,19 @@ class Plan:
         return replace(gain, errors=gain.errors * self.widening)
 
     def inside_folds(self) -> "Plan":
-        """Cross-validation within each fold, whose rows were all predicted by models that saw none of them."""
+        """Steps within each fold, whose rows were all predicted by models that saw none of them.
+
+        Each part of a fold is predicted from the parts before it, never after, so the parts' errors are uncorrelated
+        and each is a unit. Cross-validating within the folds understates the error by up to half.
+        """
         (repeat,) = self.repeats
         folds, steps = np.full(len(repeat.folds), -1), list[Step]()
         for outer in repeat.steps:
-            for step in _crosswise(_dealt(self.pool, outer.test)):
-                folds[step.test] = len(steps)
-                steps.append(step)
-        return Plan(self.pool, self.name, [Repeat(repeat.predictions, folds, steps)], self.units, widening=1.0)
+            parts = _dealt(self.pool, outer.test)[outer.test]
+            for part in np.unique(parts)[1:]:
+                folds[outer.test[parts == part]] = len(steps)
+                steps.append(Step(outer.test[parts < part], outer.test[parts == part]))
+        return Plan(self.pool, self.name, [Repeat(repeat.predictions, folds, steps)], folds + 1, widening=1.0)
 
 
 def plan_for(pool: Pool, nested: bool = False) -> Plan:

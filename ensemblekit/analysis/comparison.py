@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,6 @@ from ensemblekit.wording import count, unknown
 
 DEFAULT_COMBINERS = ("best", "mean", "greedy", "stack", "auto")
 TAIL = 0.025
-INSIDE_TAIL = 0.1
 
 
 def compare(
@@ -106,13 +106,19 @@ class Contest:
         row = self._row("combiner", columns, TAIL / self.rivals)
         if row["gain_low"] > 0 and self.plan.check_inside_folds:
             inside = self._inside_gain(combiner)
-            if not inside.value > inside.margin(INSIDE_TAIL):
+            # Leaks can carry a combiner through the first test, so this one alone must keep false alarms under 5%.
+            if not inside.value > inside.margin(2 * TAIL / max(self.rivals, 2)):
                 row["gain_low"] = 0.0
         return row | {"verdict": "better" if row["gain_low"] > 0 else "worse" if row["gain_high"] < 0 else "unclear"}
 
     def _inside_gain(self, combiner: Combiner) -> Estimate:
-        inside = self.plan.inside_folds()
-        return inside.gain(self.metric, self._columns(inside, combiner), self._columns(inside, self.reference))
+        plan, baseline = self._inside
+        return plan.gain(self.metric, self._columns(plan, combiner), baseline)
+
+    @cached_property
+    def _inside(self) -> tuple[Plan, list[Array]]:
+        plan = self.plan.inside_folds()
+        return plan, self._columns(plan, self.reference)
 
 
 def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:
