@@ -36,11 +36,11 @@ class Gated:
         self.space_ = FeatureSpace(X)
         points, shut = self._points(X), np.where(present, 0, -np.inf)
         if predictions.ndim == 2:
-            outcomes, loss = zeroed(predictions - y, present), _gaussian_loss
+            outcomes = zeroed(predictions - y, present)
             outcomes /= np.sqrt(np.mean(outcomes**2)) or 1
         else:
-            outcomes, loss = zeroed(predictions[:, np.arange(len(y)), y], present), _log_loss
-        outcomes = np.ascontiguousarray(outcomes)
+            outcomes = zeroed(predictions[:, np.arange(len(y)), y], present)
+        outcomes, loss = np.ascontiguousarray(outcomes), _gaussian_loss if predictions.ndim == 2 else _log_loss
         units = np.sqrt(np.mean(points**2, axis=1) + self.alpha / len(y))  # the search is quickest on one scale
 
         def objective(theta: Array) -> tuple[float, Array]:

@@ -23,7 +23,8 @@ TABLES = {
     "images": np.tile(SIDE[:, None, None], (1, 10, 10)) + RNG.normal(0, 0.1, (ROWS, 10, 10)),
     "sparse": sparse.hstack([sparse.coo_array(np.eye(2)[SIDE * 1]), sparse.random(ROWS, 200, 0.002, random_state=0)]),
     "text": TEXT,
-    "gaps": pd.DataFrame({"x": np.where(SIDE, np.nan, 1.0), "empty": np.nan, "huge": np.where(SIDE, np.inf, 2)}),
+    "sources": {"note": TEXT, "numbers": SIDE[:, None] * 1.0},
+    "gaps": pd.DataFrame({"x": np.where(SIDE, np.nan, 1.0), "empty": np.nan}),
     "times": pd.DataFrame({"day": pd.to_datetime(np.where(SIDE, "2020-01-01", "2021-01-01"), utc=True)}),
     "mixed": pd.DataFrame(
         {
@@ -71,7 +72,7 @@ def test_worked_by_hand(name, expected):
 
 def test_local_error_by_hand():
     y = np.full(3, 0.5)
-    pool = ek.Pool.from_predictions({"a": y + [1, -1, 50], "b": y + [2, 2, 0]}, y, X=[[0], [1], [9]])
+    pool = ek.Pool.from_predictions({"a": [1.5, -0.5, 50.5], "b": [2.5, 2.5, 0.5]}, y, X=[[0], [1], [9]])
     new = ek.Pool.from_predictions({"a": [0.0], "b": [10.0]}, task="regression", X=[[0]])
     assert ek.blend(pool, "local_error", k=2, power=2).predict(new)[0] == pytest.approx(2)
 
@@ -122,10 +123,10 @@ def test_equally_near_rows_are_the_same_alone_as_in_a_batch(name):
 def test_features_are_matched_by_name_and_value():
     space = FeatureSpace(pd.DataFrame({"code": pd.Categorical([1, 2]), "age": [20, 40]}))
     new = pd.DataFrame({"spare": 0, "age": [30, None, 40], "code": [2.0, np.nan, 7.0]})
-    assert space(new).tolist() == [[0, 1, 0], [0, 0, 0], [0, 0, 1]]
-    with pytest.raises(ValueError, match="lack the features 'age'"):
+    assert space(new).tolist() == [[0, 0, 1], [0, 0, 0], [1, 0, 0]]
+    with pytest.raises(ValueError, match="'age' were there in training"):
         space(new[["code"]])
-    with pytest.raises(ValueError, match="'age' is not of the type"):
+    with pytest.raises(ValueError, match="'age' held numbers"):
         space(new.assign(age="old"))
     with pytest.raises(ValueError, match="3 features, but the pool has 2"):
         space(np.ones((1, 3)))

@@ -68,7 +68,7 @@ def test_score_weights_follow_the_metric_and_the_power():
 
 def test_easy_rows_do_not_flatter_a_member():
     y, noise = np.arange(4) + 0.5, np.array([0.1, 0.1, 10, 10])
-    weights = ek.blend(pool_of([y + noise, y + [0.2, 0.2, np.nan, np.nan]], y), "score_weighted").weights
+    weights = ek.blend(pool_of([y + noise, [0.7, 1.7, np.nan, np.nan]], y), "score_weighted").weights
     assert weights["a"] > weights["b"]
 
 
