@@ -8,6 +8,7 @@ from ensemblekit.analysis.comparison import compare
 from ensemblekit.analysis.decomposition.terms import decompose
 from ensemblekit.analysis.fusion.absence import view_loss, view_patterns, view_presence
 from ensemblekit.analysis.fusion.subsets import view_subsets
+from ensemblekit.analysis.fusion.worth import view_contributions
 from ensemblekit.analysis.importance import contributions
 from ensemblekit.analysis.pairs.measures import pairwise
 from ensemblekit.analysis.pruning import prune
@@ -60,6 +61,7 @@ __all__ = [
     "reliability",
     "risk_coverage",
     "samplers",
+    "view_contributions",
     "view_loss",
     "view_patterns",
     "view_presence",

@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from ensemblekit.plot.importance import contributions
 from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, axes, plain, row_axes
 
 SHADES = LinearSegmentedColormap.from_list("presence", ["#F0F0F0", BLUE])
@@ -59,14 +60,9 @@ def view_loss(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def view_contributions(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """What each view adds to all the others, with its interval."""
-    ax = row_axes(ax, table.index)
-    ax.axvline(0, color=DARK, linewidth=0.8, linestyle=":")
-    ax.plot(table["gain"].to_numpy(float), range(len(table)), "o", color=BLUE)
-    _intervals(ax, table["gain_low"], table["gain_high"])
-    ax.set_xlabel(f"Gain in {_metric(table)} from having the view, with 95% interval")
-    return ax
+def view_contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "gain") -> Axes:
+    """What each view adds to all the others, with its interval; or another column, as in `contributions`."""
+    return contributions(table, ax, column)
 
 
 def view_subsets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -86,7 +82,8 @@ def view_subsets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
             label = plain(" ".join(changes) or "no view", 36)
             ax.annotate(label, (x, y), (5, 5), textcoords="offset points", fontsize="small", rotation=35, color=DARK)
             before, last = views, x
-    ax.margins(0.08, 0.15)
+    ax.set_xlim(-0.04 * (reach or 1), 1.2 * (reach or 1))  # room for the last label
+    ax.margins(y=0.15)
     ax.set(xlabel="Cost", ylabel=f"Held-out {_metric(table)}")
     _legend(ax)
     return ax

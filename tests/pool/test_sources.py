@@ -87,7 +87,7 @@ def test_new_rows_may_lack_sources_but_not_misspell_them(clinic, pool):
     predicted = blend.predict({"note": X["note"][:5], "lab": X["lab"][:0]})
     assert predicted.equals(y[X["note"].index[:5]])
     assert blend.predict({"scan": X["scan"]}).index.equals(X["scan"][1])
-    with pytest.raises(ek.MemberError, match="Unknown source 'labs'. Did you mean 'lab'"):
+    with pytest.raises(ek.MemberError, match=r"Unknown source 'labs'. Did you mean 'lab'"):
         blend.predict({"labs": X["lab"]})
     with pytest.raises(ek.MemberError, match="'chol'"):
         blend.predict({"lab": X["lab"].drop(columns="chol")})

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.analysis.fusion.layout import Layout
+from ensemblekit.analysis.subsets import combiner_and_metric, constant
 from ensemblekit.analysis.tables import Table
-from ensemblekit.blending import Blend
 from ensemblekit.columns import Array, absent_like, as_codes, as_supports, average, presence, scatter, take
-from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.combiner import Combiner, member_weights
 from ensemblekit.combining.door import Fitted
 from ensemblekit.evaluation import Step, plan_for
 from ensemblekit.pool.core import Pool
@@ -48,11 +48,8 @@ class Trial:
         self.views = list(self.layout.views)
         self.y = pool.truth("Scoring the views")
         self.pool = pool[self.layout.members(self.views)]
-        self.metric = self.pool.metric(metric)
+        self.combiner, self.metric = combiner_and_metric(self.pool, combiner, metric, "Scoring the views")
         self.decide = self.metric.needs == "labels"
-        self.combiner = Combiner(combiner.combiner if isinstance(combiner, Blend) else combiner)
-        if objection := self.combiner.objection(self.pool, self.metric):
-            raise ValueError(objection)
         self.plan = plan_for(self.pool, nested)
         self.scored = np.any([r.folds >= 0 for r in self.plan.repeats], axis=0) & self.pool.predictions.covered
 
@@ -63,12 +60,10 @@ class Trial:
                 yield Lesson(number, step, teaching, repeat.predictions, self._prior(step.train))
 
     def _prior(self, rows: Array) -> Array:
-        y, weights = self.y[rows], take(self.pool.sample_weight, rows)
-        if self.pool.classes is None:
-            return np.array([np.average(y, weights=weights)])
-        totals = np.bincount(y, weights, len(self.pool.classes))
-        shares = totals[None] / totals.sum()
-        return as_codes(shares) if self.decide else shares
+        weights = take(self.pool.sample_weight, rows)
+        weights = weights if weights is None or weights.any() else None
+        prior = np.array([constant(self.y[rows], weights, self.pool.predictions.n_classes)])
+        return as_codes(prior) if self.decide else prior
 
     def features(self, views: Iterable[str]) -> Any:
         """What a combiner that reads X may see of it."""
@@ -78,8 +73,9 @@ class Trial:
         """The combiner taught on these views alone; None if they give it nothing to learn from."""
         names = self.layout.members(views)
         combiner, weights = self.combiner, self.combiner.params.get("weights")
-        if weights is not None and names:
-            weights = pd.Series(weights, self.pool.names)[names]
+        if weights is not None and combiner.asks_for("weights"):
+            everyone = self.layout.pool.names if len(weights) == len(self.layout.pool.names) else self.pool.names
+            weights = pd.Series(member_weights(weights, everyone), everyone)[names]
             names = list(weights.index[weights != 0])
             combiner = Combiner(combiner, weights=weights[names])
         if not names:

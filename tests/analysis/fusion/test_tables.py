@@ -110,6 +110,18 @@ def test_a_combiner_that_reads_x_cannot_read_the_lost_view(form):
     )
 
 
+def test_contributions_leave_out_the_baseline_and_drop_a_views_members_together(pool):
+    twins = pool.add({"strong-again": ek.per_view(LogisticRegression(), VIEWS)["strong"]})
+    table = ek.view_contributions(twins, "mean")
+    assert table["rows"].to_dict() == {"strong": 150, "weak": 200, "noise": 200}
+    losses = [
+        log_loss(pool.y, ek.blend(twins[names], "mean").predict_proba())
+        for names in (["weak", "noise"], ["strong", "strong-again", "weak", "noise"])
+    ]
+    assert table.loc["strong", "gain"] == pytest.approx(losses[0] - losses[1])
+    assert table.loc["noise", "gain_high"] < 0 < table.loc["strong", "gain_low"]
+
+
 def test_subsets_match_a_search_by_hand():
     predictions, y = noisy_predictions(0, 4, 200)
     frame, folds = pd.DataFrame(predictions), np.arange(200) % 4
@@ -185,6 +197,7 @@ def test_no_member_is_fitted_again_unasked(pool, ask):
         (ek.view_subsets, {"costs": [1, 2, 3]}, "dict by view"),
         (ek.view_subsets, {"budget": -1}, "0 or more"),
         (ek.view_loss, {"lost": "week"}, "Did you mean 'weak'"),
+        (ek.view_contributions, {"combiner": "gated"}, "would still see a view"),
         (ek.view_patterns, {"top": 0}, "at least 1"),
         (ek.view_presence, {"views": VIEWS}, "lists the members.*Unknown member 's'"),
         (ek.view_presence, {"views": {"a": "weak", "b": "weak"}}, "two views"),
