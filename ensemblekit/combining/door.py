@@ -123,7 +123,7 @@ class Fitted:
         positions = np.arange(n_rows)[rows]
         column = absent_like(kind, len(positions))
         width = 1 if self.traits.takes_codes and predictions.labels_only else max(n_classes, 1)
-        size = max(MIN_CHUNK_ROWS, CHUNK_CELLS // (len(self.names) * width))
+        size = max(MIN_CHUNK_ROWS, getattr(self.rule, "chunk_cells", CHUNK_CELLS) // (len(self.names) * width))
         for start in range(0, len(positions), size):
             place: Rows = slice(start, start + size)
             chunk = place if rows is ALL else positions[place]

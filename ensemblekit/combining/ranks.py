@@ -75,6 +75,8 @@ class RankMean:
     array([0.75, 0.  , 0.75])
     """
 
+    chunk_cells = 2**24  # the more rows are looked up together, the closer they lie in the pool's sorted values
+
     def __call__(self, predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
         rule = RankMean()
         rule.fit(predictions, present=present, weights=weights)
@@ -99,11 +101,13 @@ class RankMean:
 
     def combine(self, predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
         parts = _ranked_parts(predictions)
-        ranks = np.empty(parts.shape)
+        ranks = np.full(parts.shape, np.nan)
         for member, scales in enumerate(self.scales_):
             for part, scale in enumerate(scales):
-                order = parts[member, :, part].argsort()  # sorted look-ups stay in the cache
-                ranks[member, order, part] = np.interp(parts[member, order, part], *scale)
+                values = np.ascontiguousarray(parts[member, :, part])
+                order = np.flatnonzero(~np.isnan(values))
+                order = order[values[order].argsort()]  # sorted look-ups stay in the cache
+                ranks[member, order, part] = np.interp(values[order], *scale)
         return _shaped_like(predictions, mean(ranks, weights, present))
 
     def decide(self, scores: Array) -> Array:
