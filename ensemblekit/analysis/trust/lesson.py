@@ -1,14 +1,17 @@
 """All that one set of held-out rows teaches about trusting a blend."""
 
 import numpy as np
+import pandas as pd
 
 from ensemblekit.analysis.trust.abstention import RiskCurve
 from ensemblekit.analysis.trust.calibration import Chance, ErrorSize
 from ensemblekit.analysis.trust.conformal import ENOUGH_ROWS, Conformal
 from ensemblekit.analysis.trust.evidence import Evidence, pick
 from ensemblekit.blending import Blend
-from ensemblekit.columns import Array, take
+from ensemblekit.columns import ALL, Array, Rows, take
 from ensemblekit.evaluation import TIME_BLOCKS
+
+INNER_FOLDS = 4
 
 
 def error_measure(blend: Blend) -> str:
@@ -31,19 +34,27 @@ class Lesson:
         pool = blend.pool
         y, groups = pool.truth("confidence")[rows], take(pool.groups, rows)
         weights = np.ones(len(rows)) if pool.sample_weight is None else pool.sample_weight[rows]
-        self.calibrator: Chance | ErrorSize
-        if pool.classes is None:
-            errors = np.abs(y - evidence.answer)
-            self.calibrator = ErrorSize(evidence, errors, weights)
-            sizes = self.calibrator(evidence)
-            trust, scores = -sizes, errors / sizes
-        else:
-            errors = (y != evidence.answer) * 1.0
-            self.calibrator = Chance(evidence, errors == 0, weights, blend.combiner.traits.output == "scores")
-            trust, scores = self.calibrator(evidence), pick(evidence.oddness, y)
-        self.conformal = Conformal(scores, weights, groups, y, _kinds(evidence))
+        errors = np.abs(y - evidence.answer) if pool.classes is None else (y != evidence.answer) * 1.0
         units = stretches(len(rows)) if pool.ordered else groups
-        self.curve = RiskCurve.learn(trust, errors, weights, units, error_measure(blend))
+
+        def fit(some: Rows) -> Chance | ErrorSize:
+            if pool.classes is None:
+                return ErrorSize(evidence[some], errors[some], weights[some])
+            return Chance(evidence[some], errors[some] == 0, weights[some], blend.combiner.traits.output == "scores")
+
+        self.calibrator, self.sign = fit(ALL), -1 if pool.classes is None else 1
+        values = self.calibrator(evidence)
+        scores = errors / values if pool.classes is None else pick(evidence.oddness, y)
+        self.conformal = Conformal(scores, weights, groups, y, _kinds(evidence))
+
+        # A calibrator finds safe-looking rows even in noise, so a threshold must also hold on rows that it never saw.
+        unseen, folds = values.copy(), _inner_folds(len(rows), units)
+        for fold in range(folds.max() + 1 if folds.any() else 0):
+            unseen[folds == fold] = fit(folds != fold)(evidence[folds == fold])
+        self.curves = [
+            RiskCurve.learn(self.sign * ranking, errors, weights, units, error_measure(blend))
+            for ranking in (values, unseen)
+        ]
         self.n_rows, self.patterns = len(rows), np.unique(evidence.pattern)
         # The fewest members that it has seen often.
         self.fewest = int(np.sort(evidence.members)[min(ENOUGH_ROWS, len(rows)) - 1])
@@ -51,9 +62,11 @@ class Lesson:
     def assess(self, evidence: Evidence) -> dict[str, Array]:
         """The columns that depend on neither the coverage nor the error limit."""
         values = self.calibrator(evidence)
-        if isinstance(self.calibrator, Chance):
-            return {"confidence": values, "risk": self.curve(values)}
-        return {"expected_error": values, "risk": self.curve(-values)}
+        return {"confidence" if self.sign > 0 else "expected_error": values, "risk": self.risk(self.sign * values)}
+
+    def risk(self, trust: Array) -> Array:
+        """The smallest error limit at which rows with this confidence, or this negated error size, are answered."""
+        return np.maximum(*(curve(trust) for curve in self.curves))
 
     def limits(self, evidence: Evidence, coverage: float, by_class: bool) -> Array:
         """The largest score to allow, of shape (rows, 1), or (rows, classes) by class."""
@@ -63,3 +76,8 @@ class Lesson:
 
 def _kinds(evidence: Evidence) -> dict[str, Array]:
     return {"members": evidence.members, "pattern": evidence.pattern}
+
+
+def _inner_folds(n_rows: int, units: Array | None) -> Array:
+    numbers = np.arange(n_rows) if units is None else pd.factorize(units)[0]
+    return (np.random.default_rng(0).permutation(numbers.max() + 1) % INNER_FOLDS)[numbers]

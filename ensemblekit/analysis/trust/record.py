@@ -1,7 +1,7 @@
 """A blend's track record on held-out rows, and which part of it each row is judged by."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ class Teacher:
     def parts(self, blend: Blend, rows: Array, present: Array, evidence: Evidence) -> Iterator[Part]:
         ordinary = np.ones(len(rows), bool)
         if self.lesson is not None:
-            by_pattern = self.used.sum() <= FEW_MEMBERS and not blend.pool.out_of_bag
+            by_pattern = self.used.sum() <= FEW_MEMBERS
             if by_pattern:
                 strange = (evidence.members < self.lesson.fewest) | ~np.isin(evidence.pattern, self.lesson.patterns)
             else:
@@ -90,7 +90,7 @@ class Teacher:
             present = relied_on(predictions, rows, self.used)
             kept = np.where(present, rng.random(present.shape), 2).argsort(axis=0).argsort(axis=0) < pattern.sum()
         hidden = _hidden(predictions, rows, kept)
-        return Lesson(blend, rows, Evidence.of(hidden, ALL, kept, *_combined(blend, hidden, rows)))
+        return Lesson(blend, rows, _evidence(blend, hidden, ALL, kept, *_combined(blend, hidden, rows)))
 
 
 def assess_new(blend: Blend, new: Pool) -> Assessment:
@@ -113,7 +113,7 @@ def assess_own(blend: Blend) -> Assessment:
         lessons = [(step.test, _teacher(blend, step.train, used, shared)) for step, used in steps]
         for step, _ in steps:
             rest[step.test] = False
-        lessons.append((np.flatnonzero(rest), Teacher(np.empty(0, int), blend.fitted.used, None)))
+        lessons.append((np.flatnonzero(rest), Teacher(np.empty(0, int), np.ones_like(blend.fitted.used), None)))
         blend.memory["assessment"] = _assess(blend, blend.pool, *_held_out(blend), lessons)
     return blend.memory["assessment"]
 
@@ -133,7 +133,7 @@ def _teacher(blend: Blend, rows: Array, used: Array, shared: dict[bytes, Evidenc
         shared.clear()
         predictions, known = _members(blend, pool), ALL if answered.all() else np.flatnonzero(answered)
         present = relied_on(predictions, known, used)
-        shared[used.tobytes()] = Evidence.of(predictions, known, present, column[known], answer[known])
+        shared[used.tobytes()] = _evidence(blend, predictions, known, present, column[known], answer[known])
     return Teacher(rows, used, Lesson(blend, rows, shared[used.tobytes()][answered.cumsum()[rows] - 1]))
 
 
@@ -147,7 +147,7 @@ def _assess(blend: Blend, pool: Pool, column: Array, answer: Array, lessons: lis
         if not len(rows := rows[answered[rows]]):
             continue
         present = everyone[:, rows]
-        evidence = Evidence.of(predictions, rows, present, column[rows], answer[rows])
+        evidence = _evidence(blend, predictions, rows, present, column[rows], answer[rows])
         for name, values in _measures(predictions, rows, present, evidence).items():
             columns[name][rows] = values
         parts += teacher.parts(blend, rows, present, evidence)
@@ -155,6 +155,13 @@ def _assess(blend: Blend, pool: Pool, column: Array, answer: Array, lessons: lis
         for name, values in (part.lesson.assess(part.evidence) if part.lesson else {}).items():
             columns[name][part.rows] = values
     return Assessment(answer, everyone, columns, parts)
+
+
+def _evidence(blend: Blend, *rows: Any) -> Evidence:
+    evidence = Evidence.of(*rows)
+    if blend.pool.out_of_bag:  # who is present there is pure chance, and new rows have everyone
+        return replace(evidence, members=np.ones_like(evidence.members), pattern=np.zeros_like(evidence.pattern))
+    return evidence
 
 
 def _measures(predictions: Predictions, rows: Array, present: Array, evidence: Evidence) -> dict[str, Any]:

@@ -61,7 +61,7 @@ def confidence(
         - ``low``, ``high``, ``expected_error`` (regression): the prediction interval, and the mean absolute error
           of rows like this one.
         - ``abstain``: whether to leave the row unanswered.
-        - ``risk``: the smallest `max_error` at which it is answered, so ``abstain`` is ``risk > max_error``.
+        - ``risk``: the smallest `max_error` at which it is answered; NaN where there is no confidence.
         - ``members``, ``pattern``: how many, and which, of the members that the blend relies on are present.
         - ``spread``: their disagreement: a standard deviation, or for classes ``entropy`` less ``noise``.
         - ``agreement``, ``margin`` (classes): the share of them that predict the same class as the blend, and the
@@ -222,7 +222,8 @@ def _troubles(blend: Blend, found: Assessment, endless: Array, coverage: float, 
             f"{alike} rows: on {count(int(endless.any(axis=1).sum()), 'row')} the {result}. Lower the coverage, or "
             "hold out more rows."
         )
-    if max_error is not None and lessons and (least := min(lesson.curve.risks[0] for lesson in lessons)) > max_error:
+    surest = np.array([np.inf])
+    if max_error is not None and lessons and (least := min(lesson.risk(surest)[0] for lesson in lessons)) > max_error:
         shown = f"the least that they can show is {least:.3g}" if least < np.inf else "they are too few to show any"
         troubles.append(
             f"Abstaining on every row: {count(max(lesson.n_rows for lesson in lessons), 'held-out row')} cannot show "
