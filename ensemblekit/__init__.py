@@ -19,7 +19,8 @@ from ensemblekit.blending import Blend, blend
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import PluginError
 from ensemblekit.estimators import EnsembleClassifier, EnsembleRegressor
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.cache import Cache
+from ensemblekit.pool.core import Pool, recover
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.fitting import MemberError
 from ensemblekit.pool.sources import Sources
@@ -28,9 +29,11 @@ from ensemblekit.pool.wrappers import Unweighted
 from ensemblekit.registry import combiners, samplers
 from ensemblekit.sampling.bagging import bag
 from ensemblekit.sampling.door import Sample, Sampler
+from ensemblekit.saving.archive import load, save
 
 __all__ = [
     "Blend",
+    "Cache",
     "Combiner",
     "EnsembleClassifier",
     "EnsembleRegressor",
@@ -54,13 +57,16 @@ __all__ = [
     "datasets",
     "decompose",
     "diversity",
+    "load",
     "mistakes",
     "pairwise",
     "per_view",
     "prune",
+    "recover",
     "reliability",
     "risk_coverage",
     "samplers",
+    "save",
     "view_contributions",
     "view_loss",
     "view_patterns",

@@ -16,8 +16,9 @@ from ensemblekit.evaluation import Fits, plan_for
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.display import Summary
-from ensemblekit.pool.fitting import MemberError, average_outputs, models_for
+from ensemblekit.pool.fitting import MemberError, models_for
 from ensemblekit.pool.inputs import as_table, as_vector, index_of, shared_index, without_gaps
+from ensemblekit.pool.members import average_outputs
 from ensemblekit.pool.models import Model
 from ensemblekit.pool.parsing import aligned
 from ensemblekit.pool.predictions import Predictions
@@ -151,6 +152,8 @@ class Blend:
     def column(self, new: Any = None, decide: bool = False) -> tuple[Array, pd.Index]:
         """The answer in the kit's own terms (supports, class positions with `decide`, or numbers), and its index."""
         if new is None:
+            if not len(self.pool.index):
+                raise ValueError("A saved blend carries no training rows. Pass new rows, or save the pool instead.")
             return self._held_out(decide and self.classes is not None), self.pool.index
         rows = self.new_pool(new)
         column = self.combine(rows, decide)

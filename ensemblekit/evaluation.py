@@ -12,7 +12,8 @@ from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import Fitted
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.fitting import Key, run_fits
+from ensemblekit.pool.fitting import run_fits
+from ensemblekit.pool.members import Key
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.splits import Splits, deal_folds
 from ensemblekit.scoring import Estimate, Judge

@@ -19,8 +19,9 @@ from ensemblekit.combining.weighted import Weighted
 from ensemblekit.evaluation import plan_for
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.fitting import Member, models_for
+from ensemblekit.pool.fitting import models_for
 from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.members import Member
 from ensemblekit.progress import progress
 from ensemblekit.registry import Traits
 from ensemblekit.scoring import Judge

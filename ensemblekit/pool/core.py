@@ -11,9 +11,10 @@ from ensemblekit.columns import Array, is_codes
 from ensemblekit.metrics import Metric, get_metric
 from ensemblekit.pool import parsing
 from ensemblekit.pool.display import Summary
-from ensemblekit.pool.fitting import Job, Member, MemberError, run_fits
+from ensemblekit.pool.fitting import run_fits
 from ensemblekit.pool.inputs import as_table, as_vector, checked_weights, copy_of, same_values, without_gaps
 from ensemblekit.pool.joining import check_joinable, check_members
+from ensemblekit.pool.members import Job, Member
 from ensemblekit.pool.models import is_frozen, named_members, seeded
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.splits import fold_numbers
@@ -240,10 +241,12 @@ class Pool:
         new = [Member(name, seeded(estimator, job.seed, name), job) for name, estimator in estimators.items()]
         try:
             run_fits([(member, fold) for member in new for fold in job.folds], "Fitting")
-        except MemberError as error:
+        except BaseException as error:
+            _rescued.clear()
             if (finished := [member for member in new if member.finished]) or self.names:
-                error.pool = self._with(finished)
-                error.add_note(f"The finished members ({listing(error.pool.names)}) are in this error's .pool.")
+                _rescued.append(self._with(finished))
+                error.pool = _rescued[0]  # type: ignore[attr-defined]
+                error.add_note(f"ek.recover() gives a pool of the finished members: {listing(_rescued[0].names)}.")
             raise
         return self._with(new)
 
@@ -255,6 +258,10 @@ class Pool:
             members={**self.members, **{member.name: member for member in members}},
             frozen=self.frozen and all(is_frozen(member.estimator) for member in members),
         )
+
+    def without_models(self) -> "Pool":
+        """The same pool in less memory. A blend that needs a dropped model fits it again, or reads the cache."""
+        return replace(self, members={name: member.without_models() for name, member in self.members.items()})
 
     def to_frame(self) -> pd.DataFrame:
         """The predictions, NaN where absent: a column a member, or one a (member, class) if any gives probabilities."""
@@ -315,3 +322,13 @@ class Pool:
 
     def _repr_html_(self) -> str:
         return self._summary().html()
+
+
+_rescued: list[Pool] = []  # a notebook shows an error but does not hand it over
+
+
+def recover() -> Pool:
+    """The members that had finished when `cross_fit` or `Pool.add` last failed or was interrupted."""
+    if not _rescued:
+        raise LookupError("There is nothing to recover: no member had finished, or no fit has been cut short.")
+    return _rescued[0]

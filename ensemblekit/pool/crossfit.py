@@ -1,13 +1,14 @@
 """`cross_fit`: from estimators and data to a pool."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
 from sklearn.utils import check_random_state
 
 from ensemblekit.columns import Array
+from ensemblekit.pool.cache import Cache
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.fitting import Job
 from ensemblekit.pool.inputs import (
     as_table,
     as_vector,
@@ -17,6 +18,7 @@ from ensemblekit.pool.inputs import (
     sorted_classes,
     without_gaps,
 )
+from ensemblekit.pool.members import Job
 from ensemblekit.pool.models import is_frozen, named_members, task_of
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.sources import on_rows
@@ -37,6 +39,7 @@ def cross_fit(
     cache: Any = None,
     random_state: Any = 0,
     task: str | None = None,
+    keep_models: bool = True,
 ) -> Pool:
     """Fit every member on the same folds, and keep its predictions of the rows that it did not see.
 
@@ -58,10 +61,14 @@ def cross_fit(
         How much each row counts, for the members, the combiners and the metrics.
     n_jobs : int, optional
         joblib workers, shared by all members and folds.
+    cache : folder, optional
+        Where to store each finished fit, nested ones and refits included, so that none is ever made twice.
     random_state : int
         Seeds the folds, and every member whose own seed is unset.
     task : {"classification", "regression"}, optional
         Needed only if no member says which it is for.
+    keep_models : bool
+        False keeps just the fold models' predictions, to save memory.
 
     Examples
     --------
@@ -72,7 +79,10 @@ def cross_fit(
     {'bayes': 0.96}
     """
     estimators = named_members(members)
-    return empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task).add(estimators)
+    pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task)
+    assert pool.job is not None
+    job = replace(pool.job, cache=None if cache is None else Cache(cache), keep_models=keep_models)
+    return replace(pool, job=job).add(estimators)
 
 
 def empty_pool(

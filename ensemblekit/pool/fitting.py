@@ -1,27 +1,34 @@
 """Run fits as one flat list of tasks, and keep every one that finishes."""
 
-import os
 import pickle
+import sys
 import traceback
+import uuid
+import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import closing, suppress
+from dataclasses import replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
+import pandas as pd
+import scipy
+import sklearn
 from joblib import cpu_count, effective_n_jobs
+from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
-from ensemblekit.columns import Array, average, scatter, take
+from ensemblekit.columns import take
+from ensemblekit.pickling import dumps
 from ensemblekit.pool.bags import times_drawn
+from ensemblekit.pool.fingerprint import NoFingerprint, fingerprint
 from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.members import REFIT, Fit, Job, Key, Member
 from ensemblekit.pool.models import Model, fit_model, is_frozen
-from ensemblekit.pool.splits import Splits
 from ensemblekit.progress import progress
 
-# A fit is named by the splits whose test rows it must not see: one for a fold, two for a nested fit, none for a refit.
-Key = tuple[int, ...]
-REFIT: Key = ()
+Task = tuple[Member, Key]
+PROCESS = uuid.uuid4().hex  # process ids repeat across machines
 
 
 class MemberError(ValueError, TypeError):
@@ -33,111 +40,98 @@ class MemberError(ValueError, TypeError):
     pool: Any = None
 
 
-@dataclass(frozen=True, eq=False)
-class Job:
-    """What the members of one `cross_fit` share. `y` holds the user's own labels."""
-
-    X: Any
-    y: Array
-    classes: Array | None
-    groups: Array | None
-    sample_weight: Array | None
-    splits: Splits
-    n_jobs: int | None
-    seed: int
-
-    @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
-
-    @property
-    def folds(self) -> list[Key]:
-        return [(number,) for number in range(len(self.splits.pairs))]
-
-
-@dataclass(frozen=True)
-class Fit:
-    """One fit's predictions of the rows that it did not see. A nested fit's model is not kept."""
-
-    model: Model | None
-    column: Array | None = None
-    margins: Array | None = None
-
-
-@dataclass(eq=False)
-class Member:
-    """An estimator and the fits made of it so far. Pools share members, so nothing is fitted twice."""
-
-    name: str
-    estimator: Any
-    job: Job
-    fits: dict[Key, Fit] = field(default_factory=dict)
-
-    @property
-    def finished(self) -> bool:
-        return all(key in self.fits for key in self.job.folds)
-
-    def assemble(self, keys: list[Key]) -> tuple[Array, Array | None]:
-        """The predictions and margins of these fits, each at its own rows."""
-        splits = self.job.splits
-        columns = [(splits.test(key), c) for key in keys if (c := self.fits[key].column) is not None]
-        margins = [(splits.test(key), m) for key in keys if (m := self.fits[key].margins) is not None]
-        return scatter(columns, splits.n_rows), scatter(margins, splits.n_rows) if margins else None
-
-    def held_out(self) -> tuple[Array, Array | None]:
-        """The out-of-fold predictions and margins, averaged over repeats."""
-        repeats = self.job.splits.repeats
-        result = average_outputs([self.assemble([(n,) for n in repeat]) for repeat in repeats], self.job.n_classes)
-        if len(repeats) == 1:  # the pool now holds these very numbers
-            self.fits.update({key: Fit(self.fits[key].model) for key in self.job.folds})
-        return result
-
-    def keys_to_predict(self, refit: bool) -> list[Key]:
-        """The fits that predict new rows."""
-        if is_frozen(self.estimator) or self.job.splits.out_of_bag:
-            return self.job.folds[:1]
-        return [REFIT] if refit else self.job.folds
-
-
-def average_outputs(outputs: list[tuple[Array, Array | None]], n_classes: int) -> tuple[Array, Array | None]:
-    """The mean of several models' (column, margins)."""
-    margins = [margin for _, margin in outputs if margin is not None]
-    return average([column for column, _ in outputs], n_classes), average(margins, 0) if margins else None
-
-
 def models_for(members: list[Member], refit: bool) -> dict[str, list[Model]]:
-    """Each member's models for new rows, fitting those that are not there yet."""
-    run_fits([(member, key) for member in members for key in member.keys_to_predict(refit)], "Refitting")
+    """Each member's models for new rows, fitting those that are not there yet or were dropped."""
+    run_fits([(m, key) for m in members for key in m.keys_to_predict(refit)], "Refitting", need_models=True)
     return {m.name: [model for key in m.keys_to_predict(refit) if (model := m.fits[key].model)] for m in members}
 
 
-def run_fits(wanted: Iterable[tuple[Member, Key]], description: str) -> None:
+def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False) -> None:
     """Make the fits that are missing. A member that fails does not stop the others; its error is raised last."""
-    tasks = [(member, key) for member, key in wanted if key not in member.fits]
+
+    def keep(member: Member, key: Key, fit: Fit) -> None:
+        wanted = need_models or member.job.keep_models or is_frozen(member.estimator)
+        member.fits[key] = replace(member.fits.get(key, fit), model=fit.model if wanted else None)
+
+    missing = [(m, key) for m, key in wanted if key not in m.fits or (need_models and m.fits[key].model is None)]
+    entries, tasks = _cache_entries(missing), []
+    for member, key in missing:
+        if fit := _stored(member, entries.get((member, key))):
+            keep(member, key, fit)
+        else:
+            tasks.append((member, key))
     if not tasks:
         return
-    n_jobs = tasks[0][0].job.n_jobs
-    workers = min(effective_n_jobs(n_jobs), len(tasks))
-    threads = max(1, cpu_count() // workers) if workers > 1 else None
     failures: dict[str, tuple[Key, BaseException]] = {}
-    calls = (
-        delayed(_attempt)(number, member.estimator, member.job, key, threads, os.getpid())
-        for number, (member, key) in enumerate(tasks)
-        if member.name not in failures
-    )
-    outcomes = Parallel(n_jobs, return_as="generator_unordered")(calls)
-    for number, outcome in progress(outcomes, len(tasks), description):
-        member, key = tasks[number]
-        if isinstance(outcome, Fit):
-            member.fits[key] = outcome
-        elif member.name not in failures or key < failures[member.name][0]:
-            failures[member.name] = key, outcome
+    with closing(_outcomes(tasks, failures)) as outcomes:  # an interrupt stops the workers at once
+        for number, outcome in progress(outcomes, len(tasks), description):
+            member, key = tasks[number]
+            if isinstance(outcome, BaseException):
+                if member.name not in failures or key < failures[member.name][0]:
+                    failures[member.name] = key, outcome
+                continue
+            keep(member, key, outcome if isinstance(outcome, Fit) else pickle.loads(outcome))
+            if entry := entries.get((member, key)):
+                _store(member, entry, outcome)
     if failures:
         lines = [
             f"Member {name!r} failed {_where(key)}: {type(error).__name__}: {error}"
             for name, (key, error) in list(failures.items())[:5]
         ]
         raise MemberError("\n".join([*lines, "Mend it or leave it out."])) from next(iter(failures.values()))[1]
+
+
+def _cache_entries(tasks: list[Task]) -> dict[Task, str]:
+    """The name of each fit in the cache. Code is read anew each time, as cells may have been edited since."""
+    recipes = {}
+    for member in dict.fromkeys(member for member, _ in tasks if member.job.cache is not None):
+        setting = [sys.version, np, scipy, pd, sklearn, sklearn.get_config(), Fit]
+        try:
+            recipes[member] = fingerprint([member.estimator, member.job.fingerprint, setting])
+        except NoFingerprint as error:
+            _warn_uncached(member, error)
+    return {(member, key): fingerprint([recipes[member], key]) for member, key in tasks if member in recipes}
+
+
+def _stored(member: Member, entry: str | None) -> Fit | None:
+    if entry and member.job.cache is not None and (payload := member.job.cache.read(entry)):
+        with suppress(Exception):  # what no longer loads is fitted again
+            return pickle.loads(payload)
+    return None
+
+
+def _store(member: Member, entry: str, fit: Fit | bytes) -> None:
+    assert member.job.cache is not None
+    try:
+        payload = fit if isinstance(fit, bytes) else dumps(fit)
+    except Exception as error:
+        return _warn_uncached(member, error)
+    member.job.cache.write(entry, payload)
+
+
+def _warn_uncached(member: Member, reason: Exception) -> None:
+    warnings.warn(f"Member {member.name!r} cannot be cached, so it is fitted each time: {reason}.", stacklevel=2)
+
+
+def _outcomes(tasks: list[Task], failures: dict[str, Any]) -> Any:
+    """A generator of each task's number and outcome, as they finish."""
+    n_jobs, client = tasks[0][0].job.n_jobs, getattr(get_active_backend()[0], "client", None)
+    workers = min(effective_n_jobs(n_jobs), len(tasks))
+    threads = max(1, cpu_count() // workers) if workers > 1 else None
+    jobs = {job: job if client is None else _on_cluster(client, job) for job in {member.job for member, _ in tasks}}
+    calls = (
+        delayed(_attempt)(number, member.estimator, jobs[member.job], key, threads, PROCESS)
+        for number, (member, key) in enumerate(tasks)
+        if member.name not in failures
+    )
+    return Parallel(n_jobs, return_as="generator_unordered")(calls)
+
+
+def _on_cluster(client: Any, job: Job) -> Any:
+    """The data, sent to Dask once. As a task's result it outlives a worker, which scattered data would not."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(pickle.loads, dumps(job), key=f"ensemblekit-data-{uuid.uuid4().hex}")
 
 
 def _where(key: Key) -> str:
@@ -147,12 +141,13 @@ def _where(key: Key) -> str:
 
 
 def _attempt(
-    number: int, estimator: Any, job: Job, key: Key, threads: int | None, caller: int
-) -> tuple[int, Fit | BaseException]:
+    number: int, estimator: Any, job: Job, key: Key, threads: int | None, caller: str
+) -> tuple[int, Fit | bytes | BaseException]:
     try:
-        return number, _fit(estimator, job, key, threads)
+        fit = _fit(estimator, job, key, threads)
+        return number, fit if caller == PROCESS else dumps(fit)
     except Exception as error:
-        return number, error if os.getpid() == caller else _portable(error)
+        return number, error if caller == PROCESS else _portable(error)
 
 
 def _fit(estimator: Any, job: Job, key: Key, threads: int | None) -> Fit:
@@ -171,7 +166,7 @@ def _fit(estimator: Any, job: Job, key: Key, threads: int | None) -> Fit:
 def _portable(error: Exception) -> BaseException:
     """The error in a form that survives the way back from a worker, traceback included."""
     try:
-        copy = pickle.loads(cloudpickle.dumps(error))
+        copy = pickle.loads(dumps(error))
     except Exception:
         copy = RuntimeError(repr(error))
     copy.add_note("In the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))

@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
 from ensemblekit.columns import Array
-from ensemblekit.pool.fitting import Fit, Job, Member
 from ensemblekit.pool.inputs import (
     as_table,
     as_vector,
@@ -18,6 +17,7 @@ from ensemblekit.pool.inputs import (
     sorted_classes,
     without_gaps,
 )
+from ensemblekit.pool.members import Fit, Job, Member
 from ensemblekit.pool.models import final_step, wrap_fitted
 from ensemblekit.pool.parts import BAGS, classes_of, member_input, parts_of
 from ensemblekit.pool.predictions import Predictions

@@ -10,8 +10,9 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from ensemblekit.columns import Array, take
-from ensemblekit.pool.fitting import Job, MemberError
+from ensemblekit.pool.fitting import MemberError
 from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.members import Job
 from ensemblekit.pool.models import fit_model, seeded
 from ensemblekit.progress import progress
 from ensemblekit.sampling.door import Sampler

@@ -1,0 +1,1 @@
+"""`save` and `load`. The format is described in docs/saving.md."""

@@ -1,0 +1,53 @@
+"""A blend cut down to what predicts new rows."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.blending import Blend
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.members import Fit, Member
+from ensemblekit.pool.predictions import Predictions
+
+NO_ROWS = np.empty(0, int)
+
+
+def without_rows(pool: Pool) -> Pool:
+    """The members' names and kinds, the classes and the flags."""
+    columns, margins = pool.predictions.columns, pool.predictions.margins
+    outputs = {name: (column[:0], margins[name][:0] if name in margins else None) for name, column in columns.items()}
+    return Pool(
+        Predictions.of(outputs, pool.predictions.n_classes),
+        pd.RangeIndex(0),
+        pool.labels,
+        None if pool.target is None else pool.target[:0],
+        ordered=pool.ordered,
+        out_of_bag=pool.out_of_bag,
+        frozen=pool.frozen,
+    )
+
+
+def blend_parts(blend: Blend, models: bool) -> dict[str, Any]:
+    """What to pickle: the fitted combiner, what confidence has learned, and the models in use."""
+    memory: dict[str, Any] = {}
+    parts = {"combiner": blend.combiner, "fitted": replace(blend.fitted, answered=None), "metric": blend.metric}
+    members = {}
+    if models and all(name in blend.pool.members for name in blend.uses):
+        first = blend.pool.members[blend.uses[0]].job
+        splits = replace(first.splits, pairs=[(NO_ROWS, NO_ROWS)] * len(first.folds), n_rows=0)
+        job = replace(first, X=None, y=NO_ROWS, groups=None, sample_weight=None, splits=splits)
+        for name, own in blend.models.items():
+            member = blend.pool.members[name]
+            members[name] = Member(
+                name, member.estimator, job, dict(zip(member.keys_to_predict(blend.refit), map(Fit, own)))
+            )
+    return parts | {"refit": blend.refit, "members": members, "memory": memory}
+
+
+def blend_from(pool: Pool, parts: dict[str, Any]) -> Blend:
+    pool = replace(pool, members=parts["members"])
+    blend = Blend(pool, parts["combiner"], parts["fitted"], parts["metric"], parts["refit"])
+    blend.memory.update(parts["memory"])
+    return blend
