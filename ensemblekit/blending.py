@@ -19,7 +19,7 @@ from ensemblekit.pool.display import Summary
 from ensemblekit.pool.fitting import MemberError, models_for
 from ensemblekit.pool.inputs import as_table, as_vector, index_of, shared_index, without_gaps
 from ensemblekit.pool.members import average_outputs
-from ensemblekit.pool.models import Model
+from ensemblekit.pool.models import Model, presence_rule
 from ensemblekit.pool.parsing import aligned
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.target import encode_target
@@ -93,7 +93,7 @@ class Blend:
                 f"There are no models for {listing(bare)}, only predictions. Pass the members' predictions of the new "
                 "rows as a Pool, from ek.Pool.from_predictions or ek.read_predictions."
             )
-        may_miss = all(hasattr(members[name].estimator, "present") for name in self.uses)
+        may_miss = all(presence_rule(members[name].estimator) for name in self.uses)
         names = [name for name in self.fitted.names if name in members] if may_miss else self.uses
         if not self.pool[names].shares_features:
             raise ValueError(

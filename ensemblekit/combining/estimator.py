@@ -8,6 +8,7 @@ from scipy import sparse
 
 from ensemblekit.columns import Array, as_supports
 from ensemblekit.pool.models import fit_model, seeded, task_of
+from ensemblekit.pool.sources import Sources
 from ensemblekit.registry import TASKS, Traits
 
 
@@ -43,13 +44,16 @@ class PassingThrough(FinalEstimator):
     def fit(  # type: ignore[override]
         self, predictions: Array, y: Array, features: Array, X: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
+        self.outline_ = X.outline() if isinstance(X, Sources) else None
         super().fit(predictions, y, _side_by_side(features, X), sample_weight, groups)
 
     def combine(self, predictions: Array, features: Array, X: Any) -> Array:  # type: ignore[override]
+        X = X.like(self.outline_) if isinstance(X, Sources) and self.outline_ is not None else X
         return super().combine(predictions, _side_by_side(features, X))
 
 
 def _side_by_side(features: Array, X: Any) -> Any:
+    X = X.to_table() if isinstance(X, Sources) else X
     if sparse.issparse(X):
         return sparse.hstack([features, X], format="csr")
     if isinstance(X, pd.DataFrame | pd.Series):  # a frame keeps its names and types, for pipelines that pick by them

@@ -1,5 +1,7 @@
 """The plots of the tables about views."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -31,7 +33,7 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         return ax
     ax.set_xlabel(f"Share of rows that have the view, by {plain(table.index.name or 'label')}")
     if len(table) <= MAX_LABELS:
-        tilt = {"rotation": 30, "ha": "right"} if len(table) > 5 else {}
+        tilt: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(table) > 5 else {}
         ax.set_xticks(range(len(table)), [plain(label, 16) for label in table.index], **tilt)
         for (row, place), share in np.ndenumerate(shares):
             ax.text(place, row, f"{share:.0%}", ha="center", va="center", color="white" if share > 0.6 else DARK)
@@ -107,7 +109,7 @@ def _intervals(ax: Axes, low: pd.Series, high: pd.Series) -> None:
     """Lines that run off the edge where a few rows make them far wider than the marks are apart."""
     left, right = ax.get_xlim()
     ends = np.clip([low.to_numpy(float), high.to_numpy(float)], left - (right - left) / 2, right + (right - left) / 2)
-    ax.hlines(range(len(low)), *ends, BLUE)
+    ax.hlines(range(len(low)), ends[0], ends[1], BLUE)
 
 
 def _legend(ax: Axes) -> None:

@@ -126,9 +126,18 @@ def _wants_codes(estimator: Any) -> bool:
     return any(kind.__module__.startswith("xgboost") for part in parts for kind in type(part).__mro__)
 
 
+def presence_rule(estimator: Any) -> Any:
+    """A member's `present` method, also from inside a search, a calibrator or a pipeline of one step; or None."""
+    if hasattr(estimator, "present"):
+        return estimator.present
+    if isinstance(estimator, Pipeline):
+        return presence_rule(estimator.steps[0][1]) if len(estimator) == 1 else None
+    return presence_rule(estimator.estimator) if hasattr(estimator, "estimator") else None
+
+
 def rows_served(estimator: Any, X: Any) -> Array | None:
     """The positions where a member with a `present(X)` method is present; None if that is everywhere."""
-    served = np.asarray(estimator.present(X)) if hasattr(estimator, "present") else np.True_
+    served = np.asarray(present(X)) if (present := presence_rule(estimator)) else np.True_
     return None if served.all() else np.flatnonzero(served)
 
 
@@ -236,8 +245,8 @@ def fit_model(
             raise
         # Many classifiers refuse a single class, though there is only one thing to learn from it.
         constant = DummyClassifier().fit(X, y)
-        if hasattr(estimator, "present"):
-            constant.present = estimator.present
+        if present := presence_rule(estimator):
+            constant.present = present
         return Model(constant, classes, seen, gives_labels)
     own = np.asarray(getattr(estimator, "classes_", classes[seen]))
     return Model(estimator, classes, seen[own] if coded else encode(own, classes, "It"), gives_labels, coded)

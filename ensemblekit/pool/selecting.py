@@ -20,7 +20,7 @@ def resolve(X: Any, columns: Any) -> list[Any]:
         keys = _listed(columns)
         if all(key in X.names for key in keys):
             return _some(keys, columns)
-        known = pd.Index([*X.names, *X.to_frame()]).unique()
+        known = pd.Index([*X.names, *X[:0].to_frame()]).unique()
     elif isinstance(X, pd.DataFrame):
         known = X.columns
     elif len(shape := X.shape if hasattr(X, "shape") else np.shape(X[:1])) < 2:
@@ -59,7 +59,7 @@ def _some(keys: list[Any], columns: Any) -> list[Any]:
 
 
 def pick(X: Any, keys: list[Any] | None) -> Any:
-    """The resolved columns. One source comes as it was given, and several as a DataFrame if they can."""
+    """The resolved columns. One source comes as it was given."""
     if keys is None:
         return X
     if isinstance(X, pd.DataFrame):
@@ -68,9 +68,7 @@ def pick(X: Any, keys: list[Any] | None) -> Any:
         return (X if hasattr(X, "shape") else np.asarray(X))[:, keys]
     if not all(key in X.names for key in keys):
         return X.to_frame()[keys]
-    if len(keys) == 1:
-        return X[keys[0]]
-    return X.select(keys).to_frame() if set(keys) <= set(X.tables) else X.select(keys)
+    return X[keys[0]] if len(keys) == 1 else X.select(keys)
 
 
 def emptied(X: Any, keys: list[Any]) -> Any:

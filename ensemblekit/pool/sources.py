@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -128,10 +129,41 @@ class Sources:
         """The same rows, none of them covered by these sources."""
         return self._with(_places=self._places | {name: np.full(len(self), -1) for name in names})
 
+    def like(self, other: "Sources") -> "Sources":
+        """With the sources of `other`, in its order; those that are left out here cover no row."""
+        if lacking := [name for name in other.names if name not in self._values]:
+            for name in (name for name in self.names if name not in other.names):
+                raise ValueError(f"X lacks {listing(lacking)}. {unknown('source', name, other.names)}")
+        given = [name for name in other.names if name in self._values and self.covers(name).any()]
+        return self._with(
+            _values={name: (self if name in given else other)._values[name] for name in other.names},
+            _places={name: self._places[name] if name in given else np.full(len(self), -1) for name in other.names},
+        )
+
+    def outline(self) -> "Sources":
+        """The sources' names, types and widths, without any of the data."""
+        return self[:0]._with(index=pd.RangeIndex(0), _values={name: self[:0][name] for name in self.names})
+
     def edited(self, edit: Callable[[Any, pd.DataFrame], pd.DataFrame]) -> "Sources":
         """With each source that is a DataFrame replaced by ``edit(name, table)``."""
         frames = {name: edit(name, v) for name, v in self._values.items() if isinstance(v, pd.DataFrame)}
         return self._with(_values=self._values | frames)
+
+    def to_table(self) -> Any:
+        """Everything side by side: a DataFrame, with arrays flattened, or a sparse matrix if any source is one."""
+        frames, matrices = [self.to_frame()], []
+        for name in (name for name in self.names if name not in self.tables):
+            if sparse.issparse(values := self[name]):
+                matrices.append(values)
+            else:
+                flat = values.reshape(len(self), int(np.prod(values.shape[1:])))
+                frames.append(pd.DataFrame(flat, self.index).add_prefix(f"{name}."))
+        frame = pd.concat(frames, axis=1)
+        if not matrices:
+            return frame
+        if texts := [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
+            raise TypeError(f"The columns {listing(texts)} cannot join a sparse source. ek.per_view encodes them.")
+        return sparse.hstack([sparse.csr_matrix(frame.to_numpy(float, na_value=np.nan)), *matrices], "csr")
 
     def copy(self) -> "Sources":
         return self._with(_values={name: values.copy() for name, values in self._values.items()})
@@ -210,8 +242,8 @@ def _values_and_ids(name: Any, source: Any) -> tuple[Any, pd.Index | None]:
         raise TypeError(f"Source {name!r} must hold a row for each case, not be a {type(values).__name__}.")
     else:  # through pandas, lest every text be padded to the longest
         values = np.asarray(values) if hasattr(values, "shape") else pd.Series(list(values)).to_numpy()
-    if len(values.shape) == 1 and len(values) and all(np.ndim(cell) for cell in values):
-        values = np.stack(list(values)) if len({np.shape(cell) for cell in values}) == 1 else values
+    if len(values.shape) == 1 and values.dtype == object:
+        values = _stacked(values)
     if ids is not None and len(ids) != values.shape[0]:
         raise ValueError(f"Source {name!r} has {count(values.shape[0], 'row')} but {count(len(ids), 'id')}.")
     if ids is not None and not ids.is_unique:
@@ -222,9 +254,21 @@ def _values_and_ids(name: Any, source: Any) -> tuple[Any, pd.Index | None]:
     return values, ids
 
 
+def _stacked(cells: Any) -> Any:
+    """Arrays of one shape, such as a list of images, as one array in which None is NaN. Anything else as it is."""
+    shapes = set()
+    for cell in (cell for cell in cells if cell is not None and not isinstance(cell, float)):
+        if not isinstance(cell, np.ndarray | list | tuple) or np.asarray(cell).dtype.kind not in "biuf":
+            return cells
+        shapes.add(np.shape(cell))
+    if len(shapes) != 1:
+        return cells
+    return np.stack([cell if np.ndim(cell) else np.full(min(shapes), np.nan) for cell in cells])
+
+
 def _check_comparable(ids: dict[Any, pd.Index]) -> None:
     """Sources may well cover different rows, but 7 and "7" are one row spelt in two ways."""
-    kinds = {(own.nlevels, pd.api.types.is_numeric_dtype(own[:1].infer_objects())): name for name, own in ids.items()}
+    kinds = {(own.nlevels, isinstance(own[0], Number)): name for name, own in ids.items()}
     if len(kinds) > 1:
         a, b = list(kinds.values())[:2]
         if not ids[a].isin(ids[b].to_flat_index()).any():

@@ -31,7 +31,8 @@ class View(Wrapper):
     Parameters
     ----------
     estimator
-        It gets the columns as they are, or as one column of strings if it starts with a text vectorizer.
+        It gets the columns as they are, several sources side by side, or one column of strings if it starts with a
+        text vectorizer.
     columns : name, list, slice, mask or selector, optional
         Columns by name or position, or a function of X such as `make_column_selector`; by default all. If X is a
         dict, the names of sources or of their columns. NaN, None and blank text are missing.
@@ -59,7 +60,7 @@ class View(Wrapper):
         vars(self).pop("columns_", None)
         # A selector is asked once: new rows may have other types, as when a column holds only None.
         self.columns_ = self.selection(X)
-        self.sources_ = X.names if isinstance(X, Sources) else []
+        self.outline_ = X.outline() if isinstance(X, Sources) else None
         y, sample_weight, groups = (None if v is None else np.asarray(v) for v in (y, sample_weight, groups))
         if not (served := self.present(X)).all():
             X, y = take_rows(X, np.flatnonzero(served)), y[served]
@@ -73,12 +74,10 @@ class View(Wrapper):
 
     def present(self, X: Any) -> Array:
         """Which rows it serves."""
-        X = as_table(X)
+        X = self._table(X)
         keys = self.selection(X)
-        if isinstance(X, Sources) and keys is not None and set(keys) <= {*X.names, *getattr(self, "sources_", [])}:
-            served = has_values(X.select(key for key in keys if key in X.names))
-        else:
-            served = has_values(self._columns(X))
+        whole = isinstance(X, Sources) and keys is not None and set(keys) <= set(X.names)
+        served = has_values(X.select(keys) if whole else pick(X, keys))
         if self.rows is not None and served.any():
             served = served & self._segment(X)
         inner = getattr(self, "estimator_", self.estimator)
@@ -98,33 +97,34 @@ class View(Wrapper):
             )
         return pd.array(answer, "boolean").to_numpy(bool, na_value=False)
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The estimator's own score, on the rows that it serves."""
+        X = self._table(as_table(X, y))
+        rows = np.flatnonzero(self.present(X))
+        options = {} if sample_weight is None else {"sample_weight": np.asarray(sample_weight)[rows]}
+        return self.estimator_.score(self._features(take_rows(X, rows)), np.asarray(y)[rows], **options)
+
     def selection(self, X: Any) -> list[Any] | None:
         """The columns or sources of X that it reads; None for all."""
-        if self.columns is None:
-            return None
-        if not hasattr(self, "columns_"):
-            return self.columns.selection(X) if isinstance(self.columns, _AllOf) else resolve(X, self.columns)
-        if isinstance(X, Sources) and (lacking := [name for name in self.sources_ if name not in X.names]):
-            for name in (name for name in X.names if name not in self.sources_):
-                raise ValueError(f"X lacks {listing(lacking)}. {unknown('source', name, self.sources_)}")
-            return self.columns_  # new rows may come without a source
-        return resolve(X, self.columns_)
+        columns = getattr(self, "columns_", self.columns)
+        if isinstance(columns, _AllOf):
+            return columns.selection(X)
+        return None if columns is None else resolve(X, columns)
 
-    def _columns(self, X: Any) -> Any:
-        keys = self.selection(X)
-        if keys is None or not isinstance(X, Sources):
-            return pick(X, keys)
-        if set(keys) <= {*X.names, *getattr(self, "sources_", [])}:
-            whole = len(keys) > 1 and isinstance(_first_step(self.estimator), Prepare)
-            return X.select(key for key in keys if key in X.names) if whole else pick(X, resolve(X, keys))
-        return X.to_frame().reindex(columns=keys)
+    def _table(self, X: Any) -> Any:
+        """New rows may come without some of the sources."""
+        X, outline = as_table(X), getattr(self, "outline_", None)
+        return X.like(outline) if isinstance(X, Sources) and outline is not None else X
 
     def _features(self, X: Any) -> Any:
-        table, first = self._columns(as_table(X)), _first_step(self.estimator)
-        if not _input_tags(first).two_d_array:
+        X, first = self._table(X), _first_step(self.estimator)
+        table, tags = pick(X, self.selection(X)), _input_tags(first)
+        if isinstance(table, Sources) and not isinstance(first, Prepare | FunctionTransformer | View):
+            table = table.to_table()
+        if not tags.two_d_array:
             texts = is_pandas(table) or (isinstance(table, np.ndarray) and table.dtype.kind in "OU")
-            return _one_text(pd.DataFrame(table)) if texts and _input_tags(first).string else table
-        if getattr(table, "ndim", 2) == 1 and table.dtype.kind in "biuf":
+            return _one_text(pd.DataFrame(table)) if texts and tags.string else table
+        if getattr(table, "ndim", 2) == 1 and (tags.categorical or table.dtype.kind in "biuf"):
             return table.to_frame() if is_pandas(table) else table[:, None]
         if isinstance(self.columns, str) and isinstance(first, FunctionTransformer) and isinstance(X, pd.DataFrame):
             return table.iloc[:, 0] if pd.api.types.is_string_dtype(table.dtypes.iloc[0]) else table

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ensemblekit.columns import Array
 from ensemblekit.pool.core import Pool
+from ensemblekit.pool.models import presence_rule
 from ensemblekit.pool.selecting import emptied
 from ensemblekit.pool.views import EarlyFusion, View, view_in
 from ensemblekit.wording import listing, unknown
@@ -56,7 +57,7 @@ class Layout:
     def _has(self, name: str) -> Array:
         if (member := self.pool.members.get(name)) is None:
             return self.pool.predictions.present[self.pool.names.index(name)]
-        has = getattr(member.estimator, "present", None)
+        has = presence_rule(member.estimator)
         return np.asarray(has(member.job.X)) if has else np.ones(len(self.pool.index), bool)
 
     def features(self, kept: Iterable[str]) -> Any:
@@ -74,7 +75,7 @@ def _by_columns(members: dict[str, View | None]) -> dict[str, list[str]]:
     """Members on the same columns and rows, such as those of a bag, are one view; any other member is its own."""
     alike: dict[Any, list[str]] = {}
     for name, view in members.items():
-        columns = None if view is None else view.columns
+        columns: Any = None if view is None else view.columns
         listed = tuple(columns) if pd.api.types.is_list_like(columns) else repr(columns)
         alike.setdefault(name if view is None or columns is None else (listed, view.rows), []).append(name)
     views: dict[str, list[str]] = {}
