@@ -81,7 +81,7 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The coverage of each kind of row, against that asked for; of many kinds, the most common."""
     rows = table.iloc[np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:MOST_KINDS])]
     ax, places = row_axes(ax, rows.index), np.arange(len(rows))
-    ax.set_yticks(places, [f"{plain(kind)} ({size:,})" for kind, size in rows["rows"].items()])
+    ax.set_yticks(places, [f"{plain(kind, 40)} ({size:,})" for kind, size in rows["rows"].items()])
     asked = table.attrs.get("coverage")
     short = rows["high"].to_numpy() < (asked or 0)
     for chosen, colour, marker, label in ((~short, BLUE, "o", "seen"), (short, RED, "<", "too low")):
@@ -134,5 +134,14 @@ def _asked(table: pd.DataFrame, noun: str) -> str:
 
 
 def _legend(ax: Axes) -> Axes:
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0, columnspacing=1)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=4,
+        frameon=False,
+        borderaxespad=0,
+        columnspacing=1,
+        handlelength=1.2,
+        handletextpad=0.4,
+    )
     return ax

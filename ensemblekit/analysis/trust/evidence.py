@@ -31,9 +31,9 @@ class Evidence:
     def of(cls, predictions: Predictions, rows: Rows, present: Array, column: Array, answer: Array) -> "Evidence":
         """For some rows of `predictions`, to which the other arguments are already cut."""
         members, pattern = present.sum(axis=0), pattern_keys(present)
-        voices = [(own, here) for own, here in zip(predictions.columns.values(), present) if here.any()]
+        speaking = [(own, here) for own, here in zip(predictions.columns.values(), present) if here.any()]
         total, tally = np.zeros(column.shape), np.zeros(len(answer))
-        for own, here in voices:
+        for own, here in speaking:
             own = _cut(own, rows)
             if predictions.n_classes:
                 total += _where(here, as_supports(own, predictions.n_classes))
@@ -71,10 +71,10 @@ def pick(by_class: Array, classes: Array) -> Array:
     return by_class[np.arange(len(classes)), classes]
 
 
-def relied_on(predictions: Predictions, rows: Rows, used: Array) -> Array:
-    """The members behind each answer: those in use that are present or, if there are none, their stand-ins."""
+def voices(predictions: Predictions, rows: Rows, heard: Array) -> Array:
+    """Which of the members `heard` are present on each row or, if none is, which others stood in."""
     present = predictions.present[:, rows]
-    return present if used.all() else present & (used[:, None] | ~present[used].any(axis=0))
+    return present if heard.all() else present & (heard[:, None] | ~present[heard].any(axis=0))
 
 
 def pattern_keys(present: Array) -> Array:

@@ -1,6 +1,6 @@
 """A blend's track record on held-out rows, and which part of it each row is judged by."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.analysis.trust.conformal import ENOUGH_ROWS
-from ensemblekit.analysis.trust.evidence import Evidence, entropy, mean_entropy, relied_on
+from ensemblekit.analysis.trust.evidence import Evidence, entropy, mean_entropy, voices
 from ensemblekit.analysis.trust.lesson import Lesson
 from ensemblekit.blending import Blend
 from ensemblekit.columns import ALL, Array, presence, scatter, take
@@ -44,21 +44,21 @@ class Assessment:
 
 @dataclass(eq=False)
 class Teacher:
-    """Held-out `rows` to learn from, for a combiner that relies on the members `used`.
+    """Held-out `rows` to learn from, as if only the members `heard` had been asked.
 
     Rows with fewer members than those had get a lesson of their own, by replaying them with members hidden. Otherwise
     a lone member would pass for a unanimous ensemble.
     """
 
     rows: Array
-    used: Array
+    heard: Array
     lesson: Lesson | None
     replays: dict[Any, Lesson | None] = field(default_factory=dict)
 
     def parts(self, blend: Blend, rows: Array, present: Array, evidence: Evidence) -> Iterator[Part]:
         ordinary = np.ones(len(rows), bool)
         if self.lesson is not None:
-            by_pattern = self.used.sum() <= FEW_MEMBERS
+            by_pattern = self.heard.sum() <= FEW_MEMBERS
             if by_pattern:
                 strange = (evidence.members < self.lesson.fewest) | ~np.isin(evidence.pattern, self.lesson.patterns)
             else:
@@ -80,61 +80,56 @@ class Teacher:
         if exactly:
             rows = self.rows[predictions.present[pattern][:, self.rows].all(axis=0)]
         else:
-            rows = self.rows[relied_on(predictions, self.rows, self.used).sum(axis=0) >= pattern.sum()]
+            rows = self.rows[voices(predictions, self.rows, self.heard).sum(axis=0) >= pattern.sum()]
         if len(rows) < ENOUGH_ROWS or (blend.combiner.asks_for("X") and blend.pool.X is None):
             return None
         rows = rows[np.sort(rng.permutation(len(rows))[:REPLAYED_ROWS])]
         if exactly:
             kept = np.repeat(pattern[:, None], len(rows), axis=1)
         else:
-            present = relied_on(predictions, rows, self.used)
+            present = voices(predictions, rows, self.heard)
             kept = np.where(present, rng.random(present.shape), 2).argsort(axis=0).argsort(axis=0) < pattern.sum()
         hidden = _hidden(predictions, rows, kept)
         return Lesson(blend, rows, _evidence(blend, hidden, ALL, kept, *_combined(blend, hidden, rows)))
 
 
-def assess_new(blend: Blend, new: Pool) -> Assessment:
-    """Rows from `Blend.new_pool`, judged by all the held-out rows."""
-    if "teacher" not in blend.memory:
-        blend.memory["teacher"] = _teacher(blend, np.arange(len(blend.pool.index)), blend.fitted.used)
+def assess_new(blend: Blend, new: Pool, asked: Container[str]) -> Assessment:
+    """Rows from `Blend.new_pool`, judged by all the held-out rows. Only the members `asked` had a say on them."""
+    heard = tuple(name in asked for name in blend.fitted.names)
+    teachers = blend.memory.setdefault("teachers", {})
+    if heard not in teachers:
+        (teachers[heard],) = _teachers(blend, [np.arange(len(blend.pool.index))], np.array(heard))
     column = blend.combine(new)
     answer = column if blend.classes is None else blend.combine(new, decide=True)
-    return _assess(blend, new, column, answer, [(np.arange(len(answer)), blend.memory["teacher"])])
+    return _assess(blend, new, column, answer, [(np.arange(len(answer)), teachers[heard])])
 
 
 def assess_own(blend: Blend) -> Assessment:
     """The pool's rows, each judged by the other folds, or by earlier blocks."""
     if "assessment" not in blend.memory:
-        if blend.combiner.learns(blend.pool):
-            steps = [(step, fitted.used) for step, fitted in blend.fold_fits]
-        else:
-            steps = [(step, blend.fitted.used) for step in plan_for(blend.pool).repeats[0].steps]
-        rest, shared = np.ones(len(blend.pool.index), bool), dict[bytes, Evidence]()
-        lessons = [(step.test, _teacher(blend, step.train, used, shared)) for step, used in steps]
-        for step, _ in steps:
-            rest[step.test] = False
-        lessons.append((np.flatnonzero(rest), Teacher(np.empty(0, int), np.ones_like(blend.fitted.used), None)))
+        (repeat,) = plan_for(blend.pool).repeats
+        everyone = np.ones(len(blend.fitted.names), bool)
+        teachers = _teachers(blend, [step.train for step in repeat.steps], everyone)
+        lessons = [(step.test, teacher) for step, teacher in zip(repeat.steps, teachers)]
+        unscored = np.flatnonzero((repeat.folds < 0) | (not repeat.steps))
+        lessons.append((unscored, Teacher(np.empty(0, int), everyone, None)))
         blend.memory["assessment"] = _assess(blend, blend.pool, *_held_out(blend), lessons)
     return blend.memory["assessment"]
 
 
-def _teacher(blend: Blend, rows: Array, used: Array, shared: dict[bytes, Evidence] | None = None) -> Teacher:
-    """`shared` keeps the evidence about the whole pool, as folds mostly rely on the same members."""
+def _teachers(blend: Blend, sets_of_rows: list[Array], heard: Array) -> Iterator[Teacher]:
     pool, (column, answer) = blend.pool, _held_out(blend)
     answered = presence(answer)
     usable = answered & (True if pool.folds is None else pool.folds >= 0)
-    rows = rows[(usable if pool.sample_weight is None else usable & (pool.sample_weight > 0))[rows]]
-    if not len(rows):
-        return Teacher(rows, used, None)
-    if pool.ordered and pool.folds is not None:
-        rows = rows[np.argsort(pool.folds[rows], kind="stable")]
-    shared = {} if shared is None else shared
-    if used.tobytes() not in shared:
-        shared.clear()
-        predictions, known = _members(blend, pool), ALL if answered.all() else np.flatnonzero(answered)
-        present = relied_on(predictions, known, used)
-        shared[used.tobytes()] = _evidence(blend, predictions, known, present, column[known], answer[known])
-    return Teacher(rows, used, Lesson(blend, rows, shared[used.tobytes()][answered.cumsum()[rows] - 1]))
+    usable &= True if pool.sample_weight is None else pool.sample_weight > 0
+    predictions, known = _members(blend, pool), ALL if answered.all() else np.flatnonzero(answered)
+    evidence = _evidence(blend, predictions, known, voices(predictions, known, heard), column[known], answer[known])
+    places = answered.cumsum() - 1
+    for given in sets_of_rows:
+        rows = given[usable[given]]
+        if pool.ordered and pool.folds is not None:
+            rows = rows[np.argsort(pool.folds[rows], kind="stable")]
+        yield Teacher(rows, heard, Lesson(blend, rows, evidence[places[rows]]) if len(rows) else None)
 
 
 def _assess(blend: Blend, pool: Pool, column: Array, answer: Array, lessons: list[tuple[Array, Teacher]]) -> Assessment:
@@ -143,7 +138,7 @@ def _assess(blend: Blend, pool: Pool, column: Array, answer: Array, lessons: lis
     columns = {name: np.full(len(answer), np.nan) for name in [*names, "risk"]}
     everyone, answered = np.zeros(predictions.present.shape, bool), presence(answer)
     for rows, teacher in lessons:
-        everyone[:, rows] = relied_on(predictions, rows, teacher.used)
+        everyone[:, rows] = voices(predictions, rows, teacher.heard)
         if not len(rows := rows[answered[rows]]):
             continue
         present = everyone[:, rows]

@@ -62,7 +62,8 @@ def confidence(
           of rows like this one.
         - ``abstain``: whether to leave the row unanswered.
         - ``risk``: the smallest `max_error` at which it is answered; NaN where there is no confidence.
-        - ``members``, ``pattern``: how many, and which, of the members that the blend relies on are present.
+        - ``members``, ``pattern``: how many members are present, and which. On new features, those that the blend
+          has no use for are not asked, and so are absent.
         - ``spread``: their disagreement: a standard deviation, or for classes ``entropy`` less ``noise``.
         - ``agreement``, ``margin`` (classes): the share of them that predict the same class as the blend, and the
           blend's support for it less that for the next.
@@ -90,7 +91,9 @@ def confidence(
         raise ValueError("y is the truth of new rows, but there are none. The pool's own truth is used without it.")
     pool = blend.pool if new is None else blend.new_pool(new)
     truth = _truth(blend.pool if new is None else new, pool.index, y)
-    found = assess_own(blend) if new is None else assess_new(blend, pool)
+    found = (
+        assess_own(blend) if new is None else assess_new(blend, pool, new if isinstance(new, Pool) else blend.models)
+    )
 
     limits = np.full((len(pool.index), len(blend.classes) if by_class and blend.classes is not None else 1), np.nan)
     for part in found.parts:
@@ -202,11 +205,18 @@ def _patterns(present: Array, names: list[str]) -> pd.Categorical:
         counts, kind = np.unique(present.sum(axis=0), return_inverse=True)
         labels = [count(int(number), "member") for number in counts]
     else:
-        patterns = present[:, first].T
-        labels = [
-            "all" if p.all() else " + ".join(str(names[m]) for m in np.flatnonzero(p)) or "none" for p in patterns
-        ]
+        labels = [_in_words(pattern, np.array(names, str)) for pattern in present[:, first].T]
     return pd.Categorical(labels).take(kind)
+
+
+def _in_words(pattern: Array, names: Array) -> str:
+    if pattern.all() or not pattern.any():
+        return "all" if pattern.all() else "none"
+    return (
+        " + ".join(names[pattern])
+        if pattern.sum() <= max(2, len(names) / 2)
+        else "all but " + ", ".join(names[~pattern])
+    )
 
 
 def _troubles(blend: Blend, found: Assessment, endless: Array, coverage: float, max_error: float | None) -> list[str]:

@@ -228,9 +228,17 @@ def test_a_row_is_the_same_alone_and_nothing_is_learned_twice(n_classes, monkeyp
 
 def test_the_features_of_the_pool_are_not_needed():
     X, y = data(2)
-    blend = ek.blend(ek.cross_fit(members(2), X, y, cv=3), "stack")
+    blend = ek.blend(ek.cross_fit(members(2), X, y, cv=3), LogisticRegression())
     bare = replace(blend, pool=replace(blend.pool, X=None, job=None, members={}))
     pd.testing.assert_frame_equal(ek.confidence(bare, blend.new_pool(X[:9])), ek.confidence(blend, X[:9]))
+
+
+def test_members_that_the_blend_has_no_use_for_are_not_fitted_but_count_where_they_are_given():
+    X, y = data(0, rows=600)
+    blend = ek.blend(ek.cross_fit(members(0), X[:300], y[:300], cv=3), "best")
+    own, new = ek.confidence(blend), ek.confidence(blend, X[300:], y=y[300:])
+    assert (own["members"] == 3).all() and (new["members"] == 1).all() and list(blend.models) == ["linear"]
+    assert new["covered"].mean() == pytest.approx(0.9, abs=0.05)
 
 
 def test_a_fitted_estimator_stands_for_its_blend():
