@@ -5,19 +5,30 @@ from typing import Any
 
 import pandas as pd
 
+DIGITS = 4
+
 
 class Table(pd.DataFrame):
-    """A DataFrame that shows the sentences in ``attrs["notes"]`` under itself."""
+    """A DataFrame that shows the sentences in ``attrs["notes"]`` under itself, and no more digits than mean much."""
 
     @property
     def _constructor(self) -> Any:
         return Table
 
+    def _shown(self, method: Any) -> Any:
+        shown = pd.DataFrame(self)
+        if "verdict" in shown and shown["verdict"].ndim == 1:  # members have none, which is no missing value
+            shown = shown.assign(verdict=shown["verdict"].fillna(""))
+        precision, columns = min(DIGITS, pd.get_option("display.precision")), pd.get_option("display.max_columns")
+        options = "display.precision", precision, "display.max_columns", 20 if columns == 0 else columns
+        with pd.option_context(*options, "display.width", 120):
+            return method(shown)
+
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.attrs.get("notes", [])])
+        return "\n".join([self._shown(repr), *self.attrs.get("notes", [])])
 
     def _repr_html_(self) -> str | None:
-        if (table := super()._repr_html_()) is None:
+        if (table := self._shown(pd.DataFrame._repr_html_)) is None:
             return None
         notes = "<br>".join(map(escape, self.attrs.get("notes", [])))
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{notes}</p></div>'
