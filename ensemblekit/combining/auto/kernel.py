@@ -1,0 +1,47 @@
+"""Smooth non-linear features of the members' predictions."""
+
+import numpy as np
+
+from ensemblekit.columns import Array
+
+LANDMARKS = 200
+ROWS_PER_LANDMARK = 6
+
+
+class Kernel:
+    """Centred Nyström features (Williams and Seeger, 2001) of the kernel ``exp(-|a - b|**2 / (width * variance))``.
+
+    `variance` is the points' total variance, and the landmarks are evenly spaced rows. Far from all of them the
+    features are constant, so a correction built on them never runs away.
+    """
+
+    def __init__(self, width: float) -> None:
+        self.width = width
+
+    def fit_transform(self, points: Array) -> Array:
+        self.centre = points.mean(axis=0)
+        self.scale = np.sqrt(self.width * points.var(axis=0).sum()) + 1e-6
+        size = int(np.clip(len(points) // ROWS_PER_LANDMARK, 1, LANDMARKS))
+        rows = np.linspace(0, len(points) - 1, size).astype(int)
+        self.landmarks = (points[rows] - self.centre) / self.scale
+        self.lengths = np.einsum("lf,lf->l", self.landmarks, self.landmarks)
+        similarities = self._similarities(points)
+        values, vectors = np.linalg.eigh(similarities[rows])
+        kept = values > 1e-7 * values[-1]
+        self.basis, self.means = vectors[:, kept] / np.sqrt(values[kept]), similarities.mean(axis=0)
+        return (similarities - self.means) @ self.basis
+
+    def _similarities(self, points: Array) -> Array:
+        points = (points - self.centre) / self.scale
+        exponents = points @ (2 * self.landmarks.T)
+        exponents -= self.lengths
+        exponents -= np.einsum("rf,rf->r", points, points)[:, None]
+        return np.exp(exponents, out=exponents)
+
+    def keep(self, coefficients: Array) -> None:
+        """Take the coefficients of the features, for `predict`."""
+        self.dual = self.basis @ coefficients
+        del self.basis
+
+    def predict(self, points: Array) -> Array:
+        return self._similarities(points) @ self.dual - self.means @ self.dual

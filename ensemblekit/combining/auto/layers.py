@@ -1,0 +1,58 @@
+"""Three ways to combine, from cautious to flexible, fitted on the same rows."""
+
+import numpy as np
+
+from ensemblekit.columns import Array
+from ensemblekit.combining.auto.absence import Filler
+from ensemblekit.combining.auto.classes import ClassStacks
+from ensemblekit.combining.auto.numbers import NumberStacks
+from ensemblekit.combining.auto.rows import Lesson
+from ensemblekit.combining.optimal import Loss, simplex_weights
+from ensemblekit.combining.weighted import mean
+
+NAMES = ("weighted mean", "linear stack", "non-linear stack")
+FEW_ROWS = 50
+PRIOR_ROWS = 5
+
+
+def mean_weights(lesson: Lesson, loss: Loss) -> Array:
+    """The best weights for a mean, shrunk towards equal ones by a few rows' worth."""
+    rows = max(lesson.weights.sum(), FEW_ROWS)
+    return simplex_weights(lesson.predictions, lesson.y, lesson.present, lesson.weights, loss, PRIOR_ROWS / rows, 1e-4)
+
+
+class Layers:
+    """A weighted mean, and a linear and a non-linear stack on top of it."""
+
+    def __init__(self, lesson: Lesson, loss: Loss) -> None:
+        self.weights = mean_weights(lesson, loss)
+        self.known = lesson.present.any(axis=1)
+        lesson = Lesson(lesson.predictions[self.known], lesson.y, lesson.present[self.known], lesson.weights, None)
+        self.filler = Filler(lesson)
+        filled = self.filler.fill(lesson.predictions, lesson.present)
+        mixed = mean(filled, self.weights[self.known])
+        self.stacks = (
+            ClassStacks(filled, mixed, lesson)
+            if filled.ndim == 3
+            else NumberStacks(filled, mixed, lesson, absolute=loss == "absolute")
+        )
+
+    def inputs(self, predictions: Array, present: Array) -> tuple[Array, Array]:
+        """The known members' predictions with the gaps filled, and their weighted mean."""
+        filled = self.filler.fill(predictions[self.known], present[self.known])
+        return filled, mean(filled, self.weights[self.known])
+
+    def predict(self, predictions: Array, present: Array) -> Array:
+        """The three columns, stacked as members are."""
+        mixed = mean(predictions, self.weights, present)
+        columns = np.stack([mixed, *self.stacks.predict(*self.inputs(predictions, present))])
+        if not self.known.all():  # a member that was absent in training can only be taken at its word
+            strangers = ~present[self.known].any(axis=0)
+            columns[1:, strangers] = mixed[strangers]
+        return columns
+
+    def steadiness(self, predictions: Array, present: Array) -> Array:
+        """How much each row should count when the layers are compared."""
+        if isinstance(self.stacks, ClassStacks):
+            return np.ones(present.shape[1])
+        return self.stacks.steadiness(*self.inputs(predictions, present))

@@ -1,0 +1,73 @@
+"""The rows that `auto` learns from: how many it reads, what they weigh, and how it holds some out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.columns import Array, take
+from ensemblekit.pool.splits import deal_folds
+
+MAX_CELLS = 4_000_000
+FEWEST_KEPT, MOST_KEPT = 2_000, 30_000
+FOLDS = 5
+ENOUGH_HELD_OUT = 4_000
+FEWEST_TO_LEARN = 10
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """Training rows. `weights` sum to the effective number of rows (Kish, 1965), whatever scale they came in."""
+
+    predictions: Array
+    y: Array
+    present: Array
+    weights: Array
+    groups: Array | None
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: Array) -> "Lesson":
+        predictions, present = self.predictions.take(rows, axis=1), self.present.take(rows, axis=1)
+        return Lesson(predictions, self.y[rows], present, self.weights[rows], take(self.groups, rows))
+
+    @property
+    def class_prior(self) -> Array:
+        counts = np.bincount(self.y, self.weights, self.predictions.shape[2]) + 1
+        return counts / counts.sum()
+
+    @classmethod
+    def of(cls, predictions: Array, y: Array, present: Array, weights: Array | None, groups: Array | None) -> "Lesson":
+        """These rows or, if they are many, a reweighted sample that spares rare classes and rarely present members."""
+        lesson = cls(predictions, y, present, np.ones(len(y)) if weights is None else weights / weights.max(), groups)
+        size = int(np.clip(MAX_CELLS // predictions[:, 0].size, FEWEST_KEPT, MOST_KEPT))
+        if len(y) > size:
+            chances = lesson.weights * (size / lesson.weights.sum())
+            if predictions.ndim == 3:
+                chances = np.maximum(chances, size / (4 * predictions.shape[2]) / np.bincount(y)[y])
+            for there in present[~present.all(axis=1)]:
+                chances = np.maximum(chances, there * (size / (4 * len(present)) / max(there.sum(), 1)))
+            rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances)
+            lesson = lesson[rows]
+            lesson.weights[:] /= np.minimum(chances[rows], 1)
+        lesson.weights[:] *= lesson.weights.sum() / (lesson.weights @ lesson.weights)
+        return lesson
+
+    def splits(self, ordered: bool) -> Iterator[tuple[Array, Array]]:
+        """Training and test rows, until enough were tested. No group is on both sides, and time runs forwards."""
+        groups = None if self.groups is None else pd.factorize(self.groups)[0]
+        if ordered:
+            folds = np.arange(len(self)) * FOLDS // len(self)
+        else:
+            strata = self.y if self.predictions.ndim == 3 and groups is None else None
+            folds = deal_folds(FOLDS, len(self), strata, groups, seed=0)
+        tested = 0
+        for fold in np.unique(folds)[::-1]:
+            train, test = folds < fold if ordered else folds != fold, folds == fold
+            if groups is not None:
+                train &= ~np.isin(groups, groups[test])
+            if train.sum() >= FEWEST_TO_LEARN and tested < ENOUGH_HELD_OUT:
+                tested += test.sum()
+                yield np.flatnonzero(train), np.flatnonzero(test)

@@ -1,0 +1,232 @@
+"""Weighted means with the best weights: on the simplex, or by non-negative least squares."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+from scipy.special import xlogy
+
+from ensemblekit.columns import Array, take
+from ensemblekit.combining.solvers import (
+    JITTER,
+    NEWTON_STEPS,
+    STEP_LENGTHS,
+    chunks,
+    gram,
+    nonnegative_least_squares,
+    per_row,
+    solve_on_simplex,
+    square_root,
+)
+from ensemblekit.combining.weighted import Weighted, mean
+from ensemblekit.metrics import FLOOR, Metric
+from ensemblekit.registry import combiners
+
+Loss = Literal["log", "squared", "absolute"]
+LOSSES: dict[str, Loss] = {
+    **dict.fromkeys(["log_loss", "neg_log_loss"], "log"),
+    **dict.fromkeys(["rmse", "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"], "squared"),
+    **dict.fromkeys(["brier", "neg_brier_score"], "squared"),
+    **dict.fromkeys(["mae", "neg_mean_absolute_error"], "absolute"),
+}
+SEARCH_ROWS = 20_000
+SEARCH_STEPS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 0.04)
+REFILLS = 4
+
+
+def simplex_weights(
+    predictions: Array,
+    y: Array,
+    present: Array,
+    row_weights: Array,
+    loss: Loss,
+    shrinkage: float = 0.0,
+    tolerance: float = 1e-7,
+) -> Array:
+    """The weights, summing to 1, with which the mean of the members present has the least loss.
+
+    Each Gauss-Newton step is a least-squares problem on the simplex, solved exactly from its Gram matrix; squared
+    loss with nobody absent needs one step. `shrinkage` adds that multiple of the weights' Kullback-Leibler divergence
+    from equal ones to the negative log-likelihood of a row. That spreads weight over members that are about as good,
+    and leaves a poor member next to none.
+    """
+    if not (seen := present.any(axis=1)).all():
+        weights = np.zeros(len(seen))
+        weights[seen] = simplex_weights(predictions[seen], y, present[seen], row_weights, loss, shrinkage, tolerance)
+        return weights
+    problem = _WeightedMean(predictions, y, present, row_weights, loss)
+    own = np.array([problem.of_member(member) for member in range(len(predictions))])
+    merit = (own.min() / np.maximum(own, 1e-300)) if own.min() > 0 else (own <= 0).astype(float)
+    merit = merit if problem.complete else np.maximum(merit, JITTER)
+    weights = merit = merit / merit.sum()
+    if len(own) == 1 or (problem.complete and own.min() <= 0):
+        return weights
+    nat = {"log": 1, "squared": 2 * own.min(), "absolute": own.min()}[loss]
+    penalty = shrinkage * nat
+    quadratic = problem.complete and loss == "squared"
+    # A weight must not reach 0 under a logarithm, or if its member may be all that a row has.
+    lengths = STEP_LENGTHS * (1 if problem.complete and not penalty else 0.9)
+
+    def evaluate(trial: Array) -> tuple[float, Array]:
+        blended = problem.blend(trial)
+        return problem.of_column(blended) + penalty * xlogy(trial, trial * len(trial)).sum(), blended
+
+    value, blended = evaluate(weights)
+    for step in range(NEWTON_STEPS):
+        if step == 0 or not quadratic:
+            products = problem.gram(weights, blended, value)
+        if quadratic and not penalty:
+            return solve_on_simplex(products)
+        goal, before = solve_on_simplex(products + penalty * _divergence_gram(weights)), value
+        for length in lengths:
+            if (trial := evaluate(moved := (1 - length) * weights + length * goal))[0] <= value:
+                weights, (value, blended) = moved, trial
+                break
+        if before - value <= tolerance * value:
+            break
+    return weights
+
+
+def _divergence_gram(weights: Array) -> Array:
+    """G such that, on the simplex near `weights`, the divergence from equal weights is a constant plus ``v'Gv / 2``."""
+    weights = np.maximum(weights, 1e-100)
+    logs = np.log(weights)
+    slopes = np.eye(len(weights)) - (weights * (1 - logs + weights @ logs))[:, None]
+    return (slopes.T / weights) @ slopes
+
+
+class _WeightedMean:
+    """The mean loss of a weighted mean of the members present, and its quadratic approximation."""
+
+    def __init__(self, predictions: Array, y: Array, present: Array, row_weights: Array, loss: Loss) -> None:
+        self.present, self.complete, self.loss = present, bool(present.all()), loss
+        self.shares = row_weights / row_weights.sum()
+        self.values, self.truth = predictions, y
+        if loss == "log":  # only the chance of the true class counts
+            places = np.arange(len(y)) * predictions.shape[2] + y
+            self.values = np.take(predictions.reshape(len(predictions), -1), places, axis=1)
+        elif predictions.ndim == 3 and predictions.shape[2] == 2:
+            self.values = predictions[..., 1]
+        elif predictions.ndim == 3:
+            self.truth = np.eye(predictions.shape[2])[y]
+
+    def of_column(self, column: Array, rows: Array | slice = slice(None)) -> float:
+        if self.loss == "log":
+            losses = -np.log(np.maximum(column, FLOOR))
+        else:
+            errors = column - self.truth[rows]
+            losses = errors**2 / 2 if self.loss == "squared" else np.abs(errors)
+        return float(np.sum(self.shares[rows] @ losses))
+
+    def of_member(self, member: int) -> float:
+        rows = slice(None) if self.complete else self.present[member]
+        return max(0.0, self.of_column(self.values[member, rows], rows) / self.shares[rows].sum())
+
+    def blend(self, weights: Array) -> Array:
+        if self.complete and self.values.ndim == 2:
+            return weights @ self.values
+        return np.concatenate([mean(self.values[:, c], weights, self.present[:, c]) for c in chunks(self.values)])
+
+    def gram(self, weights: Array, blended: Array, value: float) -> Array:
+        """G such that, for v on the simplex near `weights`, the loss is a constant plus ``v'Gv / 2``."""
+        if self.loss == "log":
+            residuals, curvature = -blended, np.maximum(blended, 1e-8) ** -2.0
+        else:
+            residuals, curvature = blended - self.truth, np.ones(len(blended))
+        if self.loss == "absolute":
+            curvature = 1 / np.maximum(np.abs(residuals), 1e-4 * value + 1e-100)
+        total = np.zeros((len(weights), len(weights)))
+        for chunk in chunks(self.values):
+            slopes = self.values[:, chunk] - blended[chunk]
+            if not self.complete:
+                present = self.present[:, chunk]
+                slopes = np.where(per_row(present, slopes), slopes / per_row(weights @ present, slopes), 0)
+            slopes += residuals[chunk]
+            total += gram(slopes, self.shares[chunk] * curvature[chunk])
+        return total
+
+
+def search_simplex(loss: Callable[[Array], float], weights: Array) -> Array:
+    """Improve the weights for a loss with no gradient, by ever shorter moves towards and away from each member."""
+    best = loss(weights)
+    for step in SEARCH_STEPS:
+        for member in np.argsort(-weights, kind="stable"):
+            for change in (step / (1 - step), -min(step, weights[member])):
+                trial = weights + change * (np.arange(len(weights)) == member)
+                if change and trial.any() and (value := loss(trial / trial.sum())) < best - 1e-12 * abs(value):
+                    weights, best = trial / trial.sum(), value
+    return weights
+
+
+@combiners.register("simplex")
+class Simplex(Weighted):
+    """The weighted mean whose weights, non-negative and summing to 1, are best for the metric (Breiman, 1996).
+
+    Log loss, the Brier score, and squared and absolute error are minimised by Newton steps. Other metrics start from
+    the weights for squared error and search locally, on at most 20,000 rows. Where members are absent, the weights of
+    those present are rescaled, in learning too.
+
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"high": [1.5, 2.5], "low": [-2.5, -1.5]}, [0.5, 1.5])
+    >>> ek.blend(pool, "simplex").weights.round(3).to_dict()
+    {'high': 0.75, 'low': 0.25}
+    """
+
+    def fit(
+        self, predictions: Array, y: Array, present: Array, metric: Metric, sample_weight: Array | None = None
+    ) -> None:
+        row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.name, "squared"))
+        if metric.name in LOSSES:
+            return
+        rows = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
+        predictions, y, present = predictions[:, rows], y[rows], present[:, rows]
+        sample_weight = take(sample_weight, rows)
+        self.weights_ = search_simplex(
+            lambda weights: metric.loss(y, mean(predictions, weights, present), sample_weight), self.weights_
+        )
+
+
+@combiners.register("nnls")
+class NonNegativeLeastSquares(Weighted):
+    """The super learner (van der Laan, Polley and Hubbard, 2007): non-negative least squares, without an intercept.
+
+    For classes it fits the probabilities to the one-hot truth. In learning, an absent member counts as the weighted
+    mean of those present, which is what the blend will predict.
+
+    Parameters
+    ----------
+    normalise
+        Scale the weights to sum to 1, as the SuperLearner package does.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"a": [0.5, 0.0], "b": [0.0, 0.5]}, [1.5, 0.5])
+    >>> ek.blend(pool, "nnls", normalise=False).weights.round(3).to_dict()
+    {'a': 3.0, 'b': 1.0}
+    """
+
+    def __init__(self, normalise: bool = True) -> None:
+        self.normalise = normalise
+
+    def fit(self, predictions: Array, y: Array, present: Array, sample_weight: Array | None = None) -> None:
+        row_weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
+        truth = y if predictions.ndim == 2 else np.eye(predictions.shape[2])[y]
+        seen = present.any(axis=1)
+        weights = seen / seen.sum()
+        for _ in range(1 if present.all() else REFILLS):
+            # The products of the truth and the errors keep their precision where those of the predictions would not.
+            products = np.zeros((1 + seen.sum(), 1 + seen.sum()))
+            for chunk in chunks(predictions):
+                values, there = predictions[seen, chunk], present[seen, chunk]
+                if not there.all():
+                    values = np.where(per_row(there, values), values, mean(values, weights[seen], there))
+                products += gram(np.concatenate([truth[None, chunk], values - truth[chunk]]), row_weights[chunk])
+            root = np.multiply(*square_root(products))
+            if (solution := nonnegative_least_squares(root[:, :1] + root[:, 1:], root[:, 0])).any():
+                weights[seen] = solution
+        self.weights_ = weights / weights.sum() if self.normalise else weights
+
+    def combine(self, predictions: Array, present: Array | None = None) -> Array:
+        return super().combine(predictions, present) * (1 if self.normalise else self.weights_.sum())

@@ -1,0 +1,147 @@
+"""The small convex problems behind the learned combiners, solved from Gram matrices that are built in chunks."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
+
+from ensemblekit.columns import Array
+
+CHUNK_CELLS = 2**18
+JITTER = 1e-10  # lets duplicated members share their weight evenly
+CURVATURE_CELLS = 20_000  # rows times classes behind a Hessian; the gradient always reads every row
+NEWTON_STEPS = 50
+STEP_LENGTHS = 0.5 ** np.arange(20)
+
+
+def chunks(values: Array) -> Iterator[slice]:
+    """Slices of the rows of a (members, rows, ...) array, so that temporaries stay small."""
+    size = max(256, CHUNK_CELLS // values[:, 0].size)
+    return (slice(start, start + size) for start in range(0, values.shape[1], size))
+
+
+def gram(values: Array, weights: Array) -> Array:
+    """The weighted sums of products of the members of a (members, rows, ...) array."""
+    flat = (values * per_row(np.sqrt(weights), values)).reshape(len(values), -1)
+    return flat @ flat.T
+
+
+def per_row(factors: Array, values: Array) -> Array:
+    """Factors that end in an axis of rows, shaped to multiply a (members, rows, ...) array."""
+    return factors if values.ndim == 2 else factors[..., None]
+
+
+def draw_evenly(weights: Array, size: int) -> tuple[Array, Array]:
+    """At most `size` rows, drawn systematically in proportion to their weights, and how often each was drawn."""
+    totals = np.cumsum(weights)
+    return np.unique(np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1]), return_counts=True)
+
+
+def square_root(matrix: Array) -> tuple[Array, Array]:
+    """An upper triangle R and scales s such that the matrix is (R s)'(R s), even if it is singular."""
+    scales = np.sqrt(np.diag(matrix))
+    scales = np.where(scales > 0, scales, JITTER * scales[scales > 0].min(initial=1.0))
+    return np.linalg.cholesky(matrix / np.outer(scales, scales) + JITTER * np.eye(len(matrix))).T, scales
+
+
+def nonnegative_least_squares(design: Array, target: Array) -> Array:
+    return nnls(design, target, maxiter=30 * design.shape[1])[0]
+
+
+def solve_nonnegative(matrix: Array, vector: Array, n_free: int = 0) -> Array:
+    """Minimise ``x'Ax / 2 - b'x`` where all but the first `n_free` entries of x are at least 0."""
+    root, scales = square_root(matrix)
+    target = solve_triangular(root, vector / scales, trans="T", check_finite=False)
+    free, bound = slice(n_free), slice(n_free, None)
+    solution = np.zeros(len(vector))
+    if n_free < len(vector):
+        solution[bound] = nonnegative_least_squares(root[bound, bound], target[bound])
+    if n_free:
+        solution[free] = solve_triangular(root[free, free], (target - root @ solution)[free], check_finite=False)
+    return solution / scales
+
+
+def solve_on_simplex(matrix: Array) -> Array:
+    """Minimise ``w'Gw`` over non-negative w that sum to 1.
+
+    >>> solve_on_simplex(np.diag([1.0, 3.0])).round(3)
+    array([0.75, 0.25])
+    """
+    weights = solve_nonnegative(matrix, np.ones(len(matrix)))
+    return weights / weights.sum()
+
+
+def softmax(logits: Array) -> Array:
+    """Probabilities from (..., classes) logits."""
+    by_class = np.array(logits.T, order="C")  # reductions along short rows are slow
+    by_class -= by_class.max(axis=0)
+    np.exp(by_class, out=by_class)
+    by_class /= by_class.sum(axis=0)
+    return by_class.T
+
+
+def cross_entropy(logits: Array, y: Array, weights: Array) -> tuple[float, Array, Array]:
+    """The summed log loss, its gradient in the logits, and the probabilities."""
+    probabilities, truth = softmax(logits), (np.arange(len(y)), y)
+    gradient = probabilities * weights[:, None]
+    gradient[truth] -= weights
+    return -weights @ np.log(np.maximum(probabilities[truth], 1e-300)), gradient, probabilities
+
+
+def _curvature(features: Array, probabilities: Array, weights: Array) -> Array:
+    """The Hessian of the log loss in the intercepts and the features' weights."""
+    n_rows, n_classes = probabilities.shape
+    if n_rows > (size := max(CURVATURE_CELLS // n_classes, 20 * len(features))):
+        doubt = np.maximum(1 - np.einsum("rc,rc->r", probabilities, probabilities), JITTER)
+        rows, counts = draw_evenly(weights * doubt, size)
+        weights = counts / doubt[rows] * (weights @ doubt / size)
+        features, probabilities = features[:, rows], probabilities[rows]
+    by_class, masses = np.array(features.transpose(0, 2, 1), order="C"), probabilities.T * weights
+    by_class -= np.einsum("fcr,cr->fr", by_class, np.ascontiguousarray(probabilities.T))[:, None]
+    across = np.einsum("fcr,cr->fc", by_class, masses)
+    by_class *= np.sqrt(masses)
+    flat = by_class.reshape(len(features), -1)
+    return np.block([[np.diag(masses.sum(axis=1)) - masses @ probabilities, across.T], [across, flat @ flat.T]])
+
+
+def fit_logistic(
+    features: Array,
+    y: Array,
+    weights: Array,
+    prior: Array,
+    penalty: Array | float,
+    intercept_penalty: float,
+    nonnegative: bool = False,
+    tolerance: float = 1e-3,
+) -> tuple[Array, Array]:
+    """The coefficients and intercepts of a conditional logit model (McFadden, 1974), by projected Newton steps.
+
+    `features` is (features, rows, classes), and each has one coefficient for all classes. The summed log loss is
+    penalised by ``penalty * (coefficients - prior)**2 / 2``, and likewise for the intercepts around 0. It stops when
+    a step gains less than the share `tolerance` of that sum.
+    """
+    n_features, n_rows, n_classes = features.shape
+    flat = features.reshape(n_features, -1)
+    centre = np.concatenate([np.zeros(n_classes), prior])
+    penalties = np.concatenate([np.full(n_classes, intercept_penalty), np.broadcast_to(penalty, n_features)])
+
+    def evaluate(theta: Array) -> tuple[float, Array, Array]:
+        logits = (theta[n_classes:] @ flat).reshape(n_rows, n_classes) + theta[:n_classes]
+        loss, errors, probabilities = cross_entropy(logits, y, weights)
+        return loss + penalties @ (theta - centre) ** 2 / 2, errors, probabilities
+
+    theta = centre
+    loss, errors, probabilities = evaluate(theta)
+    for _ in range(NEWTON_STEPS):
+        gradient = np.concatenate([errors.sum(axis=0), flat @ errors.ravel()]) + penalties * (theta - centre)
+        hessian = _curvature(features, probabilities, weights) + np.diag(penalties)
+        step = solve_nonnegative(hessian, hessian @ theta - gradient, n_classes if nonnegative else len(theta)) - theta
+        before = loss
+        for length in STEP_LENGTHS:
+            if (trial := evaluate(theta + length * step))[0] <= loss:
+                theta, (loss, errors, probabilities) = theta + length * step, trial
+                break
+        if before - loss <= tolerance * loss:
+            break
+    return theta[n_classes:], theta[:n_classes]
