@@ -6,11 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GroupKFold, StratifiedKFold, TimeSeriesSplit, cross_val_score, train_test_split
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import ensemblekit as ek
 
@@ -79,6 +81,28 @@ def test_members_get_their_source_as_it_was_given(clinic):
     pool = ek.cross_fit(members, X, y)
     assert pool.present.sum().tolist() == [100, 100, 100]
     assert (pool.scores("accuracy") > 0.85).all()
+
+
+def test_one_estimator_gets_several_sources_side_by_side(clinic):
+    X, y = {name: clinic[0][name] for name in ("lab", "scan")}, clinic[1]
+    forest = RandomForestClassifier(10)
+    pool = ek.cross_fit({"both": ek.View(forest, ["lab", "scan"]), "lab": ek.View(forest, "lab")}, X, y, cv=2)
+    assert pool.members["both"].fits[0,].model.estimator.estimator_.n_features_in_ == 2 + 9
+    for blend in (ek.blend(pool, "mean"), ek.blend(pool, forest, passthrough=True)):
+        assert (blend.predict({"scan": X["scan"]}) == y[X["scan"][1]]).mean() > 0.85
+    joined = ek.Sources(clinic[0], y.index)
+    assert joined.select(["lab", "genes"]).to_table().shape == (150, 2 + 6)
+    with pytest.raises(TypeError, match="'sex', 'note' cannot join a sparse source"):
+        joined.to_table()
+
+
+def test_lists_of_images_series_of_categories_and_ids_of_two_parts():
+    y = pd.Series([0, 1] * 10, pd.MultiIndex.from_product([["north", "south"], range(10)]))
+    X = {"scan": [None, *(np.full((2, 2), label) for label in y[1:])], "ward": y[2:].map({0: "a", 1: "b"})}
+    members = ek.per_view({"scan": GaussianNB(), "ward": make_pipeline(OneHotEncoder(), LogisticRegression())}, list(X))
+    pool = ek.cross_fit(members, X, y)
+    assert pool.present.sum().tolist() == [19, 18]
+    assert pool.scores("accuracy").tolist() == [1, 1]
 
 
 def test_new_rows_may_lack_sources_but_not_misspell_them(clinic, pool):
