@@ -95,8 +95,9 @@ class Contest:
         score, rows = self.plan.score(self.metric, columns)
         gain = self.plan.gain(self.metric, columns, self.baseline)
         margin = 0.0 if columns is self.baseline else gain.margin(tail)
-        ends = {"gain_low": gain.value - margin, "gain_high": gain.value + margin}
-        return {"kind": kind, "rows": rows, "score": score, "gain": gain.value + 0.0, **ends}
+        value = gain.value + 0.0  # never -0.0
+        gains = {"gain": value, "gain_low": value - margin, "gain_high": value + margin}
+        return {"kind": kind, "rows": rows, "score": score, **gains}
 
     def member_row(self, name: str) -> dict[str, Any]:
         return self._row("member", self.plan.member(name), TAIL) | {"verdict": np.nan}
