@@ -76,6 +76,8 @@ __all__ = [
 
 # Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
 _LAZY = {
+    "column_importance": "ensemblekit.analysis.importance:column_importance",
+    "jackknife_variance": "ensemblekit.analysis.jackknife:jackknife_variance",
     "combiner_of": "ensemblekit.combining.native:combiner_of",
     "size_curve": "ensemblekit.analysis.sizes:size_curve",
     "read_predictions": "ensemblekit.pool.files.reading:read_predictions",

@@ -1,5 +1,6 @@
 """A function for each table: it takes the table and optional Axes, and returns the Axes."""
 
+from ensemblekit.plot.bagging import column_importance, jackknife_variance, size_curve
 from ensemblekit.plot.comparison import compare
 from ensemblekit.plot.decomposition import decompose, variance
 from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
@@ -9,6 +10,7 @@ from ensemblekit.plot.trust import agreement, confidence, coverage, intervals, m
 
 __all__ = [
     "agreement",
+    "column_importance",
     "compare",
     "confidence",
     "contributions",
@@ -16,6 +18,7 @@ __all__ = [
     "decompose",
     "diversity",
     "intervals",
+    "jackknife_variance",
     "kappa_error",
     "member_map",
     "mistakes",
@@ -23,6 +26,7 @@ __all__ = [
     "prune",
     "reliability",
     "risk_coverage",
+    "size_curve",
     "variance",
     "view_contributions",
     "view_loss",

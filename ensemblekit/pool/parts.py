@@ -1,8 +1,10 @@
 """The members inside a fitted scikit-learn ensemble, each made to take the ensemble's own X and give its labels."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import ensemble as sk
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.pipeline import Pipeline
@@ -35,6 +37,9 @@ def member_input(fitted: Any, X: Any) -> Any:
     if isinstance(ensemble, VOTERS):
         return X
     dtype = np.float32 if isinstance(ensemble, FORESTS) else None
+    if isinstance(X, pd.DataFrame) and X.columns.tolist() == list(getattr(ensemble, "feature_names_in_", [])):
+        with suppress(TypeError, ValueError):  # what follows is ten times as slow on a small frame
+            return X.to_numpy(dtype)
     return validate_data(ensemble, X, reset=False, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
 
 

@@ -1,7 +1,5 @@
 """One member of a bag."""
 
-from copy import copy
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +12,11 @@ from ensemblekit.pool.inputs import as_table, encode, sorted_classes, take_rows
 from ensemblekit.pool.models import Model, fit_keyword, fit_model, task_of
 from ensemblekit.pool.wrappers import Wrapper
 from ensemblekit.sampling.door import Sample, Sampler
+from ensemblekit.sampling.plain import as_array, ask_plain, fit_plain, is_plain, takes_weights
 from ensemblekit.sampling.tables import count_columns, take_columns
 from ensemblekit.wording import listing
 
 TRIAL_DRAWS = 30
-# Their estimators turn X into an array of numbers first thing, so it changes nothing to do that for them, faster.
-PLAIN_MODULES = tuple(
-    f"sklearn.{name}" for name in ("tree", "linear_model", "naive_bayes", "neighbors", "svm", "discriminant_analysis")
-)
 
 
 class Bagged(Wrapper):
@@ -64,22 +59,25 @@ class Bagged(Wrapper):
         self.counts_ = counts.astype(np.min_scalar_type(counts.max()) if sample.weights is None else np.float32)
         self.columns_, self._width = sample.columns, None if sample.columns is None else count_columns(X)
         self._names = X.columns if isinstance(X, pd.DataFrame) else None
-        self._plain = _is_plain(self.estimator, X)
-        self._tree = self._plain and type(self.estimator).__module__.startswith("sklearn.tree")
-        if self._plain and sample.rows is not None and (self._tree or self.fit_takes("sample_weight")):
-            sample = Sample(distinct := np.flatnonzero(counts), weights=counts[distinct])
+        weighable = takes_weights(type(self.estimator)) if (plain := is_plain(self.estimator, X)) else False
+        self._plain = plain and (weighable or (sample.weights is None and sample_weight is None))
+        if weighable and sample.rows is not None:
+            sample = Sample(distinct := np.flatnonzero(counts), weights=counts[distinct].astype(float))
         X, rows, weights = self._features(X), ALL if sample.rows is None else sample.rows, sample.weights
         if sample_weight is not None:
             weights = sample_weight[rows] * (1 if weights is None else weights)
-        X, y, own_classes = X if rows is ALL else take_rows(X, rows), y[rows], classes
-        if self._plain and classes is not None:
-            y, own_classes = encode(y, classes, "y"), np.arange(len(classes))
-        model = fit_model(self._seeded_estimator(rng), X, y, own_classes, weights, take(groups, rows), threads)
-        self.estimator_, self._labels = model.estimator, None
+        X, y = X if rows is ALL else take_rows(X, rows), y[rows]
+        codes = y if classes is None or not self._plain else encode(y, classes, "y").astype(np.intp)
+        if self._plain and (classes is None or np.ptp(codes) > 0):
+            self.estimator_ = fit_plain(self.estimator, X, codes, weights, int(rng.integers(2**31)))
+            positions, self._labels = None if classes is None else self.estimator_.classes_, classes
+        else:
+            model = fit_model(self._seeded_estimator(rng), X, y, classes, weights, take(groups, rows), threads)
+            self.estimator_, positions = model.estimator, model.positions
+            self._labels = classes[positions] if model.coded and classes is not None else None
         if classes is not None:
-            self._classes = classes[model.positions]
-            self._labels = classes if self._plain else self._classes if model.coded else None
-        return replace(model, estimator=self, classes=classes, coded=False)
+            self._classes = classes[positions]
+        return Model(self, classes, positions, classes is not None and not hasattr(self, "predict_proba"))
 
     def fit_takes(self, name: str) -> bool:
         return name == "groups" or fit_keyword(self.estimator, name) is not None
@@ -99,11 +97,6 @@ class Bagged(Wrapper):
         return sorted_classes(y, len(y)) if task == "classification" else None
 
     def _seeded_estimator(self, rng: np.random.Generator) -> Any:
-        if self._plain:
-            estimator = copy(self.estimator)
-            if hasattr(estimator, "random_state"):
-                estimator.random_state = int(rng.integers(2**31))
-            return estimator
         parameters = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
         seeds = {key: int(rng.integers(2**31)) for key in parameters if key.endswith("random_state")}
         return clone(self.estimator).set_params(**seeds) if seeds else self.estimator
@@ -116,20 +109,14 @@ class Bagged(Wrapper):
                 if not (known := self._names.isin(X.columns)).all():
                     raise ValueError(f"X lacks the columns {listing(self._names[~known])}, which it had in training")
                 X = X[self._names]
-            if self._plain:
-                X = X.to_numpy(np.float32 if self._tree else np.float64)
+            X = as_array(self.estimator, X) if self._plain else X
         if self._width and count_columns(X) != self._width:
             raise ValueError(f"X has {count_columns(X)} features, but had {self._width} in training")
         return take_columns(X, self.columns_)
 
     def _ask(self, method: str, X: Any) -> Array:
-        X, ask = self._features(X), getattr(self.estimator_, method)
-        if self._tree and type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind == "f":
-            with np.errstate(over="ignore"):
-                numbers = X.astype(np.float32, copy=False)
-            if np.isfinite(numbers).all():  # on small tables, a tree's own checks take longer than its work
-                return ask(numbers, check_input=False)
-        return ask(X)
+        X = self._features(X)
+        return ask_plain(self.estimator_, method, X) if self._plain else getattr(self.estimator_, method)(X)
 
     @property
     def classes_(self) -> Array:
@@ -150,11 +137,3 @@ class Bagged(Wrapper):
 
     def __sklearn_clone__(self) -> "Bagged":
         return Bagged(self.estimator, self.sampler, self.random_state)
-
-
-def _is_plain(estimator: Any, X: Any) -> bool:
-    if not type(estimator).__module__.startswith(PLAIN_MODULES) or getattr(estimator, "class_weight", None):
-        return False
-    if hasattr(estimator, "estimator") or callable(getattr(estimator, "kernel", None)):
-        return False
-    return not isinstance(X, pd.DataFrame) or all(isinstance(t, np.dtype) and t.kind in "fiub" for t in X.dtypes.values)

@@ -60,7 +60,8 @@ def test_the_blend_is_the_ensemble_and_equally_many_new_rows_are_held_out(name, 
     for ours, rows in [(None, X[150:]), (X[:20], X[:20])]:
         clear = np.ones(len(rows), bool)
         if hasattr(ensemble, "predict_proba"):
-            assert np.allclose(blend.predict_proba(ours), probabilities := ensemble.predict_proba(rows))
+            probabilities = ensemble.predict_proba(rows)
+            assert np.allclose(blend.predict_proba(ours), probabilities)
             lead = np.diff(np.sort(probabilities))[:, -1]
             clear = (lead == 0) | (lead > 1e-12)  # scikit-learn lets rounding errors break ties
         assert blend.predict(ours)[clear].tolist() == pytest.approx(ensemble.predict(rows)[clear].tolist())
