@@ -1,5 +1,7 @@
 """The plots of `ek.confidence` and of the tables that check it."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -9,7 +11,7 @@ from ensemblekit.plot.style import BLUE, DARK, GREY, RED, SKY, axes, plain, row_
 
 MOST_INTERVALS = 300
 MOST_KINDS = 30
-GUIDE = {"color": DARK, "linewidth": 0.8, "linestyle": ":"}
+GUIDE: dict[str, Any] = {"color": DARK, "linewidth": 0.8, "linestyle": ":"}
 MEASURES = {"error rate": "Error rate", "rmse": "RMSE", "mae": "MAE"}
 
 
@@ -124,7 +126,7 @@ def mistakes(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         return _legend(ax)
     ax.barh(places, table["confidence"], color=SKY)
     for place, said, truth in zip(places, table["prediction"], table["truth"]):
-        ax.text(0.01, place, f"said {plain(said, 20)}, was {plain(truth, 20)}", va="center", fontsize="small")
+        ax.text(0.01, float(place), f"said {plain(said, 20)}, was {plain(truth, 20)}", va="center", fontsize="small")
     ax.set(xlabel="Confidence in the wrong class", xlim=(0, 1))
     return ax
 

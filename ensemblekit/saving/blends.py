@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemblekit.analysis.trust.record import memory_for_saving
 from ensemblekit.blending import Blend
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.members import Fit, Member
@@ -31,7 +32,6 @@ def without_rows(pool: Pool) -> Pool:
 
 def blend_parts(blend: Blend, models: bool) -> dict[str, Any]:
     """What to pickle: the fitted combiner, what confidence has learned, and the models in use."""
-    memory: dict[str, Any] = {}
     parts = {"combiner": blend.combiner, "fitted": replace(blend.fitted, answered=None), "metric": blend.metric}
     members = {}
     if models and all(name in blend.pool.members for name in blend.uses):
@@ -43,7 +43,7 @@ def blend_parts(blend: Blend, models: bool) -> dict[str, Any]:
             members[name] = Member(
                 name, member.estimator, job, dict(zip(member.keys_to_predict(blend.refit), map(Fit, own)))
             )
-    return parts | {"refit": blend.refit, "members": members, "memory": memory}
+    return parts | {"refit": blend.refit, "members": members, "memory": memory_for_saving(blend)}
 
 
 def blend_from(pool: Pool, parts: dict[str, Any]) -> Blend:

@@ -1,5 +1,7 @@
 """All that one set of held-out rows teaches about trusting a blend."""
 
+from copy import copy
+
 import numpy as np
 import pandas as pd
 
@@ -12,6 +14,7 @@ from ensemblekit.columns import ALL, Array, Rows, take
 from ensemblekit.evaluation import TIME_BLOCKS
 
 INNER_FOLDS = 4
+FEW_MEMBERS = 6  # up to here each pattern is worth a lesson; beyond, only the number of members is
 
 
 def error_measure(blend: Blend) -> str:
@@ -55,7 +58,7 @@ class Lesson:
             RiskCurve.learn(self.sign * ranking, errors, weights, units, error_measure(blend))
             for ranking in (values, unseen)
         ]
-        self.n_rows, self.patterns = len(rows), np.unique(evidence.pattern)
+        self.n_rows, self.patterns = len(rows), np.unique(evidence.pattern[evidence.members <= FEW_MEMBERS])
         # The fewest members that it has seen often.
         self.fewest = int(np.sort(evidence.members)[min(ENOUGH_ROWS, len(rows)) - 1])
 
@@ -72,6 +75,12 @@ class Lesson:
         """The largest score to allow, of shape (rows, 1), or (rows, classes) by class."""
         labels = range(evidence.supports.shape[1]) if by_class and evidence.supports is not None else [None]
         return np.column_stack([self.conformal.limits(_kinds(evidence), coverage, label) for label in labels])
+
+    def without_rows(self, n_classes: int) -> "Lesson":
+        """A copy that gives the same answers, and holds nothing by row."""
+        bare = copy(self)
+        bare.conformal = self.conformal.without_rows(n_classes)
+        return bare
 
 
 def _kinds(evidence: Evidence) -> dict[str, Array]:

@@ -10,12 +10,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ensemblekit.analysis.trust.abstention import CHANCE, RiskCurve, highest_rate
-from ensemblekit.analysis.trust.conformal import conformal_quantile
+from ensemblekit.analysis.trust.conformal import Quantiles
 from ensemblekit.analysis.trust.information import effective_rows
 
 RESIDUALS = np.array(
     [51, 95, 14, 95, 31, 42, 83, 41, 55, 3, 75, 54, 33, 79, 30, 45, 13, 40, 20, 26, 75, 28, 49, 98, 96]
 )
+
+
+def conformal_quantile(scores, coverage, weights, units=None):
+    return Quantiles.of(scores, weights, units)(coverage)
 
 
 @pytest.mark.parametrize(("coverage", "reach"), [(0.5, 0.45), (0.8, 0.83), (0.9, 0.96), (0.95, 0.98), (0.97, np.inf)])
@@ -38,8 +42,15 @@ def test_the_fewest_rows_that_give_a_finite_quantile(rows, coverage):
 
 
 def test_weight_moves_the_quantile():
-    weights = np.repeat([9.0, 1.0], 5000)
-    assert conformal_quantile(np.arange(10_000.0), 0.45, weights) == pytest.approx(2500, abs=2)
+    weights = np.repeat([9.0, 1.0], 500)
+    assert conformal_quantile(np.arange(1000.0), 0.45, weights) == 250
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.9, 0.999])
+def test_of_many_scores_the_quantile_is_rounded_up_slightly(coverage):
+    above = 99_999 - conformal_quantile(np.arange(100_000.0), coverage, np.ones(100_000))
+    exact = 100_000 - ceil(100_001 * coverage)
+    assert 0.98 * exact <= above <= exact
 
 
 def test_copies_within_groups_add_nothing():
