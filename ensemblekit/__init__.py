@@ -76,7 +76,7 @@ __all__ = [
 
 # Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
 _LAZY = {
-    "column_importance": "ensemblekit.analysis.importance:column_importance",
+    "column_importance": "ensemblekit.analysis.shuffling:column_importance",
     "jackknife_variance": "ensemblekit.analysis.jackknife:jackknife_variance",
     "combiner_of": "ensemblekit.combining.native:combiner_of",
     "size_curve": "ensemblekit.analysis.sizes:size_curve",

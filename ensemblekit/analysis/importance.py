@@ -1,123 +1,189 @@
-"""Which columns do the members rely on?"""
+"""Which members matter?"""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
+from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_in, within_budget
+from ensemblekit.analysis.shapley import exact_values, sampled_values, sets_in_sweep
+from ensemblekit.analysis.subsets import Subsets, combiner_and_metric
 from ensemblekit.analysis.tables import Table
-from ensemblekit.columns import Array, as_supports, presence
-from ensemblekit.evaluation import SHARED_TRAINING
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.evaluation import Plan, plan_for
+from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.inputs import take_rows
-from ensemblekit.pool.models import Model
 from ensemblekit.progress import progress
-from ensemblekit.scoring import Judge
-from ensemblekit.wording import unknown
+
+MOST_FOR_EXACT = 16
+MOST_SETS = 1_000_000
+SHAPLEY_PART = 0.3  # of the budget
 
 
-def column_importance(pool: Pool, metric: Any = None, columns: Any = None, random_state: Any = 0) -> pd.DataFrame:
-    """How much worse the members' mean gets when a column is shuffled among each member's out-of-bag rows.
-
-    This is Breiman's permutation importance (Random forests, 2001), scored on the ensemble. Nothing is fitted again.
-    Columns that can stand in for each other share their importance, so shuffle those together.
+def contributions(
+    pool: Pool,
+    combiner: Any = "auto",
+    metric: Any = None,
+    shapley: bool | int | str = True,
+    budget: float | None = 10,
+    nested: bool = False,
+    members: Mapping[str, Iterable[str]] | None = None,
+) -> pd.DataFrame:
+    """What each member adds to an ensemble, on rows that the combiner did not learn from.
 
     Parameters
     ----------
-    pool
-        From `cross_fit` or `Pool.from_ensemble`. If it is not out of bag, each model's held-out rows serve.
-    metric : str or scorer, optional
-        By default `brier` or `rmse`. A few votes often give a class no support, which would swamp the log loss.
-    columns : list or dict, optional
-        Names, or positions if X has none; by default all. A dict such as ``data.views`` gives sets to shuffle together.
+    combiner
+        As for `blend`, or a blend. It is fitted anew for each set of members.
+    shapley : bool, "exact" or int
+        True gives exact values for a few members and sampled ones beyond, within the budget. ``"exact"`` (at most 16
+        members) or a number of sampling sweeps (2 or more) uses the combiner itself and all rows, whatever that takes.
+    budget : float or None
+        Roughly the most seconds to spend on refitting. Past it a sample of the rows is used, then `greedy` in place of
+        a costly combiner, and for Shapley values then `mean`; the notes say which. None takes no such shortcut.
+    nested : bool
+        Whether members may be fitted once more for each pair of folds, as in `compare`.
+    members : dict, optional
+        Lists of names by label, such as the trees of one bag. Each list is dropped as one and gets one row, with the
+        combiner's score on it alone and its total weight. Members in no list always stay.
 
     Returns
     -------
     DataFrame
-        A row for each column, the most important first, with
+        A row for each member, the most missed first, with the columns
 
-        - ``importance``: how much the score worsens, whatever the metric's sign.
-        - ``low``, ``high``: a 95% interval over rows, or groups, for these fitted members.
+        - ``score``: its own score, on the rows where it is present.
+        - ``weight``: its weight in the blend; NaN if the combiner has no weights.
+        - ``gain``: how much worse the ensemble is when it is dropped. Twins each gain nothing.
+        - ``gain_low``, ``gain_high``: a 95% interval, for each member by itself.
+        - ``shapley``: what it adds on average over all orders of joining (Shapley, 1953), in the metric's units. The
+          values sum to the ensemble's gain over a constant prediction, and twins get equal parts.
+        - ``shapley_error``: the standard error from sampling sets of members; 0 if exact.
+        - ``share``: ``shapley`` as a part of that sum; NaN if the ensemble is no better than a constant.
 
     Examples
     --------
-    >>> import ensemblekit as ek
-    >>> from sklearn.linear_model import Ridge
-    >>> X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2)), columns=["noise", "signal"])
-    >>> pool = ek.cross_fit(ek.bag(Ridge(), 20), X, X["signal"], cv="oob")
-    >>> column_importance(pool)["importance"].abs().round().to_dict()
-    {'signal': 1.0, 'noise': 0.0}
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=2000)
+    >>> members = {"sharp": y + rng.normal(0, 0.3, 2000), "blunt": y + rng.normal(0, 0.6, 2000)}
+    >>> table = contributions(Pool.from_predictions(members, y), "greedy")
+    >>> table[["weight", "gain", "share"]].round(2).to_dict("index")
+    {'sharp': {'weight': 0.79, 'gain': 0.33, 'share': 0.7}, 'blunt': {'weight': 0.21, 'gain': 0.03, 'share': 0.3}}
     """
-    if not isinstance(pool, Pool) or len(pool.members) < len(pool.names) or not pool.shares_features:
-        raise ValueError("This needs a pool with models of one X, from ek.cross_fit or ek.Pool.from_ensemble.")
-    y = pool.truth("column_importance")
-    X = np.asarray(pool.X, object) if isinstance(pool.X, list | tuple) else pool.X
-    sets, pieces, rng = _column_sets(X, columns), _held_out(pool), np.random.default_rng(random_state)
-    units = None if pool.groups is None else pd.factorize(pool.groups)[0]
-    aim = pool.metric("brier" if metric is None and pool.classes is not None else metric)
-    judge, n_classes = Judge(aim, y, pool.sample_weight, pool.folds, units), pool.predictions.n_classes
-    times = np.bincount(np.concatenate([rows for _, rows in pieces]), minlength=len(y))
-
-    def mean_with(shuffled: Array | None) -> Array:
-        sums = np.zeros((len(y), n_classes) if n_classes else len(y))
-        for model, rows in pieces:
-            table = take_rows(X, rows)
-            table = table if shuffled is None else _shuffled(table, shuffled, rng.permutation(len(rows)))
-            sums[rows] += as_supports(model.predict(table, np.arange(len(rows)))[0], n_classes)
-        return (sums.T / np.where(times, times, np.nan)).T
-
-    intact, found = mean_with(None), {}
-    for name, positions in progress(sets.items(), len(sets), "Shuffling"):
-        loss = judge.gain(intact, mean_with(positions))
-        margin = loss.margin() * (1 if pool.frozen else SHARED_TRAINING)
-        found[name] = loss.value + 0.0, loss.value - margin, loss.value + margin
-    table = Table(
-        list(found.values()), pd.Index(list(found), name="column", tupleize_cols=False), ["importance", "low", "high"]
-    )
-    table = table.sort_values("importance", ascending=False, kind="stable")
-    table.attrs = {"metric": aim.name, "notes": [f"How much {aim.name} worsens when shuffled, with 95% intervals."]}
+    combiner, aim = combiner_and_metric(pool, combiner, metric, "contributions")
+    budget, players = checked_budget(budget), _players(pool, members)
+    _check_shapley(shapley, len(players))
+    game = _Game(plan_for(pool, nested), combiner, aim, players)
+    table = Table(game.alone(), list(players))
+    table[["gain", "gain_low", "gain_high"]] = game.drops(budget and budget * (1 - SHAPLEY_PART))
+    table["shapley"], table["shapley_error"] = game.shapley(shapley, budget and budget * SHAPLEY_PART)
+    total = table["shapley"].sum()
+    table["share"] = table["shapley"] / (total if total > 0 else np.nan)
+    table = table.sort_values(["gain", "shapley"], ascending=False, kind="stable").rename_axis("member")
+    table.attrs = {"metric": aim.name, "combiner": combiner.name, "notes": game.notes()}
     return table
 
 
-def _held_out(pool: Pool) -> list[tuple[Model, Array]]:
-    """Each fitted model, with the rows that it predicts for the pool."""
-    pieces = []
-    for name, member in pool.members.items():
-        present = presence(pool.predictions.columns[name])
-        for key in member.job.folds:
-            test, model = member.job.splits.test(key), member.fits[key].model
-            if model is not None and model.estimator is not None and present[test].any():
-                pieces.append((model, test[present[test]]))
-    if not pieces:
-        raise ValueError("No member predicts any row of this pool. Use more members, or folds (cv=5).")
-    return pieces
+def _players(pool: Pool, members: Mapping[str, Iterable[str]] | None) -> dict[str, set[int]]:
+    """The positions of the members that come and go under each label."""
+    places = {name: place for place, name in enumerate(pool.names)}
+    if members is None:
+        return {name: {place} for name, place in places.items()}
+    if not isinstance(members, Mapping) or not members:
+        raise TypeError('members must label sets of members, such as {"trees": ["forest", "boosting"]}.')
+    return {label: {places[name] for name in pool[names].names} for label, names in members.items()}
 
 
-def _column_sets(X: Any, columns: Any) -> dict[Any, Array]:
-    if len(getattr(X, "shape", ())) != 2:
-        raise ValueError("X is not one table of columns. For views and sources, use ek.view_contributions.")
-    names = X.columns if isinstance(X, pd.DataFrame) else pd.RangeIndex(X.shape[1])
-    if not isinstance(columns, Mapping):
-        columns = {name: [name] for name in (names if columns is None else _as_list(columns))}
-    for name in (name for given in columns.values() for name in _as_list(given) if name not in names):
-        raise ValueError(unknown("column", name, names))
-    return {label: names.get_indexer_for(_as_list(given)) for label, given in columns.items()}
+def _check_shapley(shapley: Any, n_members: int) -> None:
+    if shapley == "exact":
+        if n_members > MOST_FOR_EXACT:
+            size = f"{2**n_members - 1:,}" if n_members <= 64 else f"2^{n_members}"
+            raise ValueError(
+                f"Exact Shapley values of {n_members} members would score {size} ensembles; the limit is "
+                f"{MOST_FOR_EXACT} members. Pass shapley=10 for ten sampling sweeps, or select fewer members."
+            )
+    elif not isinstance(shapley, bool):
+        if not isinstance(shapley, Integral) or int(shapley) < 2:
+            raise ValueError(f'shapley must be True, False, "exact" or 2 or more sampling sweeps, not {shapley!r}.')
+        if (n_sets := int(shapley) * max(sets_in_sweep(n_members), n_members)) > MOST_SETS:
+            raise ValueError(
+                f"{shapley:,} sweeps would score {n_sets:,} ensembles; the limit is {MOST_SETS:,}. Take fewer."
+            )
 
 
-def _as_list(given: Any) -> list[Any]:
-    return list(given) if pd.api.types.is_list_like(given) else [given]
+def _design(n_members: int, learns: bool) -> tuple[int, int]:
+    """How many sweeps to make by default, 0 for exact values, and how many sets that scores."""
+    if n_members <= (6 if learns else 10):
+        return 0, 2**n_members
+    sweeps = max(2, min(10, (100 if learns else 1000) // sets_in_sweep(n_members)))
+    return sweeps, 2 * n_members + sweeps * sets_in_sweep(n_members)
 
 
-def _shuffled(X: Any, columns: Array, order: Array) -> Any:
-    """X, which may be changed in place, with these columns in another order of rows."""
-    if sparse.issparse(X):
-        chosen = X @ sparse.diags_array(np.isin(np.arange(X.shape[1]), columns).astype(X.dtype), dtype=X.dtype)
-        return type(X)(X - chosen + chosen.tocsr()[order])
-    if isinstance(X, pd.DataFrame):
-        for column in columns:
-            X.isetitem(column, X.iloc[:, column].array.take(order))
-    else:
-        X[:, columns] = X[np.ix_(order, columns)]
-    return X
+class _Game:
+    """The three views of what the players add, and an account of how each was computed."""
+
+    def __init__(self, plan: Plan, combiner: Combiner, metric: Metric, players: dict[str, set[int]]) -> None:
+        self.plan, self.combiner, self.metric, self.players = plan, combiner, metric, list(players.values())
+        self.everyone, self.unsparing = set(range(len(plan.pool.names))), Subsets(plan, combiner, metric)
+        self.lines, self.shortcuts = list[str](), False
+
+    def alone(self) -> dict[str, Any]:
+        plan, names = self.plan, self.plan.pool.names
+        own = (plan.member(names[min(p)]) if len(p) == 1 else self.unsparing.columns(p) for p in self.players)
+        scores, weights = (
+            [plan.score(self.metric, c)[0] for c in own],
+            self.combiner.fit(plan.pool, self.metric).weights,
+        )
+        each = np.full(len(names), np.nan) if weights is None else weights.reindex(names, fill_value=0.0).to_numpy()
+        return {"score": scores, "weight": [each[list(player)].sum() for player in self.players]}
+
+    def drops(self, seconds: float | None) -> list[list[float]]:
+        choices, n_sets = with_stand_in(self.combiner, self.plan.pool), len(self.players) + 1
+        subsets, _ = within_budget(self.plan, choices, self.metric, n_sets, len(self.everyone), seconds)
+        subsets = self._note(subsets, f"Gain: what is lost without it, with a 95% interval ({self.plan.name}")
+        whole, rows = subsets.columns(self.everyone), []
+        for player in progress(self.players, len(self.players), "Dropping members"):
+            gain = subsets.plan.gain(self.metric, whole, subsets.columns(self.everyone - player))
+            rows.append([gain.value + 0.0, gain.value - gain.margin(), gain.value + gain.margin()])
+        return rows
+
+    def shapley(self, how: Any, seconds: float | None) -> tuple[Any, Any]:
+        """The values and their standard errors."""
+        if how is False:
+            return np.nan, np.nan
+        sweeps, found = self._affordable(seconds) if how is True else (0 if how == "exact" else how, self.unsparing)
+        if found is None:
+            self.lines.append("Shapley values would take longer than the budget; shapley=2 computes them all the same.")
+            return np.nan, np.nan
+        base = "a constant" if set.union(*self.players) == self.everyone else "the other members"
+        method = f"sampled in {sweeps} sweeps" if sweeps else "exact"
+        subsets = self._note(found, f"Shapley: parts of the gain over {base} ({method}")
+
+        def worth(joined: Iterable[int]) -> float:
+            missing = set(range(len(self.players))).difference(joined)
+            return subsets.worth(self.everyone.difference(*(self.players[player] for player in missing)))
+
+        n_players = len(self.players)
+        return sampled_values(worth, n_players, sweeps) if sweeps else (exact_values(worth, n_players), 0.0)
+
+    def _affordable(self, seconds: float | None) -> tuple[int, Subsets | None]:
+        pool = self.plan.pool
+        for choice in with_stand_in(self.combiner, pool) + [Combiner("mean")] * self.combiner.learns(pool):
+            sweeps, n_sets = _design(len(self.players), choice.learns(pool))
+            subsets, fits = within_budget(self.plan, [choice], self.metric, n_sets, len(self.everyone) / 2, seconds)
+            if fits:
+                return sweeps, subsets
+        return 0, None
+
+    def _note(self, subsets: Subsets, opening: str) -> Subsets:
+        """Say what is used. Without a shortcut, it is the object that remembers the scores so far."""
+        self.lines.append(f"{opening}; {shortcuts_in_words(subsets, self.plan, self.combiner)}).")
+        whole = subsets.plan is self.plan and subsets.combiner is self.combiner
+        self.shortcuts |= not whole
+        return self.unsparing if whole else subsets
+
+    def notes(self) -> list[str]:
+        score = f"Score: {self.metric.name} ({'higher' if self.metric.greater_is_better else 'lower'} is better)."
+        return [score, *self.lines, *[NO_SHORTCUTS] * self.shortcuts, *filter(None, [self.plan.note])]
