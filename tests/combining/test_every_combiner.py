@@ -11,11 +11,11 @@ import ensemblekit as ek
 from ensemblekit.registry import origin_of, traits_of
 from tests.support import noisy_predictions
 
-ROWS = 40
+ROWS = 120  # enough for `auto` to fit all its layers
 X = np.random.default_rng(0).normal(size=(ROWS, 2))
 BUILT_IN = {name: plugin for name, plugin in ek.combiners.items() if origin_of(plugin).startswith("ensemblekit.")}
 CASES = [(name, task) for name, plugin in BUILT_IN.items() for task in traits_of(plugin).tasks]
-ON_ANY_NUMBERS = [n for n, task in CASES if task == "regression" and n not in ("logit_mean", "rank_mean")]
+NOT_ADDITIVE = ("geometric_mean", "logit_mean", "rank_mean")
 
 every_case = pytest.mark.parametrize(("name", "task"), CASES)
 few = settings(max_examples=5)
@@ -109,7 +109,7 @@ def test_odd_members_and_targets(name, task, oddity):
     assert_sound(blend, blend.column(pool)[0])
 
 
-@pytest.mark.parametrize("name", [name for name in ON_ANY_NUMBERS if name != "geometric_mean"])
+@pytest.mark.parametrize("name", [name for name, task in CASES if task == "regression" and name not in NOT_ADDITIVE])
 def test_a_target_near_1e9_keeps_its_precision(name):
     members, y = noisy_predictions(0, rows=ROWS)
 
