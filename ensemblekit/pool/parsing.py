@@ -92,8 +92,8 @@ def aligned(values: Any, index: pd.Index, owner: str) -> Any:
 
 def _flat(values: Any) -> Array:
     """One value a row, as numbers if that is what they are."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biufU":
-        return values
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufU":
+        return np.asarray(values)
     series = pd.Series(values)
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
