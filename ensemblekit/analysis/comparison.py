@@ -17,8 +17,7 @@ from ensemblekit.evaluation import Plan, plan_for
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
 from ensemblekit.progress import progress
-from ensemblekit.scoring import Estimate
-from ensemblekit.wording import count, unknown
+from ensemblekit.wording import count, listing, unknown
 
 DEFAULT_COMBINERS = ("best", "mean", "greedy", "stack", "auto")
 TAIL = 0.025
@@ -77,7 +76,10 @@ def compare(
     rows |= {f"{name} (member)" if name in rows else name: contest.member_row(name) for name in pool.names}
     table = Table.from_dict(rows, orient="index").assign(evaluation=plan.name)
     table = table.sort_values(["kind", "gain"], ascending=[True, False], kind="stable").rename_axis("name")
-    table.attrs = {"metric": aim.name, "against": against, "notes": _notes(plan, aim, against)}
+    notes = _notes(plan, aim, against)
+    if doubted := [name for name in entrants if rows[name]["gain"] > 0 == rows[name]["gain_low"]]:
+        notes.append(f"The gain of {listing(doubted)} was not confirmed within single folds, where nothing can leak.")
+    table.attrs = {"metric": aim.name, "against": against, "notes": notes}
     return table
 
 
@@ -105,16 +107,18 @@ class Contest:
     def combiner_row(self, combiner: Combiner) -> dict[str, Any]:
         columns = self.baseline if combiner is self.reference else self._columns(self.plan, combiner)
         row = self._row("combiner", columns, TAIL / self.rivals)
-        if row["gain_low"] > 0 and self.plan.check_inside_folds:
-            inside = self._inside_gain(combiner)
-            # Leaks can carry a combiner through the first test, so this one alone must keep false alarms under 5%.
-            if not inside.value > inside.margin(2 * TAIL / max(self.rivals, 2)):
-                row["gain_low"] = 0.0
+        if row["gain_low"] > 0 and self.plan.check_inside_folds and not self._gains_inside_folds(combiner):
+            row["gain_low"] = 0.0
         return row | {"verdict": "better" if row["gain_low"] > 0 else "worse" if row["gain_high"] < 0 else "unclear"}
 
-    def _inside_gain(self, combiner: Combiner) -> Estimate:
-        plan, baseline = self._inside
-        return plan.gain(self.metric, self._columns(plan, combiner), baseline)
+    def _gains_inside_folds(self, combiner: Combiner) -> bool:
+        """Leaks can carry a combiner through the first test, so this one alone must keep false alarms under 5%."""
+        try:
+            plan, baseline = self._inside
+            gain = plan.gain(self.metric, self._columns(plan, combiner), baseline)
+        except ValueError:  # it learned from whole folds, so these parts are too small for it
+            return False
+        return gain.value > gain.margin(2 * TAIL / max(self.rivals, 2))
 
     @cached_property
     def _inside(self) -> tuple[Plan, list[Array]]:

@@ -4,6 +4,7 @@ import pytest
 from scipy import stats
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import RepeatedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 
 import ensemblekit as ek
 from benchmarks import honesty
@@ -83,6 +84,12 @@ def test_scores_keep_their_precision_near_a_billion():
         for shift in (0, 1e9)
     )
     pd.testing.assert_series_equal(near["score"].sort_index(), far["score"].sort_index(), atol=0.01)
+
+
+def test_a_combiner_that_needs_more_rows_than_a_fold_has_stays_unclear():
+    table = ek.compare(noisy_pool(0, folds=FOLDS), [KNeighborsRegressor(30)])
+    assert table.loc["KNeighborsRegressor", ["gain_low", "verdict"]].tolist() == [0, "unclear"]
+    assert "'KNeighborsRegressor' was not confirmed" in repr(table)
 
 
 def test_what_cannot_be_compared_is_explained():
