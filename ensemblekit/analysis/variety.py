@@ -58,7 +58,9 @@ def diversity(pool: Pool) -> pd.Series:
         with np.errstate(invalid="ignore", divide="ignore"):
             values |= (votes := _of_votes(rows))
         if undefined := [name for name, value in votes.items() if np.isnan(value)]:
-            notes.append(f"With all members always right or always wrong, so are {listing(undefined)}.")
+            notes.append(
+                f"The members are all always right or all always wrong, which leaves {listing(undefined)} NaN."
+            )
     values |= means
     average = _averager(rows["weight"])
     if pool.target is not None:
@@ -81,15 +83,20 @@ def _averager(weights: Array) -> Callable[[Array], float]:
 
 
 def _pair_means(pool: Pool, sharing: Array) -> tuple[dict[str, float], list[str]]:
-    """Each measure's mean over the pairs that share rows, and why any is undefined."""
-    means, notes = {}, []
-    for name in PAIR_MEANS:
-        if MEASURES[name].suits(pool):
-            values = MEASURES[name](pool)
-            means[name] = values[np.triu(sharing, 1)].mean()
-            if np.isnan(means[name]):
-                notes.append(why_undefined(name, np.isnan(values) & sharing, pool.names))
-    return means, notes + ["Leave such members out, with pool[names], to measure the rest."] * bool(notes)
+    """Each measure's mean over the pairs, and what was undefined.
+
+    A member without a value leaves the mean without one. Pairs that merely share too few rows are left out.
+    """
+    means, notes, pairs = {}, [], np.triu(sharing, 1)
+    for name in (name for name in PAIR_MEANS if MEASURES[name].suits(pool)):
+        values = MEASURES[name](pool)
+        undefined = np.isnan(values) & sharing
+        lost = undefined.diagonal().any() or undefined[pairs].all()
+        means[name] = np.nan if lost else values[pairs & ~undefined].mean()
+        if undefined.any():
+            outcome = "So is its mean; select the others with pool[names]." if lost else "Its mean leaves them out."
+            notes.append(f"{why_undefined(name, undefined, pool.names)} {outcome}")
+    return means, notes
 
 
 def _by_row(pool: Pool) -> tuple[dict[str, Array], Array]:
@@ -106,7 +113,7 @@ def _by_row(pool: Pool) -> tuple[dict[str, Array], Array]:
         pieces.append({name: values[piece["members"] > 0] for name, values in piece.items()})
         if not sharing.all():
             sharing |= together(present, present, None) > 0
-    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}, sharing
+    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(*pieces[:1])}, sharing
 
 
 def _of_chunk(pool: Pool, rows: Rows) -> tuple[dict[str, Array], Array]:

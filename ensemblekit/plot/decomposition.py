@@ -29,7 +29,7 @@ def decompose(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The loss and its terms against the number of members; bars if the table has just one size."""
     if "diversity" not in getattr(table, "columns", []):
         raise ValueError("This plot takes a table from ek.decompose. For one size, select table.loc[[size]].")
-    ax, label = axes(ax), LOSS_NAMES.get(table.attrs.get("loss", ""), "Loss")
+    ax, label = axes(ax), LOSS_NAMES.get(table.attrs.get("metric", ""), "Loss")
     terms = {column: style for column, style in TERMS.items() if column in table}
     if len(table) == 1:
         names, colours, _ = zip(*terms.values())

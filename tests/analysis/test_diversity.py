@@ -120,6 +120,12 @@ def test_pairs_that_share_no_row_are_left_out_of_the_means():
     assert ek.diversity(pool_of("11- 00- 10- -11 -00"))["disagreement"] == pytest.approx((1 / 3 + 0) / 2)
 
 
+def test_a_pair_that_shares_too_few_rows_is_left_out_with_a_warning():
+    with pytest.warns(UndefinedMetricWarning, match=r"\('0', '2'\).*leaves them out"):
+        result = ek.diversity(pool_of("111 00- -00 -10 -01 -01"))
+    assert result["q"] == pytest.approx((1 - 1 / 3) / 2)
+
+
 def test_nothing_to_compare():
     with pytest.raises(ValueError, match="only 'm0'"):
         ek.diversity(noisy_pool(n_members=1))

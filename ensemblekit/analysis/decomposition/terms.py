@@ -174,23 +174,26 @@ def _table(
                 f"Some training sets have no rows for {listing(unsteady)}, which is therefore absent at times. "
                 "Give it more rows or leave it out."
             )
-        for tally in filter(None, (losses, variances)):
-            tally.add(columns if n_classes else [column - reference for column in columns])
+        columns = columns if n_classes else [column - reference for column in columns]
+        losses.add(columns)
+        if variances:
+            variances.add(columns)
 
     terms = losses.terms()
     if known is None:
         terms = {name + "_and_noise" * name.endswith("bias"): values for name, values in terms.items()}
-    else:
-        # In regression the tally has measured from the true function, so the noise is yet to be added.
-        inside = losses.over_rows(repeat(loss.of(loss.centre(loss.read(known, n_classes)), target))) * bool(n_classes)
-        outside = 0 if n_classes else losses.over_rows(repeat((observed - known) ** 2))
-        terms = {"loss": terms.pop("loss") + outside, "noise": inside + outside, **terms}
-        terms |= {name: difference(terms[name], inside) for name in ("bias", "ensemble_bias")}
+    elif n_classes:
+        noise = losses.over_rows(repeat(loss.of(loss.centre(loss.read(known, n_classes)), target)))
+        terms |= {name: difference(terms[name], noise) for name in ("bias", "ensemble_bias")}
+        terms = {"loss": terms.pop("loss"), "noise": noise, **terms}
+    else:  # the residuals were taken from the true function, so they hold no noise yet
+        noise = losses.over_rows(repeat((observed - known) ** 2))
+        terms = {"loss": terms.pop("loss") + noise, "noise": noise, **terms}
     table = Table(terms, pd.RangeIndex(1, len(names) + 1, name="size"))
     notes = [f"Loss: {loss.name}, over {count(losses.rounds, 'training set')} and {count(len(weights), 'test row')}."]
     if not present[0].all():
         notes.append("Each size is scored on the rows where it has a member, so sizes may differ in their rows.")
-    table.attrs = {"loss": loss.name, "notes": notes}
+    table.attrs = {"metric": loss.name, "notes": notes}
     return table if variances is None else _with_rho(table, variances)
 
 
