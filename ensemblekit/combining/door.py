@@ -96,9 +96,9 @@ class Fitted:
         else:
             visible = np.logical_or.reduce(present, axis=1)
             values = predictions.supports(rows, visible)
-            if "present" in wanted:
+            if "present" in wanted and not present.all():
                 values[~present & predictions.present[:, rows] & visible[:, None]] = np.nan
-            elif hasattr(self.rule, "combine"):
+            elif "present" not in wanted and hasattr(self.rule, "combine"):
                 fill_absent(values, present)
         inputs: dict[str, Any] = {"present": present} if "present" in wanted else {}
         if "features" in wanted:
