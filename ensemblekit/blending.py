@@ -153,7 +153,7 @@ class Blend:
         """The answer in the kit's own terms (supports, class positions with `decide`, or numbers), and its index."""
         if new is None:
             if not len(self.pool.index):
-                raise ValueError("A saved blend carries no training rows. Pass new rows, or save the pool instead.")
+                raise ValueError("A saved blend does not carry its pool's rows. Pass new rows, or save the pool instead.")
             return self._held_out(decide and self.classes is not None), self.pool.index
         rows = self.new_pool(new)
         column = self.combine(rows, decide)

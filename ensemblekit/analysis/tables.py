@@ -18,7 +18,7 @@ class Table(pd.DataFrame):
     def _shown(self, method: Any) -> Any:
         shown = pd.DataFrame(self)
         if "verdict" in shown and shown["verdict"].ndim == 1:  # members have none, which is no missing value
-            shown = shown.assign(verdict=shown["verdict"].fillna(""))
+            shown = shown.assign(verdict=shown["verdict"].astype(object).where(shown["verdict"].notna(), ""))
         precision, columns = min(DIGITS, pd.get_option("display.precision")), pd.get_option("display.max_columns")
         options = "display.precision", precision, "display.max_columns", 20 if columns == 0 else columns
         with pd.option_context(*options, "display.width", 120):

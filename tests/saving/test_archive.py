@@ -108,7 +108,7 @@ def test_a_blend_predicts_as_before_and_carries_no_training_rows(combiner, refit
     content = (tmp_path / "saved.ek").read_bytes()
     assert not any(secret in content for secret in (b"patient-", X[5, 2].tobytes(), y[:3].tobytes()))
     assert (b"DummyRegressor" in content) == ("useless" in blend.uses)
-    with pytest.raises(ValueError, match="no training rows"):
+    with pytest.raises(ValueError, match="does not carry its pool's rows"):
         again.predict()
 
 
