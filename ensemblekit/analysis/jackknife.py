@@ -78,9 +78,8 @@ def jackknife_variance(ensemble: Any, X: Any, label: Any = None) -> pd.DataFrame
     if (unreliable := int((variance < RELIABLE * error).sum())) > len(table) / 2:
         table.attrs["notes"].append(
             f"{count(len(models), 'member')} are too few: the variance of {unreliable:,} of {count(len(table), 'row')} "
-            f"is mostly their own randomness. Use more, about one for each training row ({counts.shape[1]:,})."
-            if len(models) < counts.shape[1]
-            else f"{count(len(models), 'member')} are too few for {count(unreliable, 'row')}. Use several times more."
+            "is mostly their own randomness. That falls as their number grows, and deep trees need several for each of "
+            f"the {counts.shape[1]:,} training rows."
         )
         warnings.warn(table.attrs["notes"][-1], stacklevel=2)
     return table
@@ -129,6 +128,8 @@ def _members(source: Any) -> tuple[list[Model], Array, Callable[[Any], Any]]:
     """The models, how often each drew each independent training row, and what makes X ready for them."""
     if not isinstance(source, Pool):
         return _opened(source, None)
+    if not len(source.index):
+        raise ValueError("A saved blend keeps no training rows, which the jackknife needs. Save and use its pool.")
     members = list(source.members.values())
     inner = [getattr(member.estimator, "estimator", None) for member in members]
     if len(members) == len(source.names):

@@ -1,6 +1,7 @@
 """Which columns do the members rely on?"""
 
 from collections.abc import Mapping
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ensemblekit.analysis.tables import Table
 from ensemblekit.columns import Array, as_supports, presence
 from ensemblekit.evaluation import SHARED_TRAINING
 from ensemblekit.pool.core import Pool
+from ensemblekit.pool.fitting import models_for
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.models import Model
 from ensemblekit.progress import progress
@@ -83,12 +85,11 @@ def column_importance(pool: Pool, metric: Any = None, columns: Any = None, rando
 
 def _held_out(pool: Pool) -> list[tuple[Model, Array]]:
     """Each fitted model, with the rows that it predicts for the pool."""
-    pieces = []
+    pieces, models = [], models_for(list(pool.members.values()), refit=False)
     for name, member in pool.members.items():
         present = presence(pool.predictions.columns[name])
-        for key in member.job.folds:
-            test, model = member.job.splits.test(key), member.fits[key].model
-            if model is not None and model.estimator is not None and present[test].any():
+        for (_, test), model in zip(member.job.splits.pairs, cycle(models[name])):  # one frozen model serves all folds
+            if model.estimator is not None and present[test].any():
                 pieces.append((model, test[present[test]]))
     if not pieces:
         raise ValueError("No member predicts any row of this pool. Use more members, or folds (cv=5).")

@@ -11,7 +11,7 @@ MOST_POINTS = 300
 
 
 def size_curve(table: pd.DataFrame, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The score against the number of members; dotted while some rows have none. With `label`, curves can share axes."""
+    """The score by number of members; dotted while some rows have none. With `label`, curves can share axes."""
     ax = axes(ax)
     colour = PALETTE[sum(line.get_linestyle() == "-" for line in ax.lines) % len(PALETTE)]
     size, score = table.index.to_numpy(), table["score"].to_numpy(float)

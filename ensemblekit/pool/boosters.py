@@ -30,7 +30,8 @@ def _xgboost(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Ar
     margin = None
     for done in range(booster.get_booster().num_boosted_rounds()):
         options = {"base_margin": margin, "iteration_range": (done, done + 1)}
-        yield predict(X, **options).astype(float)
+        column = predict(X, **options).astype(float)
+        yield column if column.ndim == 1 else column / column.sum(axis=1, keepdims=True)  # it was single precision
         margin = booster.predict(X, output_margin=True, **options)
 
 

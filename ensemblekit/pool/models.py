@@ -184,7 +184,7 @@ class Model:
         if (codes < 0).any():
             raise ValueError(f"it predicted NaN for {count(int((codes < 0).sum()), 'row')}")
         margins = self.estimator.decision_function(X) if hasattr(self.estimator, "decision_function") else None
-        if margins is None or margins.shape not in [(n_rows,), (n_rows, len(self.positions))]:
+        if margins is None or len(self.positions) == 1 or margins.shape not in [(n_rows,), (n_rows, len(self.positions))]:
             return codes, None
         if margins.ndim == 1:
             margins = np.column_stack([-margins, margins])
