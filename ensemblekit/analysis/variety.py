@@ -113,7 +113,8 @@ def _by_row(pool: Pool) -> tuple[dict[str, Array], Array]:
         pieces.append({name: values[piece["members"] > 0] for name, values in piece.items()})
         if not sharing.all():
             sharing |= together(present, present, None) > 0
-    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(*pieces[:1])}, sharing
+    names = list(pieces[0]) if pieces else []
+    return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in names}, sharing
 
 
 def _of_chunk(pool: Pool, rows: Rows) -> tuple[dict[str, Array], Array]:

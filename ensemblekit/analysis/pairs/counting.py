@@ -106,4 +106,4 @@ def label_shares(pool: Pool) -> tuple[Array, Array]:
             if label:
                 differing += together(chosen, present & (codes < label), weights)
     totals = given.sum(axis=0)
-    return (differing + differing.T) / totals, sum(share * (1 - share.T) for share in given / totals)
+    return (differing + differing.T) / totals, sum((share * (1 - share.T) for share in given / totals), np.zeros(()))
