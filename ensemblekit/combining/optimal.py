@@ -1,6 +1,7 @@
 """Weighted means with the best weights: on the simplex, or by non-negative least squares."""
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Literal
 
 import numpy as np
@@ -12,13 +13,14 @@ from ensemblekit.combining.solvers import (
     NEWTON_STEPS,
     STEP_LENGTHS,
     chunks,
+    draw_evenly,
     gram,
     nonnegative_least_squares,
     per_row,
     solve_on_simplex,
     square_root,
 )
-from ensemblekit.combining.weighted import Weighted, mean
+from ensemblekit.combining.weighted import Weighted, inverse_weights, mean
 from ensemblekit.metrics import FLOOR, Metric
 from ensemblekit.registry import combiners
 
@@ -32,6 +34,7 @@ LOSSES: dict[str, Loss] = {
 SEARCH_ROWS = 20_000
 SEARCH_STEPS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 0.04)
 REFILLS = 4
+WARM_UP_ROWS = 10_000
 
 
 def simplex_weights(
@@ -51,19 +54,25 @@ def simplex_weights(
     and leaves a poor member next to none.
     """
     if not (seen := present.any(axis=1)).all():
-        weights = np.zeros(len(seen))
+        weights = np.zeros(len(present))
         weights[seen] = simplex_weights(predictions[seen], y, present[seen], row_weights, loss, shrinkage, tolerance)
         return weights
     problem = _WeightedMean(predictions, y, present, row_weights, loss)
+    if problem.quadratic and not shrinkage:
+        return solve_on_simplex(problem.gram_of_errors())
+    if problem.complete and not shrinkage and len(y) > 2 * WARM_UP_ROWS:  # a sample takes the first steps
+        rows, counts = draw_evenly(row_weights, WARM_UP_ROWS)
+        start = simplex_weights(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss, 0, 1e-4)
+        return _descend(problem, 0.999 * start + 0.001 / len(start), 0, tolerance)
     own = np.array([problem.of_member(member) for member in range(len(predictions))])
-    merit = (own.min() / np.maximum(own, 1e-300)) if own.min() > 0 else (own <= 0).astype(float)
-    merit = merit if problem.complete else np.maximum(merit, JITTER)
-    weights = merit = merit / merit.sum()
-    if len(own) == 1 or (problem.complete and own.min() <= 0):
-        return weights
+    merit = inverse_weights(own, 1) if problem.complete else np.maximum(inverse_weights(own, 1), JITTER)
+    if len(own) == 1 or (problem.complete and own.min() == 0):
+        return merit / merit.sum()
     nat = {"log": 1, "squared": 2 * own.min(), "absolute": own.min()}[loss]
-    penalty = shrinkage * nat
-    quadratic = problem.complete and loss == "squared"
+    return _descend(problem, merit / merit.sum(), shrinkage * nat, tolerance)
+
+
+def _descend(problem: "_WeightedMean", weights: Array, penalty: float, tolerance: float) -> Array:
     # A weight must not reach 0 under a logarithm, or if its member may be all that a row has.
     lengths = STEP_LENGTHS * (1 if problem.complete and not penalty else 0.9)
 
@@ -73,10 +82,8 @@ def simplex_weights(
 
     value, blended = evaluate(weights)
     for step in range(NEWTON_STEPS):
-        if step == 0 or not quadratic:
+        if step == 0 or not problem.quadratic:
             products = problem.gram(weights, blended, value)
-        if quadratic and not penalty:
-            return solve_on_simplex(products)
         goal, before = solve_on_simplex(products + penalty * _divergence_gram(weights)), value
         for length in lengths:
             if (trial := evaluate(moved := (1 - length) * weights + length * goal))[0] <= value:
@@ -100,6 +107,7 @@ class _WeightedMean:
 
     def __init__(self, predictions: Array, y: Array, present: Array, row_weights: Array, loss: Loss) -> None:
         self.present, self.complete, self.loss = present, bool(present.all()), loss
+        self.quadratic = self.complete and loss == "squared"
         self.shares = row_weights / row_weights.sum()
         self.values, self.truth = predictions, y
         if loss == "log":  # only the chance of the true class counts
@@ -127,6 +135,9 @@ class _WeightedMean:
             return weights @ self.values
         return np.concatenate([mean(self.values[:, c], weights, self.present[:, c]) for c in chunks(self.values)])
 
+    def gram_of_errors(self) -> Array:
+        return reduce(np.add, (gram(self.values[:, c] - self.truth[c], self.shares[c]) for c in chunks(self.values)))
+
     def gram(self, weights: Array, blended: Array, value: float) -> Array:
         """G such that, for v on the simplex near `weights`, the loss is a constant plus ``v'Gv / 2``."""
         if self.loss == "log":
@@ -134,7 +145,7 @@ class _WeightedMean:
         else:
             residuals, curvature = blended - self.truth, np.ones(len(blended))
         if self.loss == "absolute":
-            curvature = 1 / np.maximum(np.abs(residuals), 1e-4 * value + 1e-100)
+            curvature = 1 / np.maximum(np.abs(residuals), 1e-4 * abs(value) + 1e-100)
         total = np.zeros((len(weights), len(weights)))
         for chunk in chunks(self.values):
             slopes = self.values[:, chunk] - blended[chunk]
@@ -180,7 +191,7 @@ class Simplex(Weighted):
         if metric.name in LOSSES:
             return
         rows = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
-        predictions, y, present = predictions[:, rows], y[rows], present[:, rows]
+        predictions, y, present = predictions.take(rows, axis=1), y[rows], present[:, rows]
         sample_weight = take(sample_weight, rows)
         self.weights_ = search_simplex(
             lambda weights: metric.loss(y, mean(predictions, weights, present), sample_weight), self.weights_

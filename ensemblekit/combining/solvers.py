@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from ensemblekit.columns import Array
 
-CHUNK_CELLS = 2**18
+CHUNK_CELLS = 2**16
 JITTER = 1e-10  # lets duplicated members share their weight evenly
 CURVATURE_CELLS = 20_000  # rows times classes behind a Hessian; the gradient always reads every row
 NEWTON_STEPS = 50
@@ -23,8 +23,10 @@ def chunks(values: Array) -> Iterator[slice]:
 
 def gram(values: Array, weights: Array) -> Array:
     """The weighted sums of products of the members of a (members, rows, ...) array."""
-    flat = (values * per_row(np.sqrt(weights), values)).reshape(len(values), -1)
-    return flat @ flat.T
+    equal = np.ptp(weights) == 0
+    flat = (values if equal else values * per_row(np.sqrt(weights), values)).reshape(len(values), -1)
+    flat = flat.astype(float, copy=False)
+    return flat @ flat.T * (weights[0] if equal else 1)
 
 
 def per_row(factors: Array, values: Array) -> Array:
@@ -41,7 +43,7 @@ def draw_evenly(weights: Array, size: int) -> tuple[Array, Array]:
 def square_root(matrix: Array) -> tuple[Array, Array]:
     """An upper triangle R and scales s such that the matrix is (R s)'(R s), even if it is singular."""
     scales = np.sqrt(np.diag(matrix))
-    scales = np.where(scales > 0, scales, JITTER * scales[scales > 0].min(initial=1.0))
+    scales = np.where(sound := scales > 1e-100, scales, JITTER * scales[sound].min(initial=1.0))
     return np.linalg.cholesky(matrix / np.outer(scales, scales) + JITTER * np.eye(len(matrix))).T, scales
 
 

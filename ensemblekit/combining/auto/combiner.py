@@ -5,19 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import ALL, Array, Rows
 from ensemblekit.combining.auto import tuning
 from ensemblekit.combining.auto.classes import Vote
 from ensemblekit.combining.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
 from ensemblekit.combining.auto.rows import Lesson
 from ensemblekit.combining.optimal import LOSSES, Loss, search_simplex, simplex_weights
-from ensemblekit.combining.solvers import chunks, gram, solve_nonnegative
+from ensemblekit.combining.solvers import chunks, draw_evenly, gram, per_row, solve_nonnegative
 from ensemblekit.combining.stack import evidence
 from ensemblekit.combining.weighted import mean
-from ensemblekit.metrics import Metric
+from ensemblekit.metrics import METRICS, Metric
 from ensemblekit.registry import combiners
 
 SHARE_PRIOR_ROWS = 2
+CLEAR_WIN = 3.0  # standard errors
 SUMMARY_ROWS = 2_000
 
 
@@ -82,7 +83,7 @@ class Auto:
             return
         present = np.ones(predictions.shape[:2], bool) if present is None else present
         lesson = Lesson.of(predictions, y, present, sample_weight, groups)
-        weighted = sample_weight is not None or len(lesson) < len(y)
+        weighted = sample_weight is not None
         if predictions.ndim == 3 and _only_votes(lesson):
             scored, column = self._fit_vote(lesson)
         else:
@@ -120,8 +121,7 @@ class Auto:
             columns.append(layers.predict(held.predictions, held.present))
             steadiness.append(layers.steadiness(held.predictions, held.present))
         held, trials = lesson[np.concatenate([test for _, test in splits])], np.concatenate(columns, axis=1)
-        weights, shrinkage = held.weights * np.concatenate(steadiness), SHARE_PRIOR_ROWS / held.weights.sum()
-        self.shares_ = simplex_weights(trials, held.y, np.ones(trials.shape[:2], bool), weights, aim, shrinkage, 1e-5)
+        self.shares_ = _shares(trials, held, held.weights * np.concatenate(steadiness), aim)
         if metric is not None and name not in LOSSES and metric.needs in ("numbers", "probabilities"):
             loss_of = _loss_on(held, metric, weighted)
             self.shares_ = search_simplex(lambda shares: loss_of(np.tensordot(shares, trials, 1)), self.shares_)
@@ -157,6 +157,16 @@ class Auto:
         return f"{self.method_} The classes' thresholds are tuned to the metric."
 
 
+def _shares(trials: Array, held: Lesson, weights: Array, loss: Loss) -> Array:
+    """The layers' best shares. The mean gets none if the linear stack, which contains it, clearly wins."""
+    competing = np.ones(trials.shape[:2], bool)
+    if trials.ndim == 3:  # a small share of a mean would cap the evidence of many agreeing views
+        logs = np.log(np.maximum(trials[:2, np.arange(len(held)), held.y], 1e-6))
+        gains = weights * (logs[1] - logs[0])
+        competing[0] = gains.sum() <= CLEAR_WIN * gains.std() * np.sqrt(len(gains))
+    return simplex_weights(trials, held.y, competing, weights, loss, SHARE_PRIOR_ROWS / held.weights.sum(), 1e-5)
+
+
 def _parts(predictions: Array, size: int = 2048) -> list[slice]:
     return [slice(start, start + size) for start in range(0, predictions.shape[1], size)]
 
@@ -167,9 +177,14 @@ def _only_votes(lesson: Lesson) -> bool:
 
 
 def _loss_on(lesson: Lesson, metric: Metric, weighted: bool) -> Callable[[Array], float]:
+    rows: Rows = ALL
+    weights: Array | None = lesson.weights
+    if not weighted and metric.name not in METRICS:  # a scorer may take no weights, so rows stand for those of a sample
+        rows, weights = np.repeat(*draw_evenly(lesson.weights, len(lesson))), None
+
     def loss(column: Array) -> float:
         try:
-            return metric.loss(lesson.y, column, lesson.weights if weighted else None)
+            return metric.loss(lesson.y[rows], column[rows], weights)
         except ValueError:  # a trial may leave the metric's domain, as a negative number does under a logarithm
             return np.inf
 
@@ -183,7 +198,9 @@ def _closest_linear_weights(layers: Layers, shares: Array, lesson: Lesson) -> Ar
     if values.ndim == 3:
         values = evidence(values)
         values -= values.mean(axis=2, keepdims=True)
-    products = gram(values - values.mean(axis=1, keepdims=True), lesson.weights)
-    weights = np.zeros(len(layers.known))
+    values -= values.mean(axis=1, keepdims=True)
+    values[:-1] *= per_row(lesson.present[layers.known], values)  # no credit for what was filled in
+    products = gram(values, lesson.weights)
+    weights = np.zeros(len(layers.weights))
     weights[layers.known] = solve_nonnegative(products[:-1, :-1], products[-1, :-1])
     return weights / weights.sum() if weights.any() else layers.weights

@@ -12,13 +12,13 @@ from ensemblekit.combining.weighted import mean
 
 NAMES = ("weighted mean", "linear stack", "non-linear stack")
 FEW_ROWS = 50
-PRIOR_ROWS = 5
+PRIOR_ROWS = {"log": 5, "squared": 2, "absolute": 2}  # log loss hangs on a few confident mistakes, so it needs more
 
 
 def mean_weights(lesson: Lesson, loss: Loss) -> Array:
     """The best weights for a mean, shrunk towards equal ones by a few rows' worth."""
-    rows = max(lesson.weights.sum(), FEW_ROWS)
-    return simplex_weights(lesson.predictions, lesson.y, lesson.present, lesson.weights, loss, PRIOR_ROWS / rows, 1e-4)
+    shrinkage = PRIOR_ROWS[loss] / max(lesson.weights.sum(), FEW_ROWS)
+    return simplex_weights(lesson.predictions, lesson.y, lesson.present, lesson.weights, loss, shrinkage, 1e-4)
 
 
 class Layers:
