@@ -84,6 +84,7 @@ _LAZY = {
     "write_predictions": "ensemblekit.pool.files.writing:write_predictions",
     "LiveFigure": "ensemblekit.explorer.live:LiveFigure",
     "plot": "ensemblekit.plot",
+    "report": "ensemblekit.reporting.page:report",
 }
 
 

@@ -1,0 +1,98 @@
+"""Sentences, tables and failures as HTML. Every function here escapes what it is given."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from html import escape
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit.pool.display import figure
+from ensemblekit.wording import count
+
+MOST_ROWS = 200
+VERDICTS = ("better", "unclear", "worse")
+
+
+def stylesheet(package: str, name: str) -> str:
+    return f"<style>{files(package).joinpath(name).read_text('utf-8')}</style>"
+
+
+def paragraph(text: str, kind: str = "text") -> str:
+    """One of the kinds ``text``, ``note``, ``why`` (something does not apply), ``caution`` or ``error``.
+
+    >>> paragraph("<b>", "note")
+    '<p class="ek-note">&lt;b&gt;</p>'
+    """
+    return f'<p class="ek-{kind}">{escape(text)}</p>'
+
+
+def notes(lines: Iterable[str]) -> str:
+    text = " ".join(lines)
+    return paragraph(text, "note") if text else ""
+
+
+def heading(text: str) -> str:
+    return f"<h3>{escape(text)}</h3>"
+
+
+def badge(verdict: str) -> str:
+    return f'<span class="ek-badge ek-{verdict}">{verdict}</span>' if verdict in VERDICTS else ""
+
+
+def side_by_side(*blocks: str) -> str:
+    return f'<div class="ek-row">{"".join(f"<div>{block}</div>" for block in blocks)}</div>'
+
+
+def failure(error: BaseException) -> str:
+    """The kit's own refusals are written for users; anything else needs its type to be understood."""
+    refusal = isinstance(error, ValueError)
+    return paragraph(str(error) if refusal else f"{type(error).__name__}: {error}", "error")
+
+
+def attempt(render: Callable[[], str]) -> str:
+    """What `render` gives, with any warnings as a note; or why it could not be computed."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            html = render()
+        except Exception as error:
+            return failure(error)
+    messages = dict.fromkeys(str(warning.message) for warning in caught)
+    return html + notes([message for message in messages if escape(message) not in html][:3])
+
+
+def cell(value: Any) -> str:
+    """A value as a table shows it.
+
+    >>> cell(0.123456), cell(12345), cell(("cat", "dog")), cell(pd.NA)
+    ('0.1235', '12,345', '{cat, dog}', '')
+    """
+    if isinstance(value, tuple):
+        return "{" + ", ".join(map(str, value)) + "}"
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    return ("0" if value == 0 else figure(value)) if isinstance(value, float | np.floating) else str(value)
+
+
+def table(frame: pd.DataFrame, marked: int = 0) -> str:
+    """The columns that hold anything, with the first `marked` rows set off."""
+    shown = frame.iloc[:MOST_ROWS]
+    columns = {name: values.tolist() for name, values in shown.items() if values.notna().any()}
+    cells = [[badge(v) if name == "verdict" else escape(cell(v)) for v in values] for name, values in columns.items()]
+    head = "".join(f"<th>{escape(str(name))}</th>" for name in [frame.index.name or "", *columns])
+    body = "".join(
+        ('<tr class="ek-marked">' if place < marked else "<tr>")
+        + f"<th>{escape(str(label))}</th>{''.join(f'<td>{text}</td>' for text in texts)}</tr>"
+        for place, (label, *texts) in enumerate(zip(shown.index, *cells))
+    )
+    more = [f"{count(len(frame) - MOST_ROWS, 'more row')} not shown."] * (len(frame) > MOST_ROWS)
+    return (
+        f'<div class="ek-table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{notes(more)}'
+    )
