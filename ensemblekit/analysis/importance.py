@@ -115,7 +115,7 @@ def _check_shapley(shapley: Any, n_members: int) -> None:
 
 def _design(n_members: int, learns: bool) -> tuple[int, int]:
     """How many sweeps to make by default, 0 for exact values, and how many sets that scores."""
-    if n_members <= (6 if learns else 10):
+    if n_members <= (7 if learns else 10):
         return 0, 2**n_members
     sweeps = max(2, min(10, (100 if learns else 1000) // sets_in_sweep(n_members)))
     return sweeps, 2 * n_members + sweeps * sets_in_sweep(n_members)

@@ -58,7 +58,7 @@ class Chooser:
     def with_step(self, steps: Sequence[float]) -> tuple[int, float, float]:
         """The member, the best of these steps for it (of equals the first), and the loss."""
         members, losses = zip(*map(self, steps))
-        best = _lowest(np.array(losses)).argmax()
+        best = int(_lowest(np.array(losses)).argmax())
         return members[best], steps[best], losses[best]
 
 

@@ -34,7 +34,7 @@ class Hits(Mixture):
         self.leads, self.rows = leads[:count], self.places // size
         self.own = self.rows * size + self.y[self.rows]
         self.tie = np.where(self.places < self.own, TIE, -TIE)  # a tie goes to the first class
-        self.total = np.zeros(count)
+        self.margins = np.zeros(count)
         self.costs = self._costs()
 
     def _costs(self) -> Array:
@@ -51,9 +51,10 @@ class Hits(Mixture):
         self.mass += step * self.present[member]
         if self.complete and not is_codes(self.predictions):  # its own column lies together in memory
             supports = self.predictions[member].ravel()
-            self.total += step * (supports.take(self.own) - supports.take(self.places))
+            leads = supports.take(self.own) - supports.take(self.places)
         else:
-            self.total += step * self.leads[:, member]
+            leads = self.leads[:, member]
+        self.margins += step * (leads - self.tie)
 
     @cached_property
     def _orphan_costs(self) -> Array:
@@ -62,14 +63,15 @@ class Hits(Mixture):
         return self.costs * ((winners(self.fallback, TIE) != self.y).astype(int) - lost_by_tie)
 
     def losses(self, step: float) -> Array:
-        needed = (self.tie * (self.weights.sum() + step) - self.total) / step
+        needed = self.tie - self.margins * (1 / step)  # a member whose lead is no more than this loses the duel
         lost = np.zeros(self.n_rows, bool)
         lost[self.rows[np.flatnonzero(self.high <= needed)]] = True
         duels = np.flatnonzero(self.low <= needed)
         duels = duels[~lost[self.rows[duels]]]
+        bars = needed[duels, None]
         beaten = np.zeros((len(duels), -(-self.n_members // 8) * 8), bool)
         for span in spans(len(duels), TILE // self.n_members):
-            np.less_equal(self.leads[duels[span]], needed[duels[span], None], out=beaten[span, : self.n_members])
+            np.less_equal(self.leads.take(duels[span], axis=0), bars[span], out=beaten[span, : self.n_members])
         rows = self.rows[duels]
         if self.n_classes > 2 and len(rows):  # any lost duel loses the row; eight members are merged at a time
             firsts = np.flatnonzero(np.diff(rows, prepend=-1))
@@ -115,7 +117,9 @@ class Contest:
     def __init__(self, mixture: Mixture, rows: Array, label: int) -> None:
         rows = rows[np.argsort(mixture.y[rows] == label, kind="stable")]
         positive, source = mixture.y[rows] == label, mixture.predictions
-        self.scores = np.array([(c[rows] == label) if is_codes(c) else c[rows, label] for c in source], float)
+        self.scores = np.empty((len(source), len(rows)))
+        for scores, column in zip(self.scores, source):
+            scores[:] = column[rows] == label if is_codes(column) else column[rows, label]
         self.present = None if mixture.complete else mixture.present.take(rows, axis=1)
         if self.present is not None:
             self.scores[~self.present] = 0

@@ -9,7 +9,7 @@ from ensemblekit.columns import ALL, Array, Rows, is_codes, take
 from ensemblekit.combining.door import TIE
 from ensemblekit.scoring import Judge
 
-TILE = 2**16  # cells worked on at once, which stay in the processor's cache
+TILE = 2**17  # cells worked on at once, which stay in the processor's cache
 LEAST_SUPPORT = 1e-6
 NOISE = 2**12 - 1  # scores that differ only in these last bits differ by rounding, and are ties
 

@@ -9,7 +9,7 @@ from ensemblekit.columns import ALL, Array, is_codes
 from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, TILE, Mixture, spans
 from ensemblekit.metrics import FLOOR
 
-TILE_ROWS = 2**14
+TILE_ROWS = 2**16
 FACTORS = 16  # the product of this many probabilities at the floor is still a normal float
 
 
@@ -64,15 +64,13 @@ class Squares(Errors):
 
     def prepare(self) -> None:
         self.gram = np.zeros((self.n_members, self.n_members))
-        for rows in spans(self.n_rows, max(4 * TILE // self.n_members, 512) // max(self.n_classes, 1)):
-            truth, scale = self.y[rows], np.sqrt(self.shares[rows])
-            if self.n_classes:
-                truth = truth[:, None] == np.arange(self.n_classes)
-                scale = scale[:, None] * (0.5**0.5 if self.n_classes == 2 else 1)
-            residuals = self.supports(ALL, rows) - truth
-            residuals *= scale
-            flat = residuals.reshape(self.n_members, -1)
-            self.gram += flat @ flat.T
+        for rows in spans(self.n_rows, max(TILE // self.n_members, 512) // max(self.n_classes, 1)):
+            truth = self.y[rows, None] == np.arange(self.n_classes) if self.n_classes else self.y[rows]
+            residuals = (self.supports(ALL, rows) - truth).reshape(self.n_members, -1)
+            if self.judge.sample_weight is not None:
+                residuals *= np.sqrt(self.shares[rows] * self.n_rows).repeat(max(self.n_classes, 1))
+            self.gram += residuals @ residuals.T
+        self.gram /= self.n_rows * (2 if self.n_classes == 2 else 1)
 
     def add(self, member: int, step: float) -> None:
         self.weights[member] += step
