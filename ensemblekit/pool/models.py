@@ -183,8 +183,9 @@ class Model:
         codes = self.positions[labels] if self.coded else encode(labels, self.classes, "Its prediction")
         if (codes < 0).any():
             raise ValueError(f"it predicted NaN for {count(int((codes < 0).sum()), 'row')}")
-        margins = self.estimator.decision_function(X) if hasattr(self.estimator, "decision_function") else None
-        if margins is None or len(self.positions) == 1 or margins.shape not in [(n_rows,), (n_rows, len(self.positions))]:
+        decides = len(self.positions) > 1 and hasattr(self.estimator, "decision_function")
+        margins = self.estimator.decision_function(X) if decides else None
+        if margins is None or margins.shape not in [(n_rows,), (n_rows, len(self.positions))]:
             return codes, None
         if margins.ndim == 1:
             margins = np.column_stack([-margins, margins])

@@ -70,7 +70,8 @@ def opened(fitted: Any, X: Any, y: Any, groups: Any, sample_weight: Any, out_of_
     given = everywhere[:0] if shown.y is None else shown.target if classes is None else shown.y
     job = Job(X, np.asarray(given), classes, shown.groups, shown.sample_weight, splits, None, 0)
     outputs, members = {}, {}
-    for (name, part), rows in zip(parts.items(), unseen or [None] * len(parts)):
+    for number, (name, part) in enumerate(parts.items()):
+        rows = None if unseen is None else unseen[number]
         outputs[name] = wrap_fitted(part.for_member_input(), classes).predict(table, rows)
         members[name] = Member(name, FrozenEstimator(part), job, {(0,): Fit(wrap_fitted(part, classes))})
     return {

@@ -23,7 +23,7 @@ from ensemblekit.pool.inputs import count_rows
 from ensemblekit.pool.models import final_step, fit_keyword
 from ensemblekit.pool.parts import ADABOOSTS, BAGS, VOTERS, Part, member_input, parts_of, transformed
 
-TREES_ASKED = 30
+TREES_ASKED = 100
 ROUNDS_REFITTED = 3
 # The log chance, as estimated, below which new rows are not believed to have filled the leaves so by luck. The
 # estimate takes the trees as independent, so it must be lower still unless X also has the training set's size.
@@ -89,7 +89,10 @@ def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
         log_chance, exact = _luck(trees, X if isinstance(model, BaseDecisionTree) else member_input(model, X))
         if FULL_ENOUGH <= log_chance < SAME_SIZE and isinstance(model, BAGS):
             exact = max(rows.max() for rows in model.estimators_samples_) + 1 == len(y)
-        return log_chance < (SAME_SIZE if exact else FULL_ENOUGH)
+        if log_chance < (SAME_SIZE if exact else FULL_ENOUGH):
+            return True
+        if not (exact and library_of(model)):  # a few stumps prove little, but are quick to fit again
+            return False
     if isinstance(model, VOTERS):
         codes = np.searchsorted(model.classes_, y) if hasattr(model, "classes_") else y
         return any(was_fitted_on(member, X, codes) for member in model.estimators_)

@@ -142,8 +142,8 @@ def importance(
     picked = None
     if columns is not None:
         chances = _column_chances(columns, X)
-        wanted = min(_how_many(n_columns, len(chances), replace=False), np.count_nonzero(chances))
-        picked = _pick(rng, len(chances), int(wanted), False, chances)
+        wanted = min(_how_many(n_columns, len(chances), replace=False), int(np.count_nonzero(chances)))
+        picked = _pick(rng, len(chances), wanted, False, chances)
         if rows is None:
             return Sample(columns=picked)
     chances = np.ones(len(y)) if rows is None else _row_chances(rows, X, len(y))

@@ -59,7 +59,7 @@ class Bagged(Wrapper):
         self.counts_ = counts.astype(np.min_scalar_type(counts.max()) if sample.weights is None else np.float32)
         self.columns_, self._width = sample.columns, None if sample.columns is None else count_columns(X)
         self._names = X.columns if isinstance(X, pd.DataFrame) else None
-        weighable = takes_weights(type(self.estimator)) if (plain := is_plain(self.estimator, X)) else False
+        weighable = (plain := is_plain(self.estimator, X)) and takes_weights(self.estimator.fit.__func__)
         self._plain = plain and (weighable or (sample.weights is None and sample_weight is None))
         if weighable and sample.rows is not None:
             sample = Sample(distinct := np.flatnonzero(counts), weights=counts[distinct].astype(float))

@@ -1,5 +1,6 @@
 """Short cuts for scikit-learn's simple estimators, whose checks on a small table take longer than their work."""
 
+from collections.abc import Callable
 from copy import copy
 from functools import cache
 from inspect import signature
@@ -30,8 +31,8 @@ def is_plain(estimator: Any, X: Any) -> bool:
 
 
 @cache
-def takes_weights(kind: type) -> bool:
-    return "sample_weight" in signature(kind.fit).parameters  # type: ignore[attr-defined]
+def takes_weights(fit: Callable[..., Any]) -> bool:
+    return "sample_weight" in signature(fit).parameters
 
 
 def _is_tree(estimator: Any) -> bool:
