@@ -47,8 +47,6 @@ class Lesson:
 
         self.calibrator, self.sign = fit(ALL), -1 if pool.classes is None else 1
         values = self.calibrator(evidence)
-        scores = errors / values if pool.classes is None else pick(evidence.oddness, y)
-        self.conformal = Conformal(scores, weights, groups, y, _kinds(evidence))
 
         # A calibrator finds safe-looking rows even in noise, so a threshold must also hold on rows that it never saw.
         unseen, folds = values.copy(), _inner_folds(len(rows), units)
@@ -58,6 +56,8 @@ class Lesson:
             RiskCurve.learn(self.sign * ranking, errors, weights, units, error_measure(blend))
             for ranking in (values, unseen)
         ]
+        scores = errors / unseen if pool.classes is None else pick(evidence.oddness, y)
+        self.conformal = Conformal(scores, weights, groups, y, _kinds(evidence))
         self.n_rows, self.patterns = len(rows), np.unique(evidence.pattern[evidence.members <= FEW_MEMBERS])
         # The fewest members that it has seen often.
         self.fewest = int(np.sort(evidence.members)[min(ENOUGH_ROWS, len(rows)) - 1])
