@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: lab test
+.PHONY: lab test bench
 
 lab: $(INSTALLED)
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab notebooks/01_tour.ipynb $(LAB_ARGS)
@@ -13,6 +13,15 @@ test: $(INSTALLED)-test
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2 --dist loadfile tests ensemblekit
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest notebooks
+
+# Choose jobs and sizes with, say, make bench BENCH_ARGS="greedy vote --scale 0.1".
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m benchmarks.peers $(BENCH_ARGS)
+
+.venv-bench/installed: pyproject.toml benchmarks/peers-requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet --editable . --requirement benchmarks/peers-requirements.txt
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
