@@ -146,7 +146,8 @@ class _Game:
         whole, rows = subsets.columns(self.everyone), []
         for player in progress(self.players, len(self.players), "Dropping members"):
             gain = subsets.plan.gain(self.metric, whole, subsets.columns(self.everyone - player))
-            rows.append([gain.value + 0.0, gain.value - gain.margin(), gain.value + gain.margin()])
+            value = gain.value + 0.0  # never -0.0
+            rows.append([value, value - gain.margin(), value + gain.margin()])
         return rows
 
     def shapley(self, how: Any, seconds: float | None) -> tuple[Any, Any]:
