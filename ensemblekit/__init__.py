@@ -19,6 +19,7 @@ from ensemblekit.blending import Blend, blend
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import PluginError
 from ensemblekit.estimators import EnsembleClassifier, EnsembleRegressor
+from ensemblekit.extending.folders import load_plugins
 from ensemblekit.pool.cache import Cache
 from ensemblekit.pool.core import Pool, recover
 from ensemblekit.pool.crossfit import cross_fit
@@ -58,6 +59,7 @@ __all__ = [
     "decompose",
     "diversity",
     "load",
+    "load_plugins",
     "mistakes",
     "pairwise",
     "per_view",

@@ -8,12 +8,12 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import ensemblekit as ek
-from ensemblekit.registry import origin_of, traits_of
+from ensemblekit.registry import traits_of
 from tests.support import noisy_predictions
 
 ROWS = 120  # enough for `auto` to fit all its layers
 X = np.random.default_rng(0).normal(size=(ROWS, 2))
-BUILT_IN = {name: plugin for name, plugin in ek.combiners.items() if origin_of(plugin).startswith("ensemblekit.")}
+BUILT_IN = {name: plugin for name, plugin in ek.combiners.items() if name not in ek.combiners.added()}
 CASES = [(name, task) for name, plugin in BUILT_IN.items() for task in traits_of(plugin).tasks]
 NOT_ADDITIVE = ("geometric_mean", "logit_mean", "rank_mean")
 

@@ -234,7 +234,7 @@ def test_blocks_in_time_order_never_see_the_future():
 
 
 def test_workers_get_the_sampler_and_not_its_name(monkeypatch):
-    monkeypatch.setitem(ek.samplers._plugins, "bootstrap", lambda X, y, rng: ek.Sample([0]))
+    ek.samplers.register("bootstrap", replace=True)(lambda X, y, rng: ek.Sample([0]))
     ensemble = ek.EnsembleRegressor(ek.bag(DecisionTreeRegressor(), 2), "mean", cv="oob")
     monkeypatch.undo()
     scores = cross_val_score(ensemble, *data(0), cv=2, n_jobs=2)
