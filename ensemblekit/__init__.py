@@ -86,6 +86,7 @@ _LAZY = {
     "write_predictions": "ensemblekit.pool.files.writing:write_predictions",
     "LiveFigure": "ensemblekit.explorer.live:LiveFigure",
     "plot": "ensemblekit.plot",
+    "explore": "ensemblekit.explorer.app:explore",
     "report": "ensemblekit.reporting.page:report",
 }
 

@@ -57,8 +57,8 @@ def comparison_table(scores: pd.DataFrame, marked: int = 0) -> str:
     return table(scores[columns], marked)
 
 
-def comparison_notes(scores: pd.DataFrame) -> str:
-    return notes([*scores.attrs["notes"], EVALUATIONS[scores["evaluation"].iloc[0]]])
+def comparison_notes(scores: pd.DataFrame, *more: str) -> str:
+    return notes([*scores.attrs["notes"], EVALUATIONS[scores["evaluation"].iloc[0]], *more])
 
 
 def pairs_section(pool: Pool, measure: str | None = None) -> str:

@@ -1,0 +1,156 @@
+"""What the explorer's controls stand for, and the scores and blends that they have led to."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ensemblekit.analysis.comparison import DEFAULT_COMBINERS, Contest
+from ensemblekit.blending import Blend, blend
+from ensemblekit.columns import ALL, Array, Rows
+from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.door import Fitted
+from ensemblekit.evaluation import Plan, plan_for
+from ensemblekit.metrics import Metric
+from ensemblekit.pool.core import Pool
+from ensemblekit.pool.predictions import Predictions
+from ensemblekit.progress import progress
+from ensemblekit.registry import combiners
+
+Value = TypeVar("Value")
+RIVALS = len(DEFAULT_COMBINERS) - 1  # as in `compare`, so that both give one verdict
+
+
+class Memory:
+    """The results last asked for, by key."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self._results = size, dict[Hashable, Any]()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._results
+
+    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        self._results[key] = result = self._results.pop(key) if key in self else compute()
+        if len(self._results) > self.size:
+            del self._results[next(iter(self._results))]
+        return result
+
+
+class Registered:
+    """What a combiner's name means just now. It differs once the plugin's cell has been run again."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.plugin = name, combiners[name]
+
+    @property
+    def takes_weights(self) -> bool:
+        try:
+            return Combiner(self.plugin).asks_for("weights")
+        except TypeError:  # it is no combiner at all, as scoring it will say
+            return False
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Registered) and self.plugin is other.plugin
+
+    def __hash__(self) -> int:
+        return id(self.plugin)
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One state of the controls. `weights` is None where they are equal, or the combiner takes none."""
+
+    members: tuple[str, ...]
+    rule: Registered
+    metric: str
+    weights: tuple[float, ...] | None
+    nested: bool
+
+    @property
+    def params(self) -> dict[str, Any]:
+        return {} if self.weights is None else {"weights": dict(zip(self.members, self.weights))}
+
+    @property
+    def combiner(self) -> Combiner:
+        return Combiner(self.rule.plugin, **self.params)
+
+
+class _Among(Combiner):
+    """A combiner of some members, so that it is scored on the whole pool's folds and against its best member."""
+
+    def __init__(self, setting: Setting) -> None:
+        super().__init__(setting.combiner)
+        self.members = setting.members
+
+    def fit(self, pool: Pool, metric: Metric, rows: Rows = ALL, predictions: Predictions | None = None) -> Fitted:
+        return super().fit(pool[self.members], metric, rows, predictions)
+
+
+class _Contest(Contest):
+    """Shows the progress of learned combiners, and runs a fixed rule once for both of its tests."""
+
+    _last: tuple[Combiner, list[Array]] | None = None
+
+    def _columns(self, plan: Plan, who: Combiner | str) -> list[Array]:
+        assert isinstance(who, Combiner)
+        if not who.learns(plan.pool):
+            if self._last is None or self._last[0] is not who:
+                self._last = who, plan.predict(who, self.metric)
+            return self._last[1]
+        if len(plan.repeats) > 1:
+            return plan.predict(who, self.metric)
+        (repeat,) = plan.repeats
+        fits = progress(plan.fits(who, self.metric, repeat), len(repeat.steps), f"Teaching {who.name}")
+        return plan.predict(who, self.metric, fits=list(fits))
+
+
+class Trials:
+    """Scores and blends of one pool, each computed once. `metrics` holds names or scorers by label."""
+
+    def __init__(self, pool: Pool, metrics: dict[str, Any]) -> None:
+        self.pool, self.metrics = pool, metrics
+        self._contests, self._rows, self._blends = Memory(8), Memory(10_000), Memory(32)
+
+    def metric(self, setting: Setting) -> Metric:
+        return self.pool.metric(self.metrics[setting.metric])
+
+    def check(self, setting: Setting) -> None:
+        """Raise what stands in the way of a setting."""
+        if not setting.members:
+            raise ValueError("Tick at least one member.")
+        metric = None if self.pool.target is None else self.metric(setting)
+        if objection := setting.combiner.objection(self.pool, metric):
+            raise ValueError(objection)
+
+    def row(self, setting: Setting) -> dict[str, Any]:
+        """The setting's row in a comparison with the best member of the whole pool, and that one's score."""
+        self.check(setting)
+
+        def compute() -> dict[str, Any]:
+            contest, best = self._contests.get((setting.metric, setting.nested), lambda: self._contest(setting))
+            return contest.combiner_row(_Among(setting)) | {"evaluation": contest.plan.name, "best": best}
+
+        return self._rows.get(setting, compute)
+
+    def known_row(self, setting: Setting) -> dict[str, Any] | None:
+        """The row if it has been computed, so that a failure is not repeated."""
+        return self.row(setting) if setting in self._rows else None
+
+    def _contest(self, setting: Setting) -> tuple[Contest, float]:
+        contest = _Contest(plan_for(self.pool, setting.nested), self.metric(setting), Combiner("best"), RIVALS)
+        return contest, contest.plan.score(contest.metric, contest.baseline)[0]
+
+    def blend(self, setting: Setting) -> Blend:
+        self.check(setting)
+        metric = None if self.pool.target is None else self.metrics[setting.metric]
+        return self._blends.get(setting, lambda: blend(self.pool[setting.members], setting.combiner, metric))
+
+
+def nested_fits(pool: Pool) -> tuple[int, int]:
+    """How many fits nesting takes, 0 if the pool cannot be nested, and how many of them have yet to be made."""
+    try:
+        plan = plan_for(pool, nested=True)
+    except ValueError:  # too many folds
+        return 0, 0
+    keys = {key for repeat in plan.repeats for step in repeat.steps for key in step.nested}
+    return len(keys) * len(pool.members), sum(len(keys - member.fits.keys()) for member in pool.members.values())
