@@ -89,7 +89,9 @@ def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
         log_chance, exact = _luck(trees, X if isinstance(model, BaseDecisionTree) else member_input(model, X))
         if FULL_ENOUGH <= log_chance < SAME_SIZE and isinstance(model, BAGS):
             exact = max(rows.max() for rows in model.estimators_samples_) + 1 == len(y)
-        if log_chance < (SAME_SIZE if exact else FULL_ENOUGH):
+        if getattr(model, "subsample", 1) < 1:
+            exact = trees[0][0].tree_.n_node_samples[0] == int(model.subsample * len(y))
+        if log_chance < (SAME_SIZE if exact else FULL_ENOUGH) or (exact and _starts_from_mean(model, y)):
             return True
         if not (exact and library_of(model)):  # a few stumps prove little, but are quick to fit again
             return False
@@ -115,6 +117,12 @@ def _trees(model: Any) -> list[tuple[Any, Array | None]]:
     if isinstance(model, BAGS + ADABOOSTS) and isinstance(model.estimators_[0], BaseDecisionTree):
         return [(part.estimator, part.columns) for part in islice(parts_of(model).values(), TREES_ASKED)]
     return []
+
+
+def _starts_from_mean(model: Any, y: Array) -> bool:
+    """Gradient boosting starts from its training target's mean, which tells only if the target is varied."""
+    start = getattr(getattr(model, "init_", None), "constant_", None)
+    return start is not None and len(np.unique(y)) > len(y) / 2 and np.allclose(start, y.mean(), rtol=1e-13, atol=0)
 
 
 def _leaf_counts(tree: Any, X: Any) -> tuple[Array, Array]:

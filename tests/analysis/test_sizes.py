@@ -22,6 +22,7 @@ ENSEMBLES = [
     sk.AdaBoostRegressor(random_state=0),
     sk.GradientBoostingClassifier(random_state=0),
     sk.GradientBoostingRegressor(random_state=0),
+    sk.GradientBoostingClassifier(subsample=0.5, random_state=0),
     sk.HistGradientBoostingClassifier(),
     sk.HistGradientBoostingRegressor(),
     LGBMClassifier(**LIGHT),
@@ -53,6 +54,14 @@ def test_each_size_scores_as_an_ensemble_of_that_size_and_never_on_its_training_
     else:
         with pytest.raises(ValueError, match="trained on"):
             ek.size_curve(full, X[:150], y[:150])
+
+
+def test_unseeded_stochastic_boosting_knows_its_training_rows():
+    X, y = data(0, rows=300)
+    booster = sk.GradientBoostingRegressor(n_estimators=3, subsample=0.5, max_depth=1).fit(X[:150], y[:150])
+    assert len(ek.size_curve(booster, X[150:], y[150:])) == 3
+    with pytest.raises(ValueError, match="trained on"):
+        ek.size_curve(booster, X[:150], y[:150])
 
 
 def test_a_booster_in_a_pipeline_with_weights_and_a_class_that_it_never_met():
