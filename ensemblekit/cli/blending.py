@@ -8,7 +8,7 @@ import pandas as pd
 from ensemblekit.analysis.comparison import compare
 from ensemblekit.blending import blend
 from ensemblekit.cli import in_options
-from ensemblekit.cli.inputs import holds_numbers, is_quantity, pools_by_target, read, scored_pool
+from ensemblekit.cli.inputs import holds_numbers, is_quantity, load_plugin_folders, pools_by_target, read, scored_pool
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.pool.files.collection import Collection
 from ensemblekit.pool.files.naming import named_paths, without_shared_ends
@@ -21,6 +21,7 @@ Outcome = tuple[Collection, dict[str, pd.Series], list[str]]  # the files, their
 
 
 def run(arguments: Namespace) -> None:
+    load_plugin_folders(arguments)
     paths = named_paths(arguments.files)
     oof = _paired(named_paths(arguments.oof), paths) if arguments.oof else {}
     check_output(arguments.output, [*paths.values(), *oof.values(), *filter(None, [arguments.truth_file])])

@@ -4,10 +4,16 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from ensemblekit.extending.folders import load_plugins
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.files.collection import Collection, collect, sum_to_one
 from ensemblekit.pool.files.reading import has_several_targets, make_pool, read_truth
 from ensemblekit.pool.files.roles import Request, unclear
+
+
+def load_plugin_folders(arguments: Namespace) -> None:
+    for folder in arguments.plugins:
+        load_plugins(folder)
 
 
 def read(paths: dict[str, Path], arguments: Namespace, task: str | None, **changes: Any) -> Collection:
