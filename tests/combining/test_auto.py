@@ -155,6 +155,15 @@ def test_inner_splits_keep_groups_whole_and_time_in_order(ordered):
         assert not ordered or train.max() < test.min()
 
 
+def test_in_time_order_it_removes_a_steady_bias_but_does_not_chase_a_drifting_one():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=1000)
+    numbers, y = signal + 0.1 * rng.normal(size=(2, 1000)), signal + rng.normal(size=1000)
+    for bias, kept in [(2, 2), (np.linspace(0, 4, 1000), 0)]:
+        auto = fitted(numbers, y + bias, ordered=True)
+        assert np.mean(answer(auto, numbers) - signal) == pytest.approx(kept, abs=0.15)
+
+
 def test_groups_keep_it_from_trusting_what_it_learned_by_heart():
     rng = np.random.default_rng(0)
     groups = np.repeat(np.arange(30), 20)
@@ -219,6 +228,14 @@ def test_a_class_unseen_in_training_keeps_some_probability():
 def test_a_target_that_is_never_negative_is_not_predicted_so():
     numbers = np.linspace(0, 5, 300)[None]
     assert answer(fitted(numbers + 1, numbers[0]), np.array([[0.2, 3]])) == pytest.approx([0, 2], abs=0.01)
+
+
+def test_a_member_with_negative_weight_cannot_drag_the_blend_far_by_going_wild():
+    signal, error = np.random.default_rng(0).normal(size=(2, 500))
+    auto = fitted(np.array([signal + error, signal + 2 * error]), signal)
+    usual, wild = answer(auto, np.array([[1.0, 0], [2, 1000]]))
+    assert usual == pytest.approx(0, abs=0.05)
+    assert abs(wild) < 10  # the linear rule 2a - b gives -1000
 
 
 def test_it_is_deterministic_and_survives_pickling():

@@ -10,15 +10,14 @@ from ensemblekit.combining.auto import tuning
 from ensemblekit.combining.auto.classes import Vote
 from ensemblekit.combining.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
 from ensemblekit.combining.auto.rows import Lesson
-from ensemblekit.combining.optimal import LOSSES, Loss, search_simplex, simplex_weights
+from ensemblekit.combining.auto.shares import best_shares, steady_share
+from ensemblekit.combining.optimal import LOSSES, Loss, search_simplex
 from ensemblekit.combining.solvers import chunks, draw_evenly, gram, per_row, solve_nonnegative
 from ensemblekit.combining.stack import evidence
 from ensemblekit.combining.weighted import mean
 from ensemblekit.metrics import METRICS, Metric
 from ensemblekit.registry import combiners
 
-SHARE_PRIOR_ROWS = 2
-CLEAR_WIN = 3.0  # standard errors
 SUMMARY_ROWS = 2_000
 
 
@@ -33,8 +32,9 @@ class Auto:
     3. a non-linear stack, by kernel regression on the members' predictions.
 
     Their shares of the answer are those that do best in an inner cross-validation, as in the super learner (van der
-    Laan et al., 2007), which keeps groups whole and time in order. Absent members are filled in from those present,
-    so independent views add up their evidence and duplicates do not, in patterns never seen too.
+    Laan et al., 2007), which keeps groups whole and time in order. Where errors drift over time, the stacks' shares
+    shrink. Absent members are filled in from those present, so independent views add up their evidence and duplicates
+    do not, in patterns never seen too.
 
     Classes are fitted by log loss, since true probabilities also give the best ranks and labels. Other metrics of
     probabilities choose the shares, and metrics of labels other than accuracy tune the thresholds of `predict`.
@@ -121,12 +121,15 @@ class Auto:
             columns.append(layers.predict(held.predictions, held.present))
             steadiness.append(layers.steadiness(held.predictions, held.present))
         held, trials = lesson[np.concatenate([test for _, test in splits])], np.concatenate(columns, axis=1)
-        self.shares_ = _shares(trials, held, held.weights * np.concatenate(steadiness), aim)
+        self.shares_ = best_shares(trials, held, held.weights * np.concatenate(steadiness), aim)
         if metric is not None and name not in LOSSES and metric.needs in ("numbers", "probabilities"):
             loss_of = _loss_on(held, metric, weighted)
             self.shares_ = search_simplex(lambda shares: loss_of(np.tensordot(shares, trials, 1)), self.shares_)
 
         self.layers_ = Layers(lesson, loss)
+        if ordered:
+            self.shares_[1:] *= steady_share(lesson, mean(lesson.predictions, self.layers_.weights, lesson.present))
+            self.shares_[0] = max(0, 1 - self.shares_[1:].sum())
         self.nonnegative_ = loss != "log" and bool(lesson.y.min() >= 0)
         self.weights_ = _closest_linear_weights(self.layers_, self.shares_, lesson)
         parts = [f"{share:.0%} {layer}" for share, layer in zip(self.shares_, NAMES) if share >= 0.005]
@@ -155,16 +158,6 @@ class Auto:
             threshold = self.factors_[0] / self.factors_.sum()
             return f"{self.method_} It predicts the last class above a probability of {threshold:.2g}."
         return f"{self.method_} The classes' thresholds are tuned to the metric."
-
-
-def _shares(trials: Array, held: Lesson, weights: Array, loss: Loss) -> Array:
-    """The layers' best shares. The mean gets none if the linear stack, which contains it, clearly wins."""
-    competing = np.ones(trials.shape[:2], bool)
-    if trials.ndim == 3:  # a small share of a mean would cap the evidence of many agreeing views
-        logs = np.log(np.maximum(trials[:2, np.arange(len(held)), held.y], 1e-6))
-        gains = weights * (logs[1] - logs[0])
-        competing[0] = gains.sum() <= CLEAR_WIN * gains.std() * np.sqrt(len(gains))
-    return simplex_weights(trials, held.y, competing, weights, loss, SHARE_PRIOR_ROWS / held.weights.sum(), 1e-5)
 
 
 def _parts(predictions: Array, size: int = 2048) -> list[slice]:

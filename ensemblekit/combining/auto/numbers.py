@@ -9,6 +9,7 @@ from ensemblekit.combining.solvers import gram
 
 ON_LINEAR, ON_RANKED, ON_KERNEL = 3.0, 30.0, 0.15  # ridge penalties, in rows, on features of unit size
 KERNEL_WIDTH = 6.0
+REACH = 1.5  # corrections level off at this multiple of the range seen, so a wild member is not amplified
 HUBER = 2.0  # standard deviations
 HUBER_ROUNDS, ABSOLUTE_ROUNDS = 2, 7
 
@@ -28,6 +29,7 @@ class NumberStacks:
         self.spreads = np.maximum(spreads, 0.01 * residuals.std() + 1e-100)[:, None]  # rounding is no signal
         self.typical = np.median(self.spreads[1:])
         linear, ranked, points = self._features(filled, mixed)
+        self.reaches = [REACH * np.abs(features).max(axis=1, keepdims=True) for features in (linear, ranked)]
         weights = lesson.weights * self.steadiness(filled, mixed)
         weights *= lesson.weights.sum() / weights.sum()
         self.linear = _ridge(linear, residuals, weights, np.full(len(linear), ON_LINEAR), absolute)
@@ -53,7 +55,8 @@ class NumberStacks:
         return (1 + np.mean(self._standard(filled, mixed)[1:] ** 2, axis=0)) ** -0.5
 
     def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:
-        linear, ranked, points = self._features(filled, mixed)
+        *straight, points = self._features(filled, mixed)
+        linear, ranked = (np.clip(features, -reach, reach) for features, reach in zip(straight, self.reaches))
         first = mixed + self.linear @ linear
         return first, first + self.again @ linear + self.ranked @ ranked + self.kernel.predict(points)
 
