@@ -53,6 +53,8 @@ def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> A
 
 def with_stand_in(combiner: Combiner, pool: Pool) -> list[Combiner]:
     """The combiner, and the one that may take its place if it is too slow."""
+    if pool.out_of_bag and combiner.name == "auto":  # which is the mean there
+        return [combiner, Combiner("mean")]
     return [combiner, Combiner("greedy")] if combiner.learns(pool) and combiner.name != "greedy" else [combiner]
 
 

@@ -75,6 +75,11 @@ def prune(
     """
     combiner, aim = combiner_and_metric(pool, combiner, metric, "prune")
     budget, times, plan = checked_budget(budget), _times(pool, seconds), plan_for(pool, nested)
+    if not all(repeat.steps for repeat in plan.repeats):
+        raise ValueError(
+            "Too few held-out rows, groups or time blocks to order the members on some and score them on others. "
+            "Use more folds or a larger hold-out."
+        )
     sizes, learns = _sizes(len(pool.names)), combiner.learns(pool)
     choices = with_stand_in(combiner, pool)
     # A fixed rule is quick, but is called in every step, and finding the order costs about as much again.

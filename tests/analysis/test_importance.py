@@ -131,6 +131,13 @@ def test_shortcuts_are_named_and_can_be_refused():
     assert quick.index.tolist() == whole.index.tolist() == ["m0", "m1", "m2"]
 
 
+def test_out_of_bag_the_shortcut_for_auto_is_its_own_mean():
+    pool = ek.cross_fit(ek.bag(members(0)["tree"], 8), *data(0), cv="oob")
+    quick, whole = (ek.contributions(pool, shapley=False, budget=budget) for budget in (0.1, None))
+    assert "mean in place of auto" in repr(quick)
+    np.testing.assert_allclose(quick["gain"], whole["gain"])
+
+
 def test_shapley_values_past_the_budget_are_left_out():
     table = ek.contributions(noisy_pool(0, 30), "mean", budget=0.1)
     assert table["shapley"].isna().all()

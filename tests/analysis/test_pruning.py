@@ -57,6 +57,11 @@ def test_bad_times_are_named(seconds, message):
         ek.prune(noisy_pool(), seconds=seconds)
 
 
+def test_it_needs_rows_to_hold_out():
+    with pytest.raises(ValueError, match="to order the members"):
+        ek.prune(noisy_pool(0, rows=1), "mean")
+
+
 def test_it_needs_the_truth():
     with pytest.raises(ValueError, match="prune needs the truth"):
         ek.prune(ek.Pool.from_predictions(noisy_predictions()[0]))
