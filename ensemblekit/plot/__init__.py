@@ -3,6 +3,7 @@
 from ensemblekit.plot.bagging import column_importance, jackknife_variance, size_curve
 from ensemblekit.plot.comparison import compare
 from ensemblekit.plot.decomposition import decompose, variance
+from ensemblekit.plot.fonts import legible
 from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 from ensemblekit.plot.importance import contributions, prune
 from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
@@ -34,3 +35,5 @@ __all__ = [
     "view_presence",
     "view_subsets",
 ]
+
+globals().update({name: legible(globals()[name]) for name in __all__})
