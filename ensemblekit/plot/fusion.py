@@ -7,8 +7,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
+from ensemblekit.analysis.fusion.layout import in_words
 from ensemblekit.plot.importance import contributions
-from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, axes, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, plain, row_axes
 
 SHADES = LinearSegmentedColormap.from_list("presence", ["#F0F0F0", BLUE])
 MAX_STRIPES = 2000
@@ -19,7 +20,7 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A stripe for each view, dark on the rows that have it; or, for a table by label, each label's share."""
     by_row = all(dtype.kind == "b" for dtype in table.dtypes)
     shares = table.to_numpy(float).T
-    names = [f"{plain(view, 24)} ({share:.0%})" for view, share in zip(table, shares.mean(axis=1))]
+    names = [f"{plain(view, 24)} ({rows:,.0f})" for view, rows in zip(table, shares.sum(axis=1))]
     ax = row_axes(ax, table.columns)
     if len(table) > MAX_STRIPES:
         starts = np.linspace(0, len(table), MAX_STRIPES + 1).astype(int)
@@ -53,42 +54,35 @@ def view_patterns(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 def view_loss(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The score with each view lost, and the interval of its difference from losing nothing."""
     ax = row_axes(ax, table.index)
-    margin = table["gain_high"] - table["gain"]
-    if "nothing" in table.index:
-        ax.axvline(table.loc[["nothing"], "score"].iloc[0], color=DARK, linewidth=0.8, linestyle=":")
-    _scores(ax, table, table["score"] - margin, table["score"] + margin)
-    ax.set_xlabel(f"Held-out {_metric(table)}, with the change's 95% interval")
+    _against_all(ax, table)
     ax.set_ylabel("Lost at prediction time")
     return ax
 
 
 def view_contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "gain") -> Axes:
     """What each view adds to all the others, with its interval; or another column, as in `contributions`."""
-    return contributions(table, ax, column)
+    ax = contributions(table, ax, column)
+    ax.set_xlabel(ax.get_xlabel().replace("member", "view"))
+    return ax
 
 
 def view_subsets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The score that each cost buys, labelled with the views that it adds (+) and gives up (−)."""
-    ax = axes(ax)
-    cost, score = table.index.to_numpy(float), table["score"].to_numpy(float)
-    margin = np.nan_to_num((table["gain_high"] - table["gain"]).to_numpy(float), posinf=0)
-    ax.plot(cost, score, "-", color=BLUE, drawstyle="steps-post", linewidth=0.8)
-    ax.errorbar(cost, score, margin, fmt="o", color=BLUE, label="best for the cost")
-    if "score_of_all" in table.attrs:
-        ax.axhline(table.attrs["score_of_all"], color=DARK, linewidth=0.8, linestyle=":", label="every view")
-    before: tuple[str, ...] = ()
-    reach, last = np.ptp(cost) if len(cost) else 0, -np.inf
-    for x, y, views in zip(cost, score, table["views"]):
-        if x - last >= reach / 30:  # a label that would cover the one before is left out
-            changes = [f"+{v}" for v in views if v not in before] + [f"−{v}" for v in before if v not in views]
-            label = plain(" ".join(changes) or "no view", 36)
-            ax.annotate(label, (x, y), (5, 5), textcoords="offset points", fontsize="small", rotation=35, color=DARK)
-            before, last = views, x
-    ax.set_xlim(-0.04 * (reach or 1), 1.2 * (reach or 1))  # room for the last label
-    ax.margins(y=0.15)
-    ax.set(xlabel="Cost", ylabel=f"Held-out {_metric(table)}")
-    _legend(ax)
+    """The score that each cost buys, and the interval of its difference from having every view."""
+    ax = row_axes(ax, table.index)
+    everything = table.attrs.get("views") or list(dict.fromkeys(view for views in table["views"] for view in views))
+    labels = [f"{plain(in_words(views, everything), 44)} ({cost:,g})" for cost, views in table["views"].items()]
+    ax.set_yticks(range(len(table)), labels)
+    _against_all(ax, table)
+    ax.set_ylabel("Best views (cost)")
     return ax
+
+
+def _against_all(ax: Axes, table: pd.DataFrame) -> None:
+    if "score_of_all" in table.attrs:
+        ax.axvline(table.attrs["score_of_all"], color=DARK, linewidth=0.8, linestyle=":", label="every view")
+    margin = table["gain_high"] - table["gain"]
+    _scores(ax, table, table["score"] - margin, table["score"] + margin)
+    ax.set_xlabel(f"Held-out {_metric(table)}, with the gap's 95% interval")
 
 
 def _metric(table: pd.DataFrame) -> str:
@@ -113,4 +107,12 @@ def _intervals(ax: Axes, low: pd.Series, high: pd.Series) -> None:
 
 
 def _legend(ax: Axes) -> None:
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0, handletextpad=0.3)
+    ax.legend(
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=3,
+        frameon=False,
+        borderaxespad=0,
+        handletextpad=0.3,
+        columnspacing=1,
+    )

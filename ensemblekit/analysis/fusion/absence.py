@@ -1,12 +1,13 @@
 """Who has which views, how well each kind of row is served, and what losing a view would cost."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ensemblekit.analysis.fusion.layout import Layout
+from ensemblekit.analysis.fusion.layout import Layout, in_words
 from ensemblekit.analysis.fusion.trial import Lesson, Trial, without
 from ensemblekit.analysis.tables import Table
 from ensemblekit.columns import Array
@@ -15,6 +16,8 @@ from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import as_vector
 from ensemblekit.pool.parsing import aligned
 from ensemblekit.wording import count
+
+FEWEST_ROWS = 10  # for an interval
 
 
 def view_presence(pool: Pool, by: Any = None, views: Mapping[str, Any] | None = None) -> pd.DataFrame:
@@ -73,7 +76,8 @@ def view_patterns(
         A row for each pattern, commonest first, with the columns
 
         - ``views``, ``rows``: how many views the pattern has, and how many rows were scored.
-        - ``score``, ``score_low``, ``score_high``: the score there, with a 95% interval.
+        - ``score``, ``score_low``, ``score_high``: the score there, with a 95% interval unless there are under 10 rows
+          or all score alike.
         - ``prior``: the score of guessing from no view at all. Patterns differ in who has them, so read against this.
         - ``early``: the early-fusion baseline's score, if the pool has it.
 
@@ -104,23 +108,17 @@ def view_patterns(
     labels, rows = [], []
     for chosen in [[number] for number in commonest[:top]] + [list(commonest[top:])] * (len(commonest) > top):
         mask = np.isin(patterns, chosen) & trial.scored
-        has = present[:, mask.argmax()]
-        labels.append(_in_words(trial.views, has) if len(chosen) == 1 else f"{len(chosen):,} rarer patterns")
+        has = list(compress(trial.views, present[:, mask.argmax()]))
+        labels.append(in_words(has, trial.views) if len(chosen) == 1 else f"{len(chosen):,} rarer patterns")
         score = trial.estimate(fused, mask)
         margin = score.margin() * trial.plan.widening
+        margin = margin if mask.sum() >= FEWEST_ROWS and margin > 0 else np.nan
         rows.append(
-            {"views": has.sum() if len(chosen) == 1 else None, "rows": int(mask.sum()), "score": score.value}
+            {"views": len(has) if len(chosen) == 1 else None, "rows": int(mask.sum()), "score": score.value}
             | {"score_low": score.value - margin, "score_high": score.value + margin}
             | {key: trial.estimate(columns, mask).value for key, columns in others.items()}
         )
     return trial.table(pd.DataFrame(rows, pd.Index(labels, name="pattern")).astype({"views": "Int64"}))
-
-
-def _in_words(views: list[str], has: Array) -> str:
-    lacking = [view for view, there in zip(views, has) if not there]
-    if len(lacking) < has.sum():
-        return f"all but {', '.join(lacking)}" if lacking else "all views"
-    return " + ".join(view for view in views if view not in lacking)
 
 
 def view_loss(
@@ -185,4 +183,6 @@ def view_loss(
                 rows[-1]["early"] = np.nan
                 notes[1:] = [f"The early-fusion baseline cannot predict with gaps: {str(error).splitlines()[0]}"]
     table = pd.DataFrame(rows, pd.Index([" + ".join(case) or "nothing" for case in cases], name="lost"))
-    return trial.table(table.iloc[[0, *1 + np.argsort(table["gain"].to_numpy()[1:], kind="stable")]], *notes)
+    table = trial.table(table.iloc[[0, *1 + np.argsort(table["gain"].to_numpy()[1:], kind="stable")]], *notes)
+    table.attrs["score_of_all"] = rows[0]["score"]
+    return table

@@ -1,6 +1,6 @@
 """Which members make up each view of a pool, which rows have it, and what X looks like without it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 
 from ensemblekit.columns import Array
 from ensemblekit.pool.core import Pool
+from ensemblekit.pool.inputs import same_values
 from ensemblekit.pool.models import presence_rule
 from ensemblekit.pool.selecting import emptied
 from ensemblekit.pool.views import EarlyFusion, View, view_in
@@ -67,8 +68,21 @@ class Layout:
 
     def _keys(self, views: Iterable[str]) -> dict[Any, None]:
         members = [self.pool.members[name] for name in self.members(views) if name in self.pool.members]
-        found = [view for member in members if (view := view_in(member.estimator)) and member.job.X is self.pool.X]
+        jobs = {job for job in {member.job for member in members} if same_values(job.X, self.pool.X)}
+        found = [view for member in members if (view := view_in(member.estimator)) and member.job in jobs]
         return dict.fromkeys(key for view in found for key in view.selection(self.pool.X) or [])
+
+
+def in_words(some: Sequence[str], views: Sequence[str]) -> str:
+    """A set of views, by those that it has or those that it lacks.
+
+    >>> in_words("ab", "abcd"), in_words("abc", "abcd")
+    ('a + b', 'all but d')
+    """
+    lacking = [view for view in views if view not in some]
+    if len(lacking) < len(some):
+        return f"all but {', '.join(lacking)}" if lacking else "all views"
+    return " + ".join(some) or "no view"
 
 
 def _by_columns(members: dict[str, View | None]) -> dict[str, list[str]]:

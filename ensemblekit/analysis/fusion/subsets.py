@@ -27,6 +27,7 @@ def view_subsets(
     budget: float | None = None,
     combiner: Any = "auto",
     metric: Any = None,
+    search: Any = None,
     views: Mapping[str, Any] | None = None,
     nested: bool = False,
 ) -> pd.DataFrame:
@@ -42,6 +43,9 @@ def view_subsets(
         What each view costs, in any unit. By default 1 each.
     budget : float, optional
         The most to spend. The table's last row is then the choice for it.
+    search : combiner, optional
+        What ranks the subsets; `combiner` is then taught and scored on the chosen ones. By default that same combiner,
+        but `stack` for `auto`, which would take many times as long.
     views, nested
         As in `view_patterns`.
 
@@ -73,11 +77,13 @@ def view_subsets(
     def affordable(subset: Subset) -> bool:
         return budget is None or cost(subset) <= budget
 
-    n_lessons = sum(len(repeat.steps) for repeat in trial.plan.repeats)
-    measures = [cache(partial(_loss, trial, lesson)) for lesson in trial.lessons()]
+    if search is None:
+        search = "stack" if trial.combiner.name == "auto" and not pool.out_of_bag else trial.combiner
+    scout = Trial(pool, search, trial.metric, views, nested)
+    measures = [cache(partial(_loss, scout, lesson)) for lesson in trial.lessons()]
     found = [
         _search(trial.views, measure, cost, affordable)
-        for measure in progress(measures, n_lessons, "Searching the views")
+        for measure in progress(measures, len(measures), "Searching the views")
     ]
     candidates = {subset for losses in found for subset in _frontier(losses, cost)}
     overall = _frontier({s: float(np.mean([measure(s) for measure in measures])) for s in candidates}, cost)
@@ -103,7 +109,8 @@ def view_subsets(
         for place, subset in enumerate(overall)
     ]
     table = pd.DataFrame(rows, pd.Index([cost(subset) for subset in overall], name="cost"))
-    table = trial.table(table, "Each fold chose its own subset. Gains are over every view, with 95% intervals.")
+    how = f"Each fold chose its own subset, by {scout.combiner.name!r}."
+    table = trial.table(table, f"{how} Gains are over every view, with 95% intervals.")
     table.attrs["score_of_all"] = trial.plan.score(trial.metric, columns["all"])[0]
     return table
 

@@ -15,6 +15,7 @@ from ensemblekit.combining.combiner import Combiner, member_weights
 from ensemblekit.combining.door import Fitted
 from ensemblekit.evaluation import Step, plan_for
 from ensemblekit.pool.core import Pool
+from ensemblekit.pool.fitting import models_for
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.scoring import Estimate
@@ -110,10 +111,12 @@ class Trial:
         """The early-fusion baseline's held-out columns, when its fold models get gaps in place of the lost views."""
         member = self.layout.pool.members[self.layout.early or ""]
         splits, X = member.job.splits, self.layout.features(view for view in self.views if view not in lost)
-        columns = []
-        for repeat in splits.repeats:
-            models = [(splits.test((n,)), model) for n in repeat if (model := member.fits[n,].model)]
-            columns.append(scatter([(rows, m.predict(take_rows(X, rows))[0]) for rows, m in models], len(self.y)))
+        if X is self.layout.pool.X and len(self.plan.repeats) == 1:
+            return [self.layout.pool.predictions.columns[member.name]]
+        (models,) = models_for([member], refit=False).values()
+        tests = [splits.test(key) for key in member.job.folds]
+        pieces = [(rows, model.predict(take_rows(X, rows))[0]) for rows, model in zip(tests, models, strict=True)]
+        columns = [scatter([pieces[number] for number in repeat], len(self.y)) for repeat in splits.repeats]
         if len(columns) != len(self.plan.repeats):
             return [average(columns, member.job.n_classes)]
         return columns

@@ -58,6 +58,7 @@ def test_patterns_split_the_blends_own_held_out_score(pool):
 def test_rare_patterns_are_scored_together():
     table = ek.view_patterns(noisy_pool(absent=0.2, rows=200), "mean", top=3)
     assert table.index[0] == "all views" and table.index[3].endswith("rarer patterns")
+    assert ek.view_patterns(noisy_pool(rows=9), "mean")["score_low"].isna().all()
     assert table["rows"].sum() == noisy_pool(absent=0.2, rows=200).predictions.covered.sum()
 
 
@@ -84,6 +85,16 @@ def test_losing_a_view_is_what_predicting_without_it_gives():
         early[test] = member.predict(X[test].assign(s=np.nan))
     row = ek.view_loss(pool, LinearRegression(), "mae").loc["strong"]
     assert [row["score"], row["early"]] == pytest.approx([abs(fused - y).mean(), abs(early - y).mean()])
+
+
+def test_the_baseline_is_scored_even_if_its_models_were_dropped(pool):
+    pd.testing.assert_frame_equal(ek.view_loss(pool.without_models(), "mean"), ek.view_loss(pool, "mean"))
+
+
+def test_the_baseline_loses_the_columns_of_a_view_that_was_fitted_apart(pool):
+    apart = ek.cross_fit(ek.per_view(LogisticRegression(), {"strong": ["s"]}), *table_of())
+    joined = pool[["weak", "noise", "early"]].add(apart)
+    assert ek.view_loss(joined, "mean")["early"].to_dict() == ek.view_loss(pool, "mean")["early"].to_dict()
 
 
 def test_a_baseline_that_cannot_take_gaps_says_so():
@@ -155,6 +166,12 @@ def test_a_search_among_many_views_finds_the_pair_that_matters():
     views = {f"v{k}": y + 2 * rng.normal(size=200) for k in range(7)} | {"over": y + error / 2, "under": y - error / 2}
     table = ek.view_subsets(ek.Pool.from_predictions(views, y), budget=3, combiner="mean")
     assert table["views"].iloc[-1] == ("over", "under") and table["agreement"].iloc[-1] == 1
+
+
+def test_the_search_only_chooses_and_the_combiner_is_scored(pool):
+    table = ek.view_subsets(pool, {"strong": 5, "weak": 1, "noise": 5}, budget=1)
+    assert "by 'stack'" in repr(table) and table["views"].iloc[-1] == ("weak",)
+    assert table["score"].iloc[-1] == pytest.approx(log_loss(pool.y, ek.blend(pool["weak"]).predict_proba()))
 
 
 def test_given_weights_follow_the_views_that_are_left():
