@@ -42,7 +42,7 @@ class Auto:
 
     With labels only it is a vote with learned weights. With under 50 rows, or none to hold out, it is the weighted
     mean alone. With no target, or out of bag, it is the plain mean or vote. Of a large pool it reads a sample of
-    about 30,000 rows, or fewer if members and classes are many.
+    about 25,000 rows, or fewer if members and classes are many.
 
     Attributes
     ----------

@@ -10,7 +10,7 @@ from ensemblekit.columns import Array, take
 from ensemblekit.pool.splits import deal_folds
 
 MAX_CELLS = 4_000_000
-FEWEST_KEPT, MOST_KEPT = 2_000, 30_000
+FEWEST_KEPT, MOST_KEPT = 2_000, 25_000
 FOLDS = 5
 ENOUGH_HELD_OUT = 4_000
 FEWEST_TO_LEARN = 10
