@@ -10,11 +10,11 @@ dependencies:
   - joblib>=1.4
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
-  - numpy>=2.0
+  - numpy>=2.1
   - pandas>=2.2.2
   - pyarrow>=16.1
   - scikit-learn>=1.6
-  - scipy>=1.13
+  - scipy>=1.15
   - seaborn>=0.13.2
   - threadpoolctl>=3.5
   - tqdm>=4.66
