@@ -20,6 +20,7 @@ from ensemblekit.scoring import Estimate, Judge
 
 FOLDS = 5
 TIME_BLOCKS = 10
+LARGE_FOLD = 2_000
 MAX_KNOWN_FOLDS = 45  # 990 nested fits a member
 # The combiners of different folds learn from each other's rows, which standard errors over rows do not see.
 SHARED_TRAINING = 1.25
@@ -137,6 +138,16 @@ class Plan:
                 folds[outer.test[parts == part]] = len(steps)
                 steps.append(Step(outer.test[parts < part], outer.test[parts == part]))
         return Plan(self.pool, self.name, [Repeat(repeat.predictions, folds, steps)], folds + 1, widening=1.0)
+
+    def inside_one_fold(self) -> "Plan | None":
+        """One step from part of the first fold to the rest of it, if it is large. Rows or groups are the units."""
+        (repeat,) = self.repeats
+        rows = repeat.steps[0].test
+        if len(rows if self.units is None else np.unique(self.units[rows])) < LARGE_FOLD:
+            return None
+        parts = _dealt(self.pool, rows)
+        step, folds = Step(rows[parts[rows] < 2], rows[parts[rows] >= 2]), np.where(parts < 2, -1, 0)
+        return Plan(self.pool, self.name, [Repeat(repeat.predictions, folds, [step])], self.units, widening=1.0)
 
 
 def plan_for(pool: Pool, nested: bool = False) -> Plan:

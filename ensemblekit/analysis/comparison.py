@@ -1,8 +1,7 @@
 """Did ensembling help?"""
 
 from collections import Counter
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from ensemblekit.wording import count, listing, unknown
 
 DEFAULT_COMBINERS = ("best", "mean", "greedy", "stack", "auto")
 TAIL = 0.025
+BEYOND_DOUBT = 1e-5
 
 
 def compare(
@@ -89,6 +89,7 @@ class Contest:
     def __init__(self, plan: Plan, metric: Metric, reference: Combiner | str, rivals: int = 1) -> None:
         self.plan, self.metric, self.reference, self.rivals = plan, metric, reference, max(rivals, 1)
         self.baseline = self._columns(plan, reference)
+        self._inside: dict[Any, Contest | None] = {}
 
     def _columns(self, plan: Plan, who: Combiner | str) -> list[Array]:
         return plan.member(who) if isinstance(who, str) else plan.predict(who, self.metric)
@@ -112,18 +113,25 @@ class Contest:
         return row | {"verdict": "better" if row["gain_low"] > 0 else "worse" if row["gain_high"] < 0 else "unclear"}
 
     def _gains_inside_folds(self, combiner: Combiner) -> bool:
-        """Leaks can carry a combiner through the first test, so this one alone must keep false alarms under 5%."""
+        """Leaks can carry a combiner through the first test, so this one alone must keep false alarms under 5%.
+
+        In a large pool, a gain that is beyond doubt inside one fold spares the fits in all the others.
+        """
+        return self._gains(combiner, Plan.inside_one_fold, BEYOND_DOUBT) or self._gains(
+            combiner, Plan.inside_folds, 2 * TAIL / max(self.rivals, 2)
+        )
+
+    def _gains(self, combiner: Combiner, narrowed: Callable[[Plan], Plan | None], tail: float) -> bool:
         try:
-            plan, baseline = self._inside
-            gain = plan.gain(self.metric, self._columns(plan, combiner), baseline)
+            if narrowed not in self._inside:
+                plan = narrowed(self.plan)
+                self._inside[narrowed] = plan and Contest(plan, self.metric, self.reference)
+            if not (inside := self._inside[narrowed]):
+                return False
+            gain = inside.plan.gain(self.metric, self._columns(inside.plan, combiner), inside.baseline)
         except ValueError:  # it learned from whole folds, so these parts are too small for it
             return False
-        return gain.value > gain.margin(2 * TAIL / max(self.rivals, 2))
-
-    @cached_property
-    def _inside(self) -> tuple[Plan, list[Array]]:
-        plan = self.plan.inside_folds()
-        return plan, self._columns(plan, self.reference)
+        return gain.value > gain.margin(tail)
 
 
 def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:

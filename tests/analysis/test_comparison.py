@@ -8,6 +8,7 @@ from sklearn.neighbors import KNeighborsRegressor
 
 import ensemblekit as ek
 from benchmarks import honesty
+from ensemblekit.evaluation import plan_for
 from tests.support import data, members, noisy_pool, noisy_predictions
 
 FOLDS = np.arange(300) % 5
@@ -106,3 +107,28 @@ def test_noise_is_rarely_called_better_and_real_gains_are_found(split):
     alarms = [honesty.says_better(split, 0, 16, seed, ["stack"]) for seed in range(40)]
     assert np.mean(alarms) <= 0.05
     assert all(honesty.says_better(split, 0.35, 16, seed, ["stack"]) for seed in range(5))
+
+
+@pytest.mark.parametrize(("gains", "fits", "verdict"), [(True, 5 + 1, "better"), (False, 5 + 1 + 20, "unclear")])
+def test_one_large_fold_confirms_a_clear_gain_and_never_a_leak(gains, fits, verdict):
+    sizes = []
+
+    class Counted:
+        def fit(self, predictions, y):
+            sizes.append(len(y))
+            self.averages = gains or len(y) > 2000  # as if by a leak, it gains only when it sees other folds
+
+        def combine(self, predictions):
+            return predictions.mean(axis=0) if self.averages else predictions[0]
+
+    table = ek.compare(noisy_pool(0, 4, 10_000, folds=np.arange(10_000) % 5), {"counted": Counted})
+    assert (len(sizes), table.loc["counted", "verdict"]) == (fits, verdict)
+
+
+def test_the_step_inside_one_fold_keeps_groups_whole_and_stays_in_its_fold():
+    groups = np.arange(20_000) // 2
+    plan = plan_for(noisy_pool(0, 2, 20_000, folds=groups % 5, groups=groups)).inside_one_fold()
+    ((step,),) = (repeat.steps for repeat in plan.repeats)
+    assert not set(groups[step.train]) & set(groups[step.test])
+    assert set(groups[step.train] % 5) == set(groups[step.test] % 5) == {0}
+    assert np.array_equal(np.flatnonzero(plan.repeats[0].folds >= 0), step.test)
