@@ -78,6 +78,8 @@ __all__ = [
 
 # Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
 _LAZY = {
+    "check_combiner": "ensemblekit.checks.combining:check_combiner",
+    "check_sampler": "ensemblekit.checks.sampling:check_sampler",
     "column_importance": "ensemblekit.analysis.shuffling:column_importance",
     "jackknife_variance": "ensemblekit.analysis.jackknife:jackknife_variance",
     "combiner_of": "ensemblekit.combining.native:combiner_of",

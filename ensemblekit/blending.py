@@ -51,9 +51,7 @@ def blend(pool: Pool, combiner: Any = "auto", metric: Any = None, refit: bool = 
     combiner = Combiner(combiner, **params)
     if metric is not None and (objection := combiner.objection(pool, pool.metric(metric))):
         raise ValueError(objection)
-    aim = pool.metric(metric)
-    if metric is None and aim.needs == "probabilities" and combiner.traits.output == "scores":
-        aim = pool.metric("roc_auc")
+    aim = combiner.aim(pool, metric)
     return Blend(pool, combiner, combiner.fit(pool, aim), aim, refit)
 
 
@@ -153,7 +151,9 @@ class Blend:
         """The answer in the kit's own terms (supports, class positions with `decide`, or numbers), and its index."""
         if new is None:
             if not len(self.pool.index):
-                raise ValueError("A saved blend does not carry its pool's rows. Pass new rows, or save the pool instead.")
+                raise ValueError(
+                    "A saved blend does not carry its pool's rows. Pass new rows, or save the pool instead."
+                )
             return self._held_out(decide and self.classes is not None), self.pool.index
         rows = self.new_pool(new)
         column = self.combine(rows, decide)

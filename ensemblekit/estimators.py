@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ensemblekit.blending import blend
 from ensemblekit.columns import Array, presence
 from ensemblekit.combining.combiner import Combiner
+from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.inputs import as_table
 from ensemblekit.pool.models import named_members
 from ensemblekit.pool.sources import on_rows
 
 
-class _Ensemble(BaseEstimator):
+class _Ensemble(Traveller, BaseEstimator):
     _task: str
 
     def __init__(
@@ -41,7 +42,7 @@ class _Ensemble(BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
         """Cross-fit the members, fit the combiner on their held-out predictions, and refit the members it uses."""
-        combiner, X = Combiner(self.combiner), as_table(X, y)  # a misspelt name should not wait for the fits
+        combiner, X = self._combiner(), as_table(X, y)  # a misspelt name should not wait for the fits
         validate_data(self, X, skip_check_array=True)
         self.pool_ = cross_fit(
             self.members, X, y, self.cv, groups, sample_weight, self.n_jobs, None, self.random_state, self._task
@@ -56,6 +57,10 @@ class _Ensemble(BaseEstimator):
             totals = np.bincount(target, weights, len(self.classes_))
             self.prior_ = totals / totals.sum()
         return self
+
+    def _combiner(self) -> Combiner:
+        with self._own_plugins():
+            return Combiner(self.combiner)
 
     def _answer(self, X: Any, decide: bool) -> Array:
         """The blend's column, with the training prior on rows that no member serves."""
@@ -95,7 +100,8 @@ class _Ensemble(BaseEstimator):
         if replaced := {name: params.pop(name) for name in named if name in params and name not in own}:
             members = named | replaced
             self.members = members if isinstance(self.members, Mapping) else list(members.items())
-        return super().set_params(**params)
+        with self._own_plugins():
+            return super().set_params(**params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -144,7 +150,7 @@ class EnsembleClassifier(ClassifierMixin, _Ensemble):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def _gives_scores(self) -> bool:
-        combiner = self.blend_.combiner if hasattr(self, "blend_") else Combiner(self.combiner)
+        combiner = self.blend_.combiner if hasattr(self, "blend_") else self._combiner()
         return combiner.traits.output == "scores"
 
 

@@ -1,10 +1,17 @@
 """Pickles that carry a notebook's own functions and classes."""
 
 import io
+import pickle
 import re
-from typing import Any
+import uuid
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import cloudpickle
+
+PROCESS = uuid.uuid4().hex  # process ids repeat across machines
 
 
 class Pickler(cloudpickle.Pickler):
@@ -15,11 +22,15 @@ class Pickler(cloudpickle.Pickler):
     top-level packages that loading will import.
     """
 
-    def __init__(self, file: Any) -> None:
+    def __init__(self, file: Any, libraries: set[str] | None = None) -> None:
         super().__init__(file, protocol=5)
-        self.libraries: set[str] = set()
+        self.libraries = set() if libraries is None else libraries
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Parcel):
+            return obj.__reduce__(self.libraries)
+        if isinstance(obj, Luggage):  # the kit's members and combiners hold the plugins that they name
+            return Luggage, ({},)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented:
             if isinstance(obj, type):
@@ -31,7 +42,86 @@ class Pickler(cloudpickle.Pickler):
         return reduced
 
 
-def dumps(value: Any) -> bytes:
+def dumps(value: Any, libraries: set[str] | None = None) -> bytes:
     buffer = io.BytesIO()
-    Pickler(buffer).dump(value)
+    Pickler(buffer, libraries).dump(value)
     return buffer.getvalue()
+
+
+@dataclass(eq=False)
+class Parcel:
+    """A value that is pickled apart, so that if it cannot be, only whoever opens it fails. Errors call it `what`."""
+
+    what: str
+    value: Any = None
+    payload: bytes | None = None
+    error: str | None = None
+
+    def open(self) -> Any:
+        if self.error:
+            raise pickle.PicklingError(self.error)
+        if self.payload is not None and self.value is None:
+            self.value = pickle.loads(self.payload)
+        return self.value
+
+    def _failure(self, error: Exception) -> str:
+        return (
+            f"{self.what} cannot be pickled ({error}), so it cannot go to a worker or into a file. Keep locks, open "
+            "files and connections out of it and of the variables that it uses, or run with n_jobs=1."
+        )
+
+    def __reduce__(self, libraries: set[str] | None = None) -> Any:
+        try:
+            return Parcel, (self.what, None, self.payload or dumps(self.value, libraries), self.error)
+        except Exception as error:
+            return Parcel, (self.what, None, None, self._failure(error))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Parcel":
+        return self
+
+
+class Embedded(Parcel):
+    """A parcel without which its holder is useless, and which therefore fails at once."""
+
+    def __reduce__(self, libraries: set[str] | None = None) -> Any:
+        try:
+            return pickle.loads, (dumps(self.value, libraries),)
+        except Exception as error:
+            raise pickle.PicklingError(self._failure(error)) from error
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return deepcopy(self.value, memo)
+
+
+class HoldsPlugin:
+    """Lets plain pickle and `joblib.dump` write a plugin that cannot be imported. `_holds` is (kind, attribute)."""
+
+    _holds: ClassVar[tuple[str, str]]
+
+    def __getstate__(self) -> dict[str, Any]:
+        kind, attribute = self._holds
+        plugin = getattr(self, attribute)
+        if isinstance(plugin, tuple) or hasattr(plugin, "predict") or _is_built_in(plugin):
+            return vars(self)
+        return vars(self) | {attribute: Embedded(f"The {kind} {self.name!r}", plugin)}  # type: ignore[attr-defined]
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            {name: value.value if isinstance(value, Embedded) else value for name, value in state.items()}
+        )
+
+
+def _is_built_in(plugin: Any) -> bool:
+    return str(getattr(plugin, "__module__", "")).startswith("ensemblekit.")
+
+
+@dataclass(frozen=True, eq=False)
+class Luggage:
+    """Parcels that an estimator carries in case it needs them, and the process that packed them."""
+
+    parcels: Mapping[Any, Parcel]
+    process: str = PROCESS
+
+    @property
+    def at_home(self) -> bool:
+        return self.process == PROCESS

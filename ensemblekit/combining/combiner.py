@@ -12,14 +12,16 @@ from sklearn.base import clone
 from ensemblekit.columns import ALL, Array, Rows
 from ensemblekit.combining.door import ROW_INPUTS, SETTINGS, Fitted, names_of, parameters_of
 from ensemblekit.combining.estimator import FinalEstimator
+from ensemblekit.extending.travel import Plugins, plugins_named_in, using
 from ensemblekit.metrics import METRICS, Metric
+from ensemblekit.pickling import HoldsPlugin
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.registry import Traits, combiners, traits_of
 from ensemblekit.wording import listing, unknown
 
 
-class Combiner:
+class Combiner(HoldsPlugin):
     """A combiner with its parameters, for wherever a combiner is asked for.
 
     Parameters
@@ -35,7 +37,13 @@ class Combiner:
     Combiner('greedy', rounds=10)
     """
 
+    _holds = "combiner", "plugin"
+    _door = Fitted
+    _named: Plugins | None = None  # what the names inside a second layer meant when this was made
+
     def __init__(self, plugin: Any, **params: Any) -> None:
+        with using(plugin._named if isinstance(plugin, Combiner) else None):
+            self._named = plugins_named_in([plugin, params])
         if isinstance(plugin, Combiner):
             plugin, params = plugin.plugin, plugin.params | params
         self.plugin: Any = combiners[plugin] if isinstance(plugin, str) else plugin
@@ -96,6 +104,13 @@ class Combiner:
         """Whether it reads the pool's target, and so must not be scored on the rows that it was fitted on."""
         return self._target is not None and pool.target is not None
 
+    def aim(self, pool: Pool, metric: Any = None) -> Metric:
+        """The metric asked for, or else the pool's default, or AUC where that needs probabilities and it gives none."""
+        aim = pool.metric(metric)
+        if metric is None and aim.needs == "probabilities" and self.traits.output == "scores":
+            return pool.metric("roc_auc")
+        return aim
+
     def objection(self, pool: Pool, metric: Metric | None = None) -> str | None:
         """Why it cannot serve this pool and metric, if it cannot."""
         if pool.task not in self.traits.tasks:
@@ -135,8 +150,9 @@ class Combiner:
             "n_classes": pool.predictions.n_classes,
             "ordered": pool.ordered,
             "out_of_bag": pool.out_of_bag,
+            "overwrite": True,  # `predictions` is always the plugin's own copy
         }
-        fitted = Fitted(self.name, self.traits, self.plugin, names, settings)
+        fitted = self._door(self.name, self.traits, self.plugin, names, settings)
         if self.is_estimator:
             passthrough = params.pop("passthrough", False)
             fitted.rule = FinalEstimator.of(clone(self.plugin).set_params(**params), pool.classes, passthrough)
@@ -147,7 +163,8 @@ class Combiner:
         else:
             fitted.params = params
         if hasattr(fitted.rule, "fit"):
-            self._teach(fitted, pool, (predictions or pool.predictions).select(names), rows)
+            with using(self._named):
+                self._teach(fitted, pool, (predictions or pool.predictions).select(names), rows)
         return fitted
 
     def _teach(self, fitted: Fitted, pool: Pool, predictions: Predictions, rows: Rows) -> None:

@@ -10,20 +10,25 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, code_type
+from ensemblekit.pickling import HoldsPlugin
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.registry import Traits
 
 # What a plugin gets by naming it as a parameter: about the rows at hand, the rows it learns from, and the whole task.
 ROW_INPUTS = {"present", "features", "X", "groups", "sample_weight", "folds"}
-SETTINGS = {"weights", "metric", "n_classes", "ordered", "out_of_bag"}
+SETTINGS = {"weights", "metric", "n_classes", "ordered", "out_of_bag", "overwrite"}
 CHUNK_CELLS = 2**19  # keeps a chunk and a rule's temporaries near the processor's cache
 MIN_CHUNK_ROWS = 1024
 TIE = 1e-12
 
 
 class PluginError(ValueError):
-    """A plugin failed, or gave back something that it must not."""
+    """A plugin failed, or gave back something that it must not. `fault` names the check that this fails."""
+
+    def __init__(self, message: str, fault: str | None = None) -> None:
+        super().__init__(message)
+        self.fault = fault
 
 
 @lru_cache(maxsize=256)
@@ -52,8 +57,10 @@ def fill_absent(values: Array, present: Array) -> Array:
 
 
 @dataclass
-class Fitted:
+class Fitted(HoldsPlugin):
     """A combiner that is ready to combine the members `names`. `rule` is the function or the fitted object."""
+
+    _holds = "combiner", "rule"
 
     name: str
     traits: Traits
@@ -149,9 +156,12 @@ class Fitted:
                 output = self._checked(self.call(function, values, *y, **inputs, **self.params), present.shape[1])
         if not decide:
             return output
-        if hasattr(self.rule, "decide"):
-            return self.call(self.rule.decide, output)
-        return _winners(output, predictions, rows, present)
+        if not hasattr(self.rule, "decide"):
+            return _winners(output, predictions, rows, present)
+        codes = np.asarray(self.call(self.rule.decide, output))
+        if codes.shape != output.shape[:1] or not np.isin(codes, range(output.shape[1])).all():
+            raise PluginError(f"The combiner {self.name!r} must decide on one class position for each row.")
+        return codes
 
     def _by_pattern(self, values: Array, present: Array, inputs: dict[str, Any]) -> Array:
         """Call a simple rule once for each set of present members."""
@@ -170,12 +180,21 @@ class Fitted:
     def _checked(self, output: Any, n_rows: int) -> Array:
         n_classes = self.settings["n_classes"]
         shape = (n_rows, n_classes) if n_classes else (n_rows,)
-        if np.shape(output) != shape:
-            got = "None" if output is None else f"shape {np.shape(output)}"
-            raise PluginError(f"The combiner {self.name!r} gave {got} in place of {shape}. Members are on axis 0.")
-        output = np.asarray(output, dtype=float)
+        if output is None:
+            raise PluginError(f"The combiner {self.name!r} gave None in place of {shape}. Return its result.", "shape")
+        try:
+            output = np.asarray(output, dtype=float)
+        except (TypeError, ValueError) as error:
+            raise PluginError(f"The combiner {self.name!r} gave something other than numbers: {error}") from error
+        if output.shape != shape:
+            raise PluginError(
+                f"The combiner {self.name!r} gave shape {output.shape} in place of {shape}. Members are on axis 0.",
+                "shape",
+            )
         if not np.isfinite(output).all():
-            raise PluginError(f"The combiner {self.name!r} gave NaN or infinity. Guard its divisions and logarithms.")
+            raise PluginError(
+                f"The combiner {self.name!r} gave NaN or infinity. Guard its divisions and logarithms.", "finite"
+            )
         if not n_classes or self.traits.output == "scores":
             return output
         if (lowest := output.min()) < -TIE:

@@ -18,6 +18,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit.pickling import Luggage, Parcel
+
 PLAIN = {type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented)}
 # Names through which code reaches values that no reading of it can list.
 OPAQUE = {"eval", "exec", "globals", "get_ipython", "__import__", "import_module"}
@@ -130,6 +132,10 @@ class _Reader:
             return [list(value.names), _values(value)]
         if sparse.issparse(value) and value.format in ("csr", "csc"):
             return [value.shape, value.data, value.indices, value.indptr]
+        if kind is Luggage:  # plugins that it may never use; those that it names are read beside it
+            return []
+        if isinstance(value, Parcel):
+            return [value.open()]
         if kind is CodeType:
             calling = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags & 0x2AC
             names = value.co_names, value.co_varnames, value.co_freevars

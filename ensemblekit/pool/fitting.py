@@ -6,7 +6,7 @@ import traceback
 import uuid
 import warnings
 from collections.abc import Iterable
-from contextlib import closing, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +14,13 @@ import numpy as np
 import pandas as pd
 import scipy
 import sklearn
-from joblib import cpu_count, effective_n_jobs
+from joblib import cpu_count, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from ensemblekit.columns import take
-from ensemblekit.pickling import dumps
+from ensemblekit.extending.travel import Plugins, using
+from ensemblekit.pickling import PROCESS, Parcel, dumps
 from ensemblekit.pool.bags import times_drawn
 from ensemblekit.pool.fingerprint import NoFingerprint, fingerprint
 from ensemblekit.pool.inputs import take_rows
@@ -28,7 +29,6 @@ from ensemblekit.pool.models import Model, fit_model, is_frozen
 from ensemblekit.progress import progress
 
 Task = tuple[Member, Key]
-PROCESS = uuid.uuid4().hex  # process ids repeat across machines
 
 
 class MemberError(ValueError, TypeError):
@@ -87,7 +87,7 @@ def _cache_entries(tasks: list[Task]) -> dict[Task, str]:
     for member in dict.fromkeys(member for member, _ in tasks if member.job.cache is not None):
         setting = [sys.version, np, scipy, pd, sklearn, sklearn.get_config(), Fit]
         try:
-            recipes[member] = fingerprint([member.estimator, member.job.fingerprint, setting])
+            recipes[member] = fingerprint([member.estimator, member.plugins, member.job.fingerprint, setting])
         except NoFingerprint as error:
             _warn_uncached(member, error)
     return {(member, key): fingerprint([recipes[member], key]) for member, key in tasks if member in recipes}
@@ -120,7 +120,9 @@ def _outcomes(tasks: list[Task], failures: dict[str, Any]) -> Any:
     threads = max(1, cpu_count() // workers) if workers > 1 else None
     jobs = {job: job if client is None else _on_cluster(client, job) for job in {member.job for member, _ in tasks}}
     calls = (
-        delayed(_attempt)(number, member.estimator, jobs[member.job], key, threads, PROCESS)
+        delayed(_attempt)(
+            number, Parcel("It", member.estimator), member.plugins, jobs[member.job], key, threads, PROCESS
+        )
         for number, (member, key) in enumerate(tasks)
         if member.name not in failures
     )
@@ -141,13 +143,19 @@ def _where(key: Key) -> str:
 
 
 def _attempt(
-    number: int, estimator: Any, job: Job, key: Key, threads: int | None, caller: str
+    number: int, estimator: Parcel, plugins: Plugins | None, job: Job, key: Key, threads: int | None, caller: str
 ) -> tuple[int, Fit | bytes | BaseException]:
     try:
-        fit = _fit(estimator, job, key, threads)
+        with using(plugins), _within_one_worker():
+            fit = _fit(estimator.open(), job, key, threads)
         return number, fit if caller == PROCESS else dumps(fit)
     except Exception as error:
         return number, error if caller == PROCESS else _portable(error)
+
+
+def _within_one_worker() -> AbstractContextManager[Any]:
+    """On Dask a member's own parallel loops would go back to the cluster, and wait for the workers that they block."""
+    return parallel_config("threading") if hasattr(get_active_backend()[0], "client") else nullcontext()
 
 
 def _fit(estimator: Any, job: Job, key: Key, threads: int | None) -> Fit:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from ensemblekit.columns import Array, average, scatter
+from ensemblekit.extending.travel import Plugins, plugins_named_in
 from ensemblekit.pool.cache import Cache
 from ensemblekit.pool.fingerprint import fingerprint
 from ensemblekit.pool.models import Model, is_frozen
@@ -59,12 +60,20 @@ class Fit:
 
 @dataclass(eq=False)
 class Member:
-    """An estimator and the fits made of it so far. Pools share members, so nothing is fitted twice."""
+    """An estimator and the fits made of it so far. Pools share members, so nothing is fitted twice.
+
+    `plugins` is what the names in the estimator meant at the start, and so in every fit, wherever and whenever made.
+    """
 
     name: str
     estimator: Any
     job: Job
     fits: dict[Key, Fit] = field(default_factory=dict)
+    plugins: Plugins | None = None
+
+    def __post_init__(self) -> None:
+        if self.plugins is None:
+            self.plugins = plugins_named_in(self.estimator)
 
     @property
     def finished(self) -> bool:

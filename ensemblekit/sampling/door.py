@@ -9,8 +9,9 @@ import pandas as pd
 
 from ensemblekit.columns import Array, take
 from ensemblekit.combining.door import PluginError, parameters_of
+from ensemblekit.pickling import HoldsPlugin
 from ensemblekit.pool.inputs import take_rows
-from ensemblekit.registry import samplers, traits_of
+from ensemblekit.registry import TASKS, samplers, traits_of
 from ensemblekit.sampling.tables import count_columns, take_columns
 from ensemblekit.wording import listing, unknown
 
@@ -42,7 +43,7 @@ class Sample:
         return np.bincount(self.rows, self.weights, n_rows)
 
 
-class Sampler:
+class Sampler(HoldsPlugin):
     """A sampler with its parameters, for wherever a sampler is asked for.
 
     Parameters
@@ -60,6 +61,8 @@ class Sampler:
     >>> len(sample.rows), len(sample.columns)
     (3, 2)
     """
+
+    _holds = "sampler", "plugin"
 
     def __init__(self, plugin: Any, **params: Any) -> None:
         if isinstance(plugin, Sampler):
@@ -89,6 +92,18 @@ class Sampler:
             return "+".join(part.name for part in self.plugin)
         return traits_of(self.plugin).name
 
+    @property
+    def tasks(self) -> tuple[str, ...]:
+        if isinstance(self.plugin, tuple):
+            return tuple(task for task in TASKS if all(task in part.tasks for part in self.plugin))
+        return traits_of(self.plugin).tasks
+
+    @property
+    def needs_groups(self) -> bool:
+        if isinstance(self.plugin, tuple):
+            return any(part.needs_groups for part in self.plugin)
+        return any(p.name == "groups" and p.default is Parameter.empty for p in parameters_of(self.plugin)[3:])
+
     def draw(
         self,
         X: Any,
@@ -104,10 +119,10 @@ class Sampler:
         """
         if isinstance(self.plugin, tuple):
             return self._draw_in_turn(X, y, rng, groups, sample_weight, n_classes)
-        if (task := "classification" if n_classes else "regression") not in traits_of(self.plugin).tasks:
+        if (task := "classification" if n_classes else "regression") not in self.tasks:
             raise ValueError(f"The sampler {self.name!r} does not apply to {task}. Choose another, such as bootstrap.")
-        wanted = {p.name: p for p in parameters_of(self.plugin)[3:] if p.name in INPUTS}
-        if groups is None and "groups" in wanted and wanted["groups"].default is Parameter.empty:
+        wanted = {p.name for p in parameters_of(self.plugin)[3:]} & INPUTS
+        if groups is None and self.needs_groups:
             raise ValueError(f"The sampler {self.name!r} needs groups. Pass groups= when fitting.")
 
         def call(X: Any, y: Array, sample_weight: Array | None) -> Sample:
@@ -119,7 +134,9 @@ class Sampler:
             try:
                 return _checked(sample, X, len(y))
             except (TypeError, ValueError) as error:
-                raise PluginError(f"The sampler {self.name!r} gave a wrong sample: {error}") from error
+                raise PluginError(
+                    f"The sampler {self.name!r} gave a wrong sample: {error}", getattr(error, "fault", "shape")
+                ) from error
 
         if groups is None:
             return call(X, y, sample_weight)
@@ -194,7 +211,7 @@ def _checked(sample: Any, X: Any, n_rows: int) -> Sample:
     if weights.shape != (expected,):
         raise ValueError(f"weights of shape {weights.shape} for {expected:,} rows. Give one for each row drawn.")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
-        raise ValueError("weights that are negative, not finite or all zero. Use 0 to leave out some rows.")
+        raise PluginError("weights that are negative, not finite or all zero. Use 0 to leave out some rows.", "finite")
     if weights.all():
         return Sample(rows, columns, weights)
     kept = np.flatnonzero(weights)  # an estimator may still learn from a row of weight 0, by scaling or binning

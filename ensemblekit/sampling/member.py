@@ -8,9 +8,11 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ensemblekit.columns import ALL, Array, take
+from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.inputs import as_table, encode, sorted_classes, take_rows
 from ensemblekit.pool.models import Model, fit_keyword, fit_model, task_of
 from ensemblekit.pool.wrappers import Wrapper
+from ensemblekit.registry import samplers
 from ensemblekit.sampling.door import Sample, Sampler
 from ensemblekit.sampling.plain import as_array, ask_plain, fit_plain, is_plain, takes_weights
 from ensemblekit.sampling.tables import count_columns, take_columns
@@ -19,7 +21,7 @@ from ensemblekit.wording import listing
 TRIAL_DRAWS = 30
 
 
-class Bagged(Wrapper):
+class Bagged(Traveller, Wrapper):
     """An estimator that trains on a sample. `random_state` seeds the sample and the estimator, whatever seed that had.
 
     Attributes
@@ -32,6 +34,8 @@ class Bagged(Wrapper):
         The fitted copy. As in scikit-learn's baggers, that library's simple estimators get arrays and class positions,
         and a row drawn twice as one of double weight.
     """
+
+    _takes_along = (samplers,)
 
     def __init__(self, estimator: Any, sampler: Sampler, random_state: int | None = None) -> None:
         self.estimator = estimator
@@ -133,7 +137,10 @@ class Bagged(Wrapper):
     def set_params(self, **params: Any) -> Self:
         if any(key.startswith("estimator__") for key in params):
             self.estimator = clone(self.estimator, safe=False)  # the other members share it
+        if not isinstance(params.get("sampler", self.sampler), Sampler):
+            with self._own_plugins():
+                params["sampler"] = Sampler(params["sampler"])
         return super().set_params(**params)
 
     def __sklearn_clone__(self) -> "Bagged":
-        return Bagged(self.estimator, self.sampler, self.random_state)
+        return self._sharing_luggage(Bagged(self.estimator, self.sampler, self.random_state))

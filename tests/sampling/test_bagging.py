@@ -233,10 +233,10 @@ def test_blocks_in_time_order_never_see_the_future():
     assert pool.ordered and all(max(Spy.log[int(fit)]) < row for (row, _), fit in predicted.items())
 
 
-def test_workers_get_the_sampler_and_not_its_name(monkeypatch):
+def test_workers_get_the_sampler_and_not_its_name():
     ek.samplers.register("bootstrap", replace=True)(lambda X, y, rng: ek.Sample([0]))
     ensemble = ek.EnsembleRegressor(ek.bag(DecisionTreeRegressor(), 2), "mean", cv="oob")
-    monkeypatch.undo()
+    ek.samplers.remove("bootstrap")
     scores = cross_val_score(ensemble, *data(0), cv=2, n_jobs=2)
     assert (scores <= 0).all() and np.array_equal(scores, cross_val_score(ensemble, *data(0), cv=2))
 

@@ -1,0 +1,1 @@
+"""The contract of plugins, as checks that anyone can run."""
