@@ -73,9 +73,8 @@ def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> 
         predictions, truth = [truth], None
     if not predictions:
         raise ValueError(f"{sheet.path} has no column left for predictions among {listing(sheet.columns, 20)}.")
-    # Classes may be called "true" and "false".
-    suspects = [name for name in predictions if _TRUTH.fullmatch(plain(name)) and sheet.find("false") is None]
-    if suspects and not chosen:
+    suspects = [name for name in predictions if _TRUTH.fullmatch(plain(name))]
+    if suspects and not chosen and not any("false" in plain(name) for name in predictions):  # True may be a class
         if request.truth:
             _require(sheet, request.truth)
         raise unclear(sheet, f"{suspects[0]!r} looks like the truth")
@@ -115,12 +114,12 @@ def _guess_ids(
     for name in [] if sheet.path.suffix == ".npy" else spare:
         text = as_text(sheet.columns[name][:1000])
         sample = pc.filter(text, ~is_blank(text))
-        numbers, distinct = matches(sample, NUMBER), len(pc.unique(sample)) == len(sample) > 0
+        numbers, distinct = matches(sample, NUMBER), 0 < len(sample) == len(pc.unique(sample))
         if name == spare[0]:
             fractions = (
                 2 * np.count_nonzero(numbers) > len(sample) and matches(pc.filter(sample, numbers), r"[.,]|[eE]-").any()
             )
-            key_like = bool(not fractions and (distinct or not numbering))
+            key_like = not fractions and (distinct or not numbering)
         else:
             key_like = distinct and not numbers.any() and not numbering
         if key_like and not _TRUTH.fullmatch(plain(name)):
@@ -145,7 +144,7 @@ def _require_header(sheet: Sheet) -> None:
         return
     below = as_text(list(sheet.columns.values())[-1][:1000])
     if re.match(NUMBER, names[-1]):  # 0, 1, 2 above fractions are classes
-        like_data = not names[-1].isdigit() or matches(below, r"^-?\d*$").all()
+        like_data = not names[-1].isdigit() or bool(matches(below, r"^-?\d*$").all())
     else:
         like_data = names[-1] in below.to_pylist()
     if like_data:

@@ -198,6 +198,7 @@ def test_class_columns_are_matched_by_name(files, header):
         ("class_10,class_11", 10, 11),
         ("0,1", "a", "b"),
         ("TRUE,FALSE", True, False),
+        ("p_true,p_false", True, False),
     ],
 )
 def test_class_columns_take_the_truths_spelling(files, header, first, second):
