@@ -1,6 +1,6 @@
 """Predictions made elsewhere: line up their rows, tell their task, and turn each into a column."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -215,12 +215,11 @@ def _class_columns(values: Any, classes: Array, owner: str) -> Array:
             f"{owner} has {columns}, but the classes are {listing(classes, 10)}. Give it a column for each class, "
             "or list them all in classes=."
         )
-    return as_numbers(np.array(values), owner)
+    return as_numbers(np.asarray(values), owner)
 
 
-def _supports(values: Any, classes: Array, index: pd.Index, owner: str) -> Array:
-    supports = _class_columns(values, classes, owner)
-    totals = supports @ np.ones(len(classes))
+def _checked_supports(supports: Array, index: pd.Index, owner: str) -> Array:
+    totals = supports @ np.ones(supports.shape[1])
     off = np.abs(totals - 1)
     if not off.max() <= 1e-6 or supports.min() < 0:
         absent = np.isnan(totals)
@@ -237,15 +236,19 @@ def _supports(values: Any, classes: Array, index: pd.Index, owner: str) -> Array
     return supports
 
 
-def _column(values: Any, classes: Array | None, index: pd.Index, owner: str) -> Array:
+def _column(values: Any, classes: Array | None, index: pd.Index, owner: str, room: Iterator[Array]) -> Array:
+    """A copy of the values as a column. Floats go to the next place in `room`."""
     if classes is None:
         if values.ndim == 2:
             raise ValueError(f"{owner} has shape {values.shape}, but regression takes one number a row.")
-        numbers = np.array(as_numbers(values, owner))
+        numbers = next(room)
+        numbers[:] = as_numbers(values, owner)
         _refuse_rows(np.isinf(numbers), index, owner, "infinity is no prediction. Use NaN for absent.")
         return numbers
     if values.ndim == 2:
-        return _supports(values, classes, index, owner)
+        given, supports = _class_columns(values, classes, owner), next(room)
+        supports[:] = given
+        return _checked_supports(supports, index, owner)
     if _is_whole(values) and not (
         values.dtype.kind == "f" and _is_probability(values) and not set(_distinct(values)) <= set(classes.tolist())
     ):
@@ -255,10 +258,15 @@ def _column(values: Any, classes: Array | None, index: pd.Index, owner: str) -> 
             f"{owner} has one probability a row, but there are {len(classes)} classes. Give a column each."
         )
     _refuse_rows((values < 0) | (values > 1), index, owner, "a probability lies between 0 and 1. Convert scores first.")
-    supports = np.empty((len(values), 2))
+    supports = next(room)
     supports[:, 1] = values
     np.subtract(1, supports[:, 1], out=supports[:, 0])
     return supports
+
+
+def _room(n_members: int, n_rows: int, classes: Array | None) -> Iterator[Array]:
+    """Places for columns of floats, cut from one block on first need: the system maps that far faster than many."""
+    yield from np.empty((n_members, n_rows) if classes is None else (n_members, n_rows, len(classes)))
 
 
 def parse_members(
@@ -277,13 +285,13 @@ def parse_members(
             raise ValueError(f"classes must list each class once, but is {listing(classes, 10)}.")
     elif (task or _guess_task(plain, y)) == "classification":
         classes, named = _find_classes(plain, y, len(index))
-    columns = {}
+    columns, room = {}, _room(len(members), len(index), classes)
     for name, values in members.items():
         owner = f"Member {name!r}"
-        rows = positions_in(index, values, owner)
-        column = _column(plain[name], classes, index if rows is None else values.index, owner)
-        if rows is not None:
+        if (rows := positions_in(index, values, owner)) is None:
+            columns[name] = _column(plain[name], classes, index, owner, room)
+        else:
             _refuse_rows(rows < 0, values.index, owner, "y has no such row. Give both the same index.")
-            column = scatter([(rows, column)], len(index))
-        columns[name] = column
+            apart = _room(1, len(rows), classes)
+            columns[name] = scatter([(rows, _column(plain[name], classes, values.index, owner, apart))], len(index))
     return columns, classes, named
