@@ -12,7 +12,7 @@ from traceback import walk_tb
 from typing import Any, TypeVar
 
 from ensemblekit.extending.display import COLUMNS, PluginTable, row_of
-from ensemblekit.extending.origins import BUILT_IN, Origin
+from ensemblekit.extending.origins import BUILT_IN, Origin, folder_of
 from ensemblekit.extending.traits import TASKS, Output, Traits, marked, traits_of
 from ensemblekit.wording import unknown
 
@@ -34,6 +34,9 @@ class Source:
     name: str
     folder: str | None = None
     module: str | None = None
+
+    def holds(self, module: str) -> bool:
+        return self.folder is None or folder_of(module.partition(".")[0]) == self.folder
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +104,8 @@ class Registry(Mapping[str, Any]):
         name, source, module = traits.name, _loading.get(), origin.home
         if not (callable(plugin) or hasattr(plugin, "combine") or hasattr(plugin, "predict")):
             raise TypeError(f"The {self.kind} {name!r} must be a function or a class, not {plugin!r}.")
+        if source is not None and not source.holds(module):
+            source = None  # a library that a plugin file imports registers once, so it must outlast a reload
         if source is not None:
             origin = replace(origin, place=source.name)
             # A package loads at no set moment, so a name that it took would change its meaning halfway.
@@ -164,6 +169,8 @@ class Registry(Mapping[str, Any]):
         return self.entries[name][-1].plugin
 
     def __contains__(self, name: object) -> bool:
+        if (self.kind, name) in (visiting.get() or ()):
+            return True
         for offering in (name, None):  # a package may register more names than it lists
             if name not in self.entries:
                 self._load_packages(offering)

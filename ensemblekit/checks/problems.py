@@ -25,7 +25,7 @@ class Problem:
     def made_up(cls, n_classes: int, labels: bool = False, n_members: int = 5, seed: int = 0) -> "Problem":
         """Members with errors of growing size. Numbers lie between 0 and 1, where every rule is defined."""
         rng = np.random.default_rng(seed)
-        y = rng.integers(n_classes, size=ROWS) if n_classes else rng.normal(size=ROWS)
+        y: Array = rng.integers(n_classes, size=ROWS) if n_classes else rng.normal(size=ROWS)
         signal = 1.5 * np.eye(n_classes)[y] if n_classes else y
         members = {}
         for number in range(n_members):

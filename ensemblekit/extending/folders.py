@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 
 from ensemblekit.extending.display import COLUMNS, PluginTable, row_of
+from ensemblekit.extending.origins import folder_of
 from ensemblekit.registry import REGISTRIES, Source, all_or_nothing, failures
 
 
@@ -47,13 +48,13 @@ def load_plugins(folder: str | os.PathLike[str]) -> PluginTable:
     for source in list(filter(ours, failures)):
         del failures[source]
     for registry in REGISTRIES:
-        registry.rewrite(lambda entry: replace(entry, stale=ours(entry.source)))
+        registry.rewrite(lambda entry: replace(entry, stale=True) if ours(entry.source) else entry)
     try:
         for path in sorted(given.glob("[!_.]*.py")):
             _run(path, home)
     finally:
         for registry in REGISTRIES:
-            registry.rewrite(lambda entry: None if entry.stale else entry)
+            registry.rewrite(lambda entry: None if entry.stale and ours(entry.source) else entry)
 
     rows = [
         [registry.kind, *row_of(name, entry.plugin, entry.origin.place)]
@@ -90,11 +91,6 @@ def _importable(home: str) -> Iterator[None]:
         sys.dont_write_bytecode = setting
         sys.path.remove(home)
         new = set(sys.modules) - known
-        local = {name for name in new if "." not in name and _folder_of(sys.modules[name]) == home}
+        local = {name for name in new if "." not in name and folder_of(name) == home}
         for name in (name for name in new if name.partition(".")[0] in local):
             del sys.modules[name]
-
-
-def _folder_of(module: ModuleType) -> str:
-    """The folder in which a top-level module or package was found."""
-    return os.path.dirname(next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None) or "")

@@ -1,5 +1,6 @@
 """Where a plugin was registered, which decides whether a second one of its name is an edit or a clash."""
 
+import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,3 +48,9 @@ class Origin:
 
     def __str__(self) -> str:
         return f"the built-in {self.definition}" if self.place == BUILT_IN else f"{self.definition} in {self.place}"
+
+
+def folder_of(name: str) -> str:
+    """The folder in which a loaded top-level module or package was found."""
+    module = sys.modules.get(name)
+    return os.path.dirname(next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None) or "")

@@ -1,7 +1,7 @@
 """How a plugin that is known by name gets to another process, whose registries are fresh."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -30,7 +30,7 @@ def plugins_named_in(estimator: Any) -> Plugins:
 
     def visit(value: Any, registry: Registry | None) -> None:
         if isinstance(value, str):
-            if registry is not None and ((registry.kind, value) in (visiting.get() or ()) or value in registry):
+            if registry is not None and value in registry:
                 found[registry.kind, value] = _parcel(registry, value)
         elif isinstance(value, list | tuple) or (registry is not None and isinstance(value, np.ndarray)):
             for item in value:
@@ -41,9 +41,8 @@ def plugins_named_in(estimator: Any) -> Plugins:
                     visit(item, NAMING.get(str(key).rpartition("__")[2]))
         elif hasattr(type(value), "get_params") and id(value) not in seen:
             seen.add(id(value))
-            if luggage := (state := getattr(value, "__dict__", {})).get("_luggage"):
-                found.update(luggage.parcels)
-            visit(state, None)
+            with value._own_plugins() if isinstance(value, Traveller) else nullcontext():
+                visit(getattr(value, "__dict__", {}), None)
 
     visit(estimator, None)
     return found
@@ -63,7 +62,7 @@ class Traveller:
     _luggage: Luggage | None = None
 
     def _own_plugins(self) -> AbstractContextManager[None]:
-        return using(self._luggage and self._luggage.parcels)
+        return using(self._luggage.parcels if self._luggage else None)
 
     def _sharing_luggage(self, twin: Self) -> Self:
         """A clone keeps the plugins in use, as it may be fitted in another thread."""
