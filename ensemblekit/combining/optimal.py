@@ -62,7 +62,10 @@ def simplex_weights(
         return solve_on_simplex(problem.gram_of_errors())
     if problem.complete and not shrinkage and len(y) > 2 * WARM_UP_ROWS:  # a sample takes the first steps
         rows, counts = draw_evenly(row_weights, WARM_UP_ROWS)
-        start = simplex_weights(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss, 0, 1e-4)
+        sample = _WeightedMean(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss)
+        start = _descend(sample, np.full(len(present), 1 / len(present)), 0, 1e-3)
+        if loss == "log":
+            problem.borrow_curvature(sample, start)
         return _descend(problem, 0.999 * start + 0.001 / len(start), 0, tolerance)
     own = np.array([problem.of_member(member) for member in range(len(predictions))])
     merit = inverse_weights(own, 1) if problem.complete else np.maximum(inverse_weights(own, 1), JITTER)
@@ -110,9 +113,10 @@ class _WeightedMean:
         self.quadratic = self.complete and loss == "squared"
         self.shares = row_weights / row_weights.sum()
         self.values, self.truth = predictions, y
+        self.curvature: Array | None = None
         if loss == "log":  # only the chance of the true class counts
             places = np.arange(len(y)) * predictions.shape[2] + y
-            self.values = np.take(predictions.reshape(len(predictions), -1), places, axis=1)
+            self.values = np.take(predictions.reshape(len(predictions), -1), places, axis=1, mode="clip")
         elif predictions.ndim == 3 and predictions.shape[2] == 2:
             self.values = predictions[..., 1]
         elif predictions.ndim == 3:
@@ -138,8 +142,19 @@ class _WeightedMean:
     def gram_of_errors(self) -> Array:
         return reduce(np.add, (gram(self.values[:, c] - self.truth[c], self.shares[c]) for c in chunks(self.values)))
 
+    def borrow_curvature(self, sample: "_WeightedMean", weights: Array) -> None:
+        """Take the log loss's Hessian from a sample, once. The gradient stays exact, and so does the optimum."""
+        self.curvature = gram(sample.values / np.maximum(sample.blend(weights), 1e-8), sample.shares)
+
     def gram(self, weights: Array, blended: Array, value: float) -> Array:
         """G such that, for v on the simplex near `weights`, the loss is a constant plus ``v'Gv / 2``."""
+        if self.curvature is not None:
+            slope = 1 - self.values @ (self.shares / np.maximum(blended, 1e-8))
+            centring = np.eye(len(weights)) - weights[:, None]
+            total = centring.T @ self.curvature @ centring + slope + slope[:, None] + 1
+            if np.linalg.eigvalsh(total)[0] > 0:
+                return total
+            self.curvature = None  # the sample missed rows that matter
         if self.loss == "log":
             residuals, curvature = -blended, np.maximum(blended, 1e-8) ** -2.0
         else:

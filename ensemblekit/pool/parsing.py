@@ -116,7 +116,7 @@ def _is_whole(values: Array) -> bool:
 
 
 def _is_probability(values: Array) -> bool:
-    return _is_numeric(values) and not ((values < 0) | (values > 1)).any()
+    return _is_numeric(values) and not (np.fmin.reduce(values) < 0 or np.fmax.reduce(values) > 1)
 
 
 def _distinct(values: Array) -> Array:
@@ -257,7 +257,9 @@ def _column(values: Any, classes: Array | None, index: pd.Index, owner: str, roo
         raise ValueError(
             f"{owner} has one probability a row, but there are {len(classes)} classes. Give a column each."
         )
-    _refuse_rows((values < 0) | (values > 1), index, owner, "a probability lies between 0 and 1. Convert scores first.")
+    if not _is_probability(values):
+        outside = (values < 0) | (values > 1)
+        _refuse_rows(outside, index, owner, "a probability lies between 0 and 1. Convert scores first.")
     supports = next(room)
     supports[:, 1] = values
     np.subtract(1, supports[:, 1], out=supports[:, 0])
