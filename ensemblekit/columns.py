@@ -70,6 +70,11 @@ def average(columns: list[Array], n_classes: int) -> Array:
     return as_codes(mean) if is_codes(columns[0]) else mean
 
 
+def rows_of(column: Array, rows: Rows) -> Array:
+    """A column at a slice or some positions. `take` is several times as fast as indexing when the rows are short."""
+    return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
+
+
 def take(values: Array | None, rows: Rows) -> Array | None:
     """Some rows of an optional array."""
     return None if values is None else values[rows]

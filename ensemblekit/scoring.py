@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
-from ensemblekit.columns import ALL, Array, Rows, presence, take
-from ensemblekit.metrics import Metric
+from ensemblekit.columns import ALL, Array, Rows, presence, rows_of, take
+from ensemblekit.metrics import Measured, Metric
 
 JACKKNIFE_BLOCKS = 30
 
@@ -79,14 +79,17 @@ class Judge:
     def score(self, column: Array, rows: Array | None = None) -> float:
         """The score on the rows of a mask; by default on all that the column covers."""
         parts = self.parts(self.covered(column) if rows is None else rows)
-        return float(np.mean([self.metric(self.y[p], column[p], take(self.sample_weight, p)) for p in parts]))
+        return float(np.mean([self._measure(column, part)[0] for part in parts]))
+
+    def _measure(self, column: Array, part: Rows) -> Measured:
+        return self.metric.measure(self.y[part], rows_of(column, part), take(self.sample_weight, part))
 
     def estimate(self, column: Array, rows: Array | None = None) -> Estimate:
         """The score, as `score` gives it, with its error."""
         rows = self.covered(column) if rows is None else rows
         weights = rows * (1.0 if self.sample_weight is None else self.sample_weight)
         parts = self.parts(rows)
-        measured = [self.metric.measure(self.y[p], column[p], take(self.sample_weight, p)) for p in parts]
+        measured = [self._measure(column, part) for part in parts]
         value = float(np.mean([score for score, _ in measured]))
         errors, shares = np.zeros(len(rows)), np.zeros(len(rows))
         if not np.isnan(value):

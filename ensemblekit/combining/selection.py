@@ -2,13 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from functools import cmp_to_key
+from functools import cache, cmp_to_key
 from itertools import repeat
 from zlib import crc32
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, as_supports
 from ensemblekit.combining.weighted import Weighted, check_counts, check_positive, inverse_weights, mean, mean_by_row
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
@@ -17,27 +17,36 @@ from ensemblekit.scoring import Judge
 
 def rank_members(predictions: Array, present: Array, judge: Judge) -> Array:
     """The members' positions, best first. Two members are compared on the rows that they share."""
+    packed = np.packbits(present, axis=1)
 
-    def loss(member: int, rows: Array) -> float:
+    @cache
+    def loss_on(member: int, shared: bytes) -> float:
+        rows = np.unpackbits(np.frombuffer(shared, np.uint8), count=present.shape[1]).view(bool)
         score = judge.score(predictions[member], rows)
         return np.inf if np.isnan(score) else -judge.metric.sign * score
 
-    losses = [loss(member, rows) for member, rows in enumerate(present)]
+    def loss(member: int, shared: Array) -> float:  # the members of one view have the same rows, so few sets recur
+        return loss_on(member, shared.tobytes())
+
+    losses = [loss(member, rows) for member, rows in enumerate(packed)]
     tied = Counter(losses)  # a checksum settles equal scores whatever the members' order
-    own = [(value, tied[value] > 1 and crc32(member.tobytes())) for value, member in zip(losses, predictions)]
+    own = [
+        (value, tied[value] > 1 and crc32(as_supports(member, judge.metric.n_classes).tobytes()))
+        for value, member in zip(losses, predictions)
+    ]
     order = sorted(range(len(own)), key=own.__getitem__)
     if (present == present[0]).all():
         return np.array(order)
 
     def duel(first: int, second: int) -> int:
-        shared = present[first] & present[second]
+        shared = packed[first] & packed[second]
         a, b = (loss(first, shared), loss(second, shared)) if shared.any() else (own[first][0], own[second][0])
         return int(a > b) - int(a < b)
 
     return np.array(sorted(order, key=cmp_to_key(duel)))
 
 
-@combiners.register("best")
+@combiners.register("best", takes_codes=True)
 class Best:
     """The single best member by the metric, or where it is absent the next best: what an ensemble has to beat.
 
@@ -57,10 +66,11 @@ class Best:
         self.used_ = np.arange(len(predictions)) == self.order_[0]
         self.weights_ = self.used_.astype(float)
 
-    def combine(self, predictions: Array, present: Array) -> Array:
-        if present[self.order_[0]].all():
-            return predictions[self.order_[0]]
-        return predictions[self.order_[present[self.order_].argmax(axis=0)], np.arange(present.shape[1])]
+    def combine(self, predictions: Array, present: Array, n_classes: int = 0) -> Array:
+        column = predictions[self.order_[0]].copy()
+        gaps = np.flatnonzero(~present[self.order_[0]])
+        column[gaps] = predictions[self.order_[present[:, gaps][self.order_].argmax(axis=0)], gaps]
+        return as_supports(column, n_classes)
 
 
 @combiners.register("top_k")

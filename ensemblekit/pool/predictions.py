@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemblekit.columns import ALL, Array, Rows, as_codes, as_supports, code_type, is_codes, presence
+from ensemblekit.columns import ALL, Array, Rows, as_codes, as_supports, code_type, is_codes, presence, rows_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,9 @@ class Predictions:
     @cached_property
     def present(self) -> Array:
         """Booleans of shape (members, rows)."""
-        present = np.array([presence(column) for column in self.columns.values()])
+        present = np.empty((len(self.columns), self.n_rows), bool)
+        for number, column in enumerate(self.columns.values()):
+            present[number] = presence(column)
         present.flags.writeable = False
         return present
 
@@ -76,13 +78,19 @@ class Predictions:
         shape = (len(self.columns), self._count(rows), *([self.n_classes] if self.n_classes else []))
         stacked = np.empty(shape)
         for number, column in enumerate(self.columns.values()):
-            wanted = members is None or members[number]
-            stacked[number] = as_supports(_rows_of(column, rows), self.n_classes) if wanted else np.nan
+            if members is not None and not members[number]:
+                stacked[number] = np.nan
+            elif is_codes(column):
+                np.take(self._one_hot, column[rows], axis=0, out=stacked[number], mode="wrap")
+            elif isinstance(rows, slice):
+                stacked[number] = column[rows]
+            else:  # only the default mode would write to a buffer first
+                np.take(column, rows, axis=0, out=stacked[number], mode="wrap")
         return stacked
 
     def codes(self, rows: Rows = ALL) -> Array:
         """New class positions of shape (members, rows); absent is -1."""
-        return np.array([as_codes(_rows_of(c, rows)) for c in self.columns.values()], code_type(self.n_classes))
+        return np.array([as_codes(rows_of(c, rows)) for c in self.columns.values()], code_type(self.n_classes))
 
     def features(self, rows: Rows, supports: Array) -> Array:
         """What scikit-learn's stackers feed their final estimator, from these rows' `supports`, none absent."""
@@ -96,10 +104,10 @@ class Predictions:
                 blocks.append(filled[:, 1] if self.n_classes == 2 else filled)
         return np.column_stack(blocks).astype(float, copy=False)
 
+    @cached_property
+    def _one_hot(self) -> Array:
+        """The supports of each code, and last those of -1."""
+        return as_supports(np.append(np.arange(self.n_classes), -1), self.n_classes)
+
     def _count(self, rows: Rows) -> int:
         return len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
-
-
-def _rows_of(column: Array, rows: Rows) -> Array:
-    # `take` is several times as fast as indexing when the rows are short.
-    return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ensemblekit.columns import ALL, Array, is_codes
+from ensemblekit.combining.door import pattern_numbers
 from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, TILE, Mixture, spans
 from ensemblekit.metrics import FLOOR
 
@@ -90,6 +91,10 @@ class LogLoss(Errors):
         else:
             places = np.arange(self.n_rows) * self.n_classes + self.y
             self.truths = self.predictions.reshape(self.n_members, -1).take(places, axis=1)
+        if not self.complete:
+            np.fmax(self.truths, 0, out=self.truths)
+            self.kinds = pattern_numbers(self.present.T)  # the members of one view are absent together
+            self.gaps = ~self.present[np.unique(self.kinds, return_index=True)[1]]
         super().prepare()
 
     def read(self, member: int) -> Array:
@@ -103,18 +108,23 @@ class LogLoss(Errors):
         return np.negative(np.log(means, out=means), out=means)
 
     def losses(self, step: float) -> Array:
-        if self.signed or not self.complete:
+        if self.signed:
             return super().losses(step)
-        base, mass = self.total / step, self.weights.sum() / step + 1
-        floor, sums = FLOOR * mass, np.zeros(self.n_members)
-        low = np.flatnonzero(base < floor)
+        base, most = self.total / step, self.weights.sum() / step + 1
+        mass = most if self.complete else self.mass / step + 1
+        floor, sums = np.broadcast_to(FLOOR * mass, self.n_rows), np.zeros(self.n_members)
+        low = (base < floor).any()
         for members, rows in self.tiles(self.n_rows):
             totals = self.truths[members, rows] + base[rows]
-            if len(low):
-                np.maximum(totals, floor, out=totals)
-            if self.judge.sample_weight is None and not totals.shape[1] % FACTORS and mass < 1 / FLOOR:
+            if low:
+                np.maximum(totals, floor[rows], out=totals)
+            if self.judge.sample_weight is None and not totals.shape[1] % FACTORS and most < 1 / FLOOR:
                 products = totals.reshape(len(totals), FACTORS, -1).prod(axis=1)
                 sums[members] += np.log(products).sum(axis=1) / self.n_rows
             else:
                 sums[members] += np.log(totals, out=totals) @ self.shares[rows]
-        return np.log(mass) - sums
+        if self.complete:
+            return np.log(mass) - sums
+        # Where a member is absent, take back what was counted: the row keeps the loss that it has now.
+        amends = self.row_losses(self.mean(self.total, self.mass)) + np.log(np.maximum(base, floor) / mass)
+        return np.log(mass) @ self.shares - sums + np.einsum("kr,r->k", self.gaps, amends * self.shares)[self.kinds]
