@@ -10,7 +10,7 @@ import pandas as pd
 from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_in, within_budget
 from ensemblekit.analysis.shapley import exact_values, sampled_values, sets_in_sweep
 from ensemblekit.analysis.subsets import Subsets, combiner_and_metric
-from ensemblekit.analysis.tables import Table
+from ensemblekit.analysis.tables import Table, score_in_words, with_interval
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.evaluation import Plan, plan_for
 from ensemblekit.metrics import Metric
@@ -146,8 +146,7 @@ class _Game:
         whole, rows = subsets.columns(self.everyone), []
         for player in progress(self.players, len(self.players), "Dropping members"):
             gain = subsets.plan.gain(self.metric, whole, subsets.columns(self.everyone - player))
-            value = gain.value + 0.0  # never -0.0
-            rows.append([value, value - gain.margin(), value + gain.margin()])
+            rows.append(with_interval(gain))
         return rows
 
     def shapley(self, how: Any, seconds: float | None) -> tuple[Any, Any]:
@@ -186,5 +185,5 @@ class _Game:
         return self.unsparing if whole else subsets
 
     def notes(self) -> list[str]:
-        score = f"Score: {self.metric.name} ({'higher' if self.metric.greater_is_better else 'lower'} is better)."
+        score = f"{score_in_words(self.metric)}."
         return [score, *self.lines, *[NO_SHORTCUTS] * self.shortcuts, *filter(None, [self.plan.note])]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_in, within_budget
 from ensemblekit.analysis.subsets import combiner_and_metric, constant
-from ensemblekit.analysis.tables import Table
+from ensemblekit.analysis.tables import Table, score_in_words
 from ensemblekit.columns import Array, as_supports
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.greedy import Chooser
@@ -113,8 +113,7 @@ def prune(
     notes = [
         f"Keep {chosen} of {count(len(order), 'member')} ({listing(order[:chosen], 10)}): the fewest within one "
         'standard error of the best. Their names are in .attrs["keep"].',
-        f"Score: {aim.name} ({'higher' if aim.greater_is_better else 'lower'} is better; {plan.name}; {words}). "
-        "Each fold has an order learned without it.",
+        f"{score_in_words(aim)} of {words}, {plan.name}. Each fold has an order learned without it.",
         *[NO_SHORTCUTS] * (words != combiner.name),
         *filter(None, [plan.note]),
     ]

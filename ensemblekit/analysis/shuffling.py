@@ -1,6 +1,7 @@
 """Which columns do the members rely on?"""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import cycle
 from typing import Any
 
@@ -8,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ensemblekit.analysis.tables import Table
+from ensemblekit.analysis.tables import Table, with_interval
 from ensemblekit.columns import Array, as_supports, presence
-from ensemblekit.evaluation import SHARED_TRAINING
+from ensemblekit.evaluation import SHARED_TRAINING, plan_for
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.fitting import models_for
 from ensemblekit.pool.inputs import take_rows
@@ -41,7 +42,7 @@ def column_importance(pool: Pool, metric: Any = None, columns: Any = None, rando
         A row for each column, the most important first, with
 
         - ``importance``: how much the score worsens, whatever the metric's sign.
-        - ``low``, ``high``: a 95% interval over rows, or groups, for these fitted members.
+        - ``low``, ``high``: a 95% interval over rows, groups or time blocks, for these fitted members.
 
     Examples
     --------
@@ -57,9 +58,8 @@ def column_importance(pool: Pool, metric: Any = None, columns: Any = None, rando
     y = pool.truth("column_importance")
     X = np.asarray(pool.X, object) if isinstance(pool.X, list | tuple) else pool.X
     sets, pieces, rng = _column_sets(X, columns), _held_out(pool), np.random.default_rng(random_state)
-    units = None if pool.groups is None else pd.factorize(pool.groups)[0]
     aim = pool.metric("brier" if metric is None and pool.classes is not None else metric)
-    judge, n_classes = Judge(aim, y, pool.sample_weight, pool.folds, units), pool.predictions.n_classes
+    judge, n_classes = Judge(aim, y, pool.sample_weight, pool.folds, plan_for(pool).units), pool.predictions.n_classes
     times = np.bincount(np.concatenate([rows for _, rows in pieces]), minlength=len(y))
 
     def mean_with(shuffled: Array | None) -> Array:
@@ -73,8 +73,7 @@ def column_importance(pool: Pool, metric: Any = None, columns: Any = None, rando
     intact, found = mean_with(None), {}
     for name, positions in progress(sets.items(), len(sets), "Shuffling"):
         loss = judge.gain(intact, mean_with(positions))
-        margin = loss.margin() * (1 if pool.frozen else SHARED_TRAINING)
-        found[name] = loss.value + 0.0, loss.value - margin, loss.value + margin
+        found[name] = with_interval(replace(loss, errors=loss.errors * (1 if pool.frozen else SHARED_TRAINING)))
     table = Table(
         list(found.values()), pd.Index(list(found), name="column", tupleize_cols=False), ["importance", "low", "high"]
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.ensemble import AdaBoostClassifier
 from sklearn.utils.validation import check_is_fitted
 
-from ensemblekit.analysis.tables import Table
+from ensemblekit.analysis.tables import Table, score_in_words
 from ensemblekit.columns import Array, as_supports, presence
 from ensemblekit.metrics import get_metric
 from ensemblekit.pool.boosters import library_of, stages
@@ -57,7 +57,9 @@ def size_curve(
     """
     notes = []
     if isinstance(ensemble, Pool) != (X is None) or (X is None) != (y is None):
-        raise ValueError("Give a pool alone, or a fitted ensemble with the X and y to score it on.")
+        raise ValueError(
+            "Give a pool alone, such as blend.pool or model.pool_, or a fitted ensemble with the X and y to score it on."
+        )
     if library_of(model := final_step(ensemble)):
         judge, columns = _rounds(ensemble, X, y, metric, sample_weight, out_of_bag)
     else:
@@ -74,10 +76,9 @@ def size_curve(
             )
     scored = [(judge.score(column, rows := judge.covered(column)), int(rows.sum())) for column in columns]
     table = Table(scored, pd.RangeIndex(1, len(scored) + 1, name="size"), ["score", "rows"])
-    direction = "higher" if judge.metric.greater_is_better else "lower"
     table.attrs = {
         "metric": judge.metric.name,
-        "notes": [f"Score: {judge.metric.name} ({direction} is better).", *notes],
+        "notes": [f"{score_in_words(judge.metric)}.", *notes],
     }
     return table
 

@@ -1,9 +1,12 @@
-"""The DataFrame in which answers come."""
+"""The DataFrame in which answers come, and what several tables hold."""
 
 from html import escape
 from typing import Any
 
 import pandas as pd
+
+from ensemblekit.metrics import Metric
+from ensemblekit.scoring import Estimate
 
 DIGITS = 4
 
@@ -32,3 +35,13 @@ class Table(pd.DataFrame):
             return None
         notes = "<br>".join(map(escape, self.attrs.get("notes", [])))
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{notes}</p></div>'
+
+
+def score_in_words(metric: Metric) -> str:
+    return f"Score: {metric.name} ({'higher' if metric.greater_is_better else 'lower'} is better)"
+
+
+def with_interval(gain: Estimate) -> list[float]:
+    """The gain, never -0.0, and the ends of its 95% interval."""
+    value, margin = gain.value + 0.0, gain.margin()
+    return [value, value - margin, value + margin]

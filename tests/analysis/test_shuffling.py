@@ -5,6 +5,7 @@ from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
@@ -40,3 +41,9 @@ def test_categories_sets_of_columns_and_folds_whose_models_were_dropped():
         ek.column_importance(pool, columns=["c"])
     with pytest.raises(ValueError, match="needs a pool with models"):
         ek.column_importance(ek.Pool.from_predictions({"a": X[:, 0]}, X[:, 1]))
+
+
+def test_in_time_order_a_column_that_helps_in_one_period_only_is_in_doubt():
+    y = X[:, 0] * np.where(np.arange(400) < 300, 1, -0.2)
+    row = ek.column_importance(ek.cross_fit([Ridge()], X, y, cv=TimeSeriesSplit(3))).loc[0]
+    assert row["low"] < 0 < row["importance"]

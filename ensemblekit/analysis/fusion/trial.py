@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemblekit.analysis.fusion.layout import Layout
 from ensemblekit.analysis.subsets import combiner_and_metric, constant
-from ensemblekit.analysis.tables import Table
+from ensemblekit.analysis.tables import Table, score_in_words, with_interval
 from ensemblekit.columns import Array, absent_like, as_codes, as_supports, average, presence, scatter, take
 from ensemblekit.combining.combiner import Combiner, member_weights
 from ensemblekit.combining.door import Fitted
@@ -138,14 +138,12 @@ class Trial:
 
     def against(self, columns: list[Array], reference: list[Array]) -> dict[str, float]:
         """The score, and the paired gain over the reference with its 95% interval."""
-        gain = self.plan.gain(self.metric, columns, reference)
-        value, margin = gain.value + 0.0, gain.margin() if gain.errors.any() else 0.0
-        ends = {"gain_low": value - margin, "gain_high": value + margin}
-        return {"score": self.plan.score(self.metric, columns)[0], "gain": value, **ends}
+        same = all(np.array_equal(*pair, equal_nan=True) for pair in zip(columns, reference))
+        gains = [0.0] * 3 if same else with_interval(self.plan.gain(self.metric, columns, reference))
+        return dict(zip(["score", "gain", "gain_low", "gain_high"], [self.plan.score(self.metric, columns)[0], *gains]))
 
     def table(self, frame: pd.DataFrame, *notes: str) -> Table:
-        direction = "higher" if self.metric.greater_is_better else "lower"
-        first = f"Score: {self.metric.name} ({direction} is better) of {self.combiner.name!r}, {self.plan.name}."
+        first = f"{score_in_words(self.metric)} of {self.combiner.name!r}, {self.plan.name}."
         left = int((~self.scored).sum())
         last = [f"Left out: {count(left, 'row')} with no view or no held-out prediction."] if left else []
         table = Table(frame)

@@ -229,3 +229,10 @@ def test_bad_questions(pool, ask, options, message):
 def test_too_many_views_are_refused():
     with pytest.raises(ValueError, match="21 views, past the limit of 20"):
         ek.view_subsets(noisy_pool(n_members=21))
+
+
+def test_one_scored_time_block_gives_no_certain_gain():
+    pool = ek.cross_fit(ek.per_view(LogisticRegression(), VIEWS), *table_of(), cv=TimeSeriesSplit(2))
+    table = ek.view_loss(pool, "mean")
+    assert table.loc["nothing", ["gain_low", "gain_high"]].tolist() == [0, 0]
+    assert table.loc["strong", ["gain_low", "gain_high"]].tolist() == [-np.inf, np.inf]
