@@ -13,7 +13,7 @@ from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import same_values
 from ensemblekit.pool.models import presence_rule
 from ensemblekit.pool.selecting import emptied
-from ensemblekit.pool.views import EarlyFusion, View, view_in
+from ensemblekit.pool.views import EARLY, EarlyFusion, View, view_in
 from ensemblekit.wording import listing, unknown
 
 
@@ -30,7 +30,8 @@ class Layout:
         if not isinstance(pool, Pool):
             raise TypeError(f"Expected a Pool, not a {type(pool).__name__}. A blend keeps its own in .pool.")
         found = {name: view_in(member.estimator) for name, member in pool.members.items()}
-        early = [name for name in pool.names if isinstance(found.get(name), EarlyFusion)]
+        # Without its model, as in a loaded pool, the baseline is known by the name that no view may have.
+        early = [n for n in pool.names if (isinstance(found[n], EarlyFusion) if n in found else n == EARLY)]
         if views is None:
             chosen = _by_columns({name: found.get(name) for name in pool.names if name not in early})
         else:

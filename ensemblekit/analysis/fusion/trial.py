@@ -107,9 +107,12 @@ class Trial:
                 pieces.setdefault(key, [[] for _ in self.plan.repeats])[lesson.repeat].append((lesson.step.test, piece))
         return {key: [scatter(parts, len(self.y)) for parts in repeats] for key, repeats in pieces.items()}
 
-    def early(self, lost: Iterable[str] = ()) -> list[Array]:
+    def early(self, lost: tuple[str, ...] = ()) -> list[Array]:
         """The early-fusion baseline's held-out columns, when its fold models get gaps in place of the lost views."""
-        member = self.layout.pool.members[self.layout.early or ""]
+        if (member := self.layout.pool.members.get(name := self.layout.early or "")) is None:
+            if lost:
+                raise ValueError("the pool has its predictions but not its models.")
+            return [self.layout.pool.predictions.columns[name]] * len(self.plan.repeats)
         splits, X = member.job.splits, self.layout.features(view for view in self.views if view not in lost)
         if X is self.layout.pool.X and len(self.plan.repeats) == 1:
             return [self.layout.pool.predictions.columns[member.name]]

@@ -236,3 +236,13 @@ def test_one_scored_time_block_gives_no_certain_gain():
     table = ek.view_loss(pool, "mean")
     assert table.loc["nothing", ["gain_low", "gain_high"]].tolist() == [0, 0]
     assert table.loc["strong", ["gain_low", "gain_high"]].tolist() == [-np.inf, np.inf]
+
+
+def test_the_baseline_is_no_view_in_a_pool_loaded_without_models(pool, tmp_path):
+    ek.save(pool, tmp_path / "pool.ek")
+    loaded = ek.load(tmp_path / "pool.ek")
+    for question in (ek.view_contributions, ek.view_patterns):
+        pd.testing.assert_frame_equal(question(loaded, "mean"), question(pool, "mean"))
+    table = ek.view_loss(loaded, "mean")
+    pd.testing.assert_series_equal(table["gain"], ek.view_loss(pool, "mean")["gain"])
+    assert table["early"].notna().tolist() == [True, False, False, False]
