@@ -147,7 +147,7 @@ def _members(source: Any) -> tuple[list[Model], Array, Callable[[Any], Any]]:
 
 def _opened(fitted: Any, names: list[str] | None) -> tuple[list[Model], Array, Callable[[Any], Any]]:
     if not isinstance(ensemble := final_step(fitted), BAGS):
-        raise TypeError(f"A {type(ensemble).__name__} is no bag. Give a forest, a bagger or members from ek.bag.")
+        raise TypeError(f"This {type(ensemble).__name__} is no bag. Give a forest, a bagger or members from ek.bag.")
     parts = parts_of(fitted)
     samples, names = dict(zip(parts, ensemble.estimators_samples_)), names or list(parts)
     n_rows = max(rows.max() for rows in samples.values()) + 1  # rows that nobody drew add nothing

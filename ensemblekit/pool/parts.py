@@ -97,7 +97,7 @@ def parts_of(fitted: Any) -> dict[str, Part]:
     ensemble = final_step(fitted)
     if not isinstance(ensemble, BAGS + VOTERS + ADABOOSTS):
         raise TypeError(
-            f"A {type(ensemble).__name__} has no members that predict alone. Give a fitted random forest, extra trees, "
+            f"This {type(ensemble).__name__} has no members that predict alone. Give a fitted random forest, extra trees, "
             "bagger, voter or AdaBoost of scikit-learn. For gradient boosting, whose trees only correct each other, "
             "use ek.size_curve."
         )

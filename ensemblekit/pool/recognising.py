@@ -1,7 +1,7 @@
 """Tell whether a model that was fitted elsewhere is being shown its own training rows.
 
 A tree remembers how many rows fell in each leaf, and a deterministic model comes out the same when fitted again on
-the same rows. Neither recognises a mere part of the training rows.
+the same rows. A mere part of the training rows shows only in deep regression trees, which repeat its targets.
 """
 
 import warnings
@@ -11,8 +11,14 @@ from typing import Any
 
 import numpy as np
 from scipy.special import gammainc, gammaln
-from sklearn.base import BaseEstimator, clone
-from sklearn.ensemble import AdaBoostRegressor, GradientBoostingClassifier, GradientBoostingRegressor
+from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.ensemble import (
+    AdaBoostRegressor,
+    GradientBoostingClassifier,
+    GradientBoostingRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
@@ -25,6 +31,8 @@ from ensemblekit.pool.parts import ADABOOSTS, BAGS, VOTERS, Part, member_input, 
 
 TREES_ASKED = 100
 ROUNDS_REFITTED = 3
+FEWEST_ROWS = 20
+REPEATED = 0.4  # the share of targets; a deep tree repeats 63% of a bootstrap's training rows
 # The log chance, as estimated, below which new rows are not believed to have filled the leaves so by luck. The
 # estimate takes the trees as independent, so it must be lower still unless X also has the training set's size.
 SAME_SIZE, FULL_ENOUGH = -12, -40
@@ -33,7 +41,7 @@ SAME_SIZE, FULL_ENOUGH = -12, -40
 def refuse_training_rows(fitted: Any, X: Any, y: Array) -> None:
     if was_fitted_on(fitted, X, y):
         raise ValueError(
-            f"X holds the rows that this {type(final_step(fitted)).__name__} was trained on, so its score there would "
+            f"X holds rows that this {type(final_step(fitted)).__name__} was trained on, so its score there would "
             "be too good. Give rows that it has not seen or, for a bootstrapped forest or bagger, exactly the training "
             "rows in their order. If the rows are new after all, pass out_of_bag=False."
         )
@@ -78,15 +86,20 @@ def _drew(part: Part, rows: Array, table: Any, y: Array) -> bool:
 
 
 def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
-    """Whether there is strong evidence that X holds all the training rows, in any order."""
+    """Whether there is strong evidence that X holds the training rows, in any order."""
     model, X = final_step(fitted), transformed(fitted, X)
     if isinstance(model, AdaBoostRegressor):  # its trees count repeated rows, but it keeps the first one's loss
         errors = np.abs(next(model.staged_predict(X)) - y)
         errors /= errors.max() or 1
         loss = {"linear": errors, "square": errors**2, "exponential": 1 - np.exp(-errors)}[model.loss].mean()
         return bool(loss > 0 and np.isclose(loss, model.estimator_errors_[0], rtol=1e-9, atol=0))
+    if _scores_as_recorded(model, X, y):
+        return True
     if trees := _trees(model):
-        log_chance, exact = _luck(trees, X if isinstance(model, BaseDecisionTree) else member_input(model, X))
+        table = X if isinstance(model, BaseDecisionTree) else member_input(model, X)
+        if _repeat_targets(trees, table, y):
+            return True
+        log_chance, exact = _luck(trees, table)
         if FULL_ENOUGH <= log_chance < SAME_SIZE and isinstance(model, BAGS):
             exact = max(rows.max() for rows in model.estimators_samples_) + 1 == len(y)
         if getattr(model, "subsample", 1) < 1:
@@ -117,6 +130,31 @@ def _trees(model: Any) -> list[tuple[Any, Array | None]]:
     if isinstance(model, BAGS + ADABOOSTS) and isinstance(model.estimators_[0], BaseDecisionTree):
         return [(part.estimator, part.columns) for part in islice(parts_of(model).values(), TREES_ASKED)]
     return []
+
+
+def _repeat_targets(trees: list[tuple[Any, Array | None]], X: Any, y: Array) -> bool:
+    """Whether regression trees give many of a varied target's values to the last digit, as on their own rows."""
+    if not is_regressor(trees[0][0]) or len(y) < FEWEST_ROWS or len(np.unique(y)) <= len(y) / 2:
+        return False
+    answers = (tree.predict(X if columns is None else X[:, columns]) for tree, columns in trees[:10])
+    return bool(np.mean([np.abs(answer - y) <= 1e-14 * np.abs(y) for answer in answers]) > REPEATED)
+
+
+def _scores_as_recorded(model: Any, X: Any, y: Array) -> bool:
+    """Histogram boosting that may stop early holds back random rows, but records its loss on both parts."""
+    if not isinstance(model, HistGradientBoostingClassifier | HistGradientBoostingRegressor):
+        return False
+    if not len(model.validation_score_) or model.scoring != "loss" or model.loss not in ("log_loss", "squared_error"):
+        return False
+    held = model.validation_fraction
+    share = (held if isinstance(held, int) else np.ceil(held * len(y))) / len(y)
+    recorded = -(1 - share) * model.train_score_[1] - share * model.validation_score_[1]
+    if (first := next(stages(model, X))).ndim == 1:
+        loss = np.mean((first - y) ** 2) / 2
+    else:
+        loss = -np.log(first[y[:, None] == model.classes_]).sum() / len(y)
+    varied = len(np.unique(first.round(6), axis=0)) > first[0].size + 1  # or any easy task would score the same
+    return bool(varied and np.isclose(loss, recorded, rtol=1e-9, atol=0))
 
 
 def _starts_from_mean(model: Any, y: Array) -> bool:

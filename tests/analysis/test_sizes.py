@@ -93,3 +93,22 @@ def test_the_errors_in_elements_of_statistical_learning():
         0.061, abs=0.001
     )
     assert 1 - DecisionTreeClassifier(random_state=0).fit(*train).score(*test) == pytest.approx(0.245, abs=0.005)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_booster_that_held_back_random_rows_knows_its_training_rows(n_classes):
+    X, y = data(n_classes, rows=602)
+    kind = sk.HistGradientBoostingClassifier if n_classes else sk.HistGradientBoostingRegressor
+    booster = kind(max_iter=4, early_stopping=True).fit(X[:301], y[:301])  # the default past 10,000 rows
+    assert len(ek.size_curve(booster, X[301:], y[301:])) == 4
+    with pytest.raises(ValueError, match="was trained on"):
+        ek.size_curve(booster, X[:301], y[:301])
+
+
+@pytest.mark.parametrize("kind", [sk.RandomForestRegressor, sk.ExtraTreesRegressor, sk.BaggingRegressor])
+def test_deep_regression_trees_know_a_part_of_their_training_rows(kind):
+    X, y = data(0, rows=300)
+    forest = kind(n_estimators=5, random_state=0).fit(X[:200], y[:200])
+    assert len(ek.size_curve(forest, X[200:], y[200:])) == 5
+    with pytest.raises(ValueError, match="was trained on"):
+        ek.size_curve(forest, X[50:100], y[50:100])
