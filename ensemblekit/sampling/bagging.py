@@ -9,8 +9,25 @@ from ensemblekit.pool.models import final_step, is_frozen, named_members
 from ensemblekit.pool.wrappers import Wrapper
 from ensemblekit.sampling.door import Sampler
 from ensemblekit.sampling.member import Bagged
+from ensemblekit.wording import listing
 
 MAX_MEMBERS = 100_000
+
+
+class Bag(dict[str, Any]):
+    """Members by name. Joined with ``|`` as plain dicts, one bag would replace another of the same name."""
+
+    def __or__(self, other: Any) -> "Bag":  # type: ignore[override]
+        return Bag(self).__ior__(other)
+
+    def __ior__(self, other: Any) -> "Bag":  # type: ignore[override]
+        if isinstance(other, Bag) and (shared := [name for name in other if name in self]):
+            raise ValueError(f"Both bags have members named {listing(shared, 2)}. Give each ek.bag its own name=.")
+        self.update(other)
+        return self
+
+    def __sklearn_clone__(self) -> "Bag":
+        return Bag(clone(dict(self), safe=False))
 
 
 def bag(
@@ -53,7 +70,7 @@ def bag(
         inner = inner.estimator
     kind = type(final_step(inner)).__name__.lower().removesuffix("classifier").removesuffix("regressor")
     name = f"{kind}-{sampler.name}".lstrip("-") if name is None else name
-    return {f"{name}-{number}": clone(member) for number in range(n)}
+    return Bag({f"{name}-{number}": clone(member) for number in range(n)})
 
 
 def _bagged(estimator: Any, sampler: Sampler) -> Any:

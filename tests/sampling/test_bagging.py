@@ -260,3 +260,10 @@ def test_bagging_beats_one_tree(combiner):
 def test_a_wrong_number_of_members(n):
     with pytest.raises(ValueError, match="whole number of members"):
         ek.bag(Ridge(), n)
+
+
+def test_joining_bags_never_loses_members():
+    deep, shallow = DecisionTreeRegressor(), DecisionTreeRegressor(max_depth=1)
+    assert len(ek.bag(deep, 3) | ek.bag(shallow, 3, name="stump") | {"line": Ridge()}) == 7
+    with pytest.raises(ValueError, match="its own name="):
+        ek.bag(deep, 3) | {"line": Ridge()} | ek.bag(shallow, 3)
