@@ -246,3 +246,11 @@ def test_the_same_for_any_n_jobs_and_near_a_billion():
 def test_bad_input_is_named(model, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         ek.decompose(model, *data(), **options)
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_training_sets_may_not_be_the_test_rows(n_classes):
+    X, y = map(np.asarray, data(n_classes))
+    for trained, tested in [(slice(60), slice(None)), (slice(None), slice(60))]:
+        with pytest.raises(ValueError, match="shares its rows"):
+            ek.decompose(members(n_classes), X[tested], y[tested], training_sets=[(X[trained], y[trained])] * 2)

@@ -1,10 +1,12 @@
 """Training sets, and every member's predictions of the same test rows after fitting on each."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from inspect import isroutine
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from joblib import cpu_count, effective_n_jobs
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
@@ -16,6 +18,8 @@ from ensemblekit.pool.members import Job
 from ensemblekit.pool.models import fit_model, seeded
 from ensemblekit.progress import progress
 from ensemblekit.sampling.door import Sampler
+
+FEWEST_ROWS = 20
 
 
 class TrainingSet(NamedTuple):
@@ -47,6 +51,27 @@ def resampled(job: Job, sampler: Any, rounds: int) -> Iterator[TrainingSet]:
             own = 1 if drawn.sample_weight is None else drawn.sample_weight
             drawn = drawn._replace(sample_weight=own * sample.weights)
         yield drawn
+
+
+def refuse_test_rows(sets: list[TrainingSet], test: TrainingSet) -> None:
+    """Refuse a set that is drawn from the test rows, or holds them all. Rows that repeat by nature prove nothing."""
+    tested = _row_hashes(test)
+    if len(np.unique(tested)) < max(0.9 * len(tested), FEWEST_ROWS):
+        return
+    for number, rows in enumerate(map(_row_hashes, sets)):
+        if len(rows) and (np.isin(rows, tested).all() or np.isin(tested, rows).all()):
+            raise ValueError(
+                f"Training set {number} shares its rows with X and y, which are the test rows, so the loss would be "
+                "too low. Give other rows as X and y, or leave out training_sets to have test rows set aside."
+            )
+
+
+def _row_hashes(data: TrainingSet) -> Array:
+    """A number for each row with its target; none if X is not a plain table."""
+    with suppress(TypeError):  # cells that cannot be hashed
+        if isinstance(data.X, pd.DataFrame | np.ndarray) and data.X.ndim == 2:
+            return pd.util.hash_pandas_object(pd.DataFrame(data.X).set_axis(pd.Index(data.y))).to_numpy()
+    return np.empty(0, np.uint64)
 
 
 def differ_only_in_seeds(a: Any, b: Any) -> bool:

@@ -14,6 +14,7 @@ from ensemblekit.analysis.decomposition.rounds import (
     TrainingSet,
     differ_only_in_seeds,
     predictions_by_round,
+    refuse_test_rows,
     resampled,
     unseeded,
 )
@@ -116,6 +117,7 @@ def decompose(
     classes, sets = pool.classes, resampled(job, sampler, rounds)
     if training_sets is not None:
         given = [_checked(pair, estimators, pool) for pair in islice(training_sets, MAX_ROUNDS + 1)]
+        refuse_test_rows(given, TrainingSet(job.X, job.y))
         if classes is not None:
             classes = sorted_classes(np.concatenate([classes, *(pd.unique(data.y) for data in given)]), len(job.y))
         sets, rounds = iter(given), len(given)
