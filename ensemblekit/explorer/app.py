@@ -18,11 +18,10 @@ from ensemblekit.combining.combiner import Combiner
 from ensemblekit.explorer import headline
 from ensemblekit.explorer.members import MemberPanel
 from ensemblekit.explorer.tabs import TABS, Tab, labelled
-from ensemblekit.explorer.trials import Registered, Setting, Trials, nested_fits
+from ensemblekit.explorer.trials import Memory, Registered, Setting, Trials, nested_fits, objection_to, serving
 from ensemblekit.metrics import METRICS
 from ensemblekit.pool.core import Pool
 from ensemblekit.progress import watching
-from ensemblekit.registry import combiners
 from ensemblekit.reporting.markup import attempt, cell, paragraph, stylesheet
 from ensemblekit.wording import count
 
@@ -51,7 +50,7 @@ def explore(pool: Pool, combiner: str = "mean", metric: Any = None) -> "Explorer
     >>> explorer = explore(pool)
     >>> explorer.ticks["d"].value = False
     >>> explorer
-    Explorer: mean of 3 members, rmse 0.5802 (better, hand-tuned)
+    Explorer: mean of 3 members, rmse 0.5908 (better, hand-tuned)
     >>> print(explorer.code)
     blend = ek.blend(pool[["a", "b", "c"]], "mean", metric="rmse")
     """
@@ -59,7 +58,7 @@ def explore(pool: Pool, combiner: str = "mean", metric: Any = None) -> "Explorer
         raise TypeError(f"explore takes a Pool, not a {type(pool).__name__}. A blend keeps its own in .pool.")
     if not isinstance(combiner, str):
         raise TypeError('Give the combiner by name. @ek.combiners.register("my_name") gives a plugin one.')
-    if objection := Combiner(combiner).objection(pool):
+    if objection := objection_to(Combiner(combiner), pool):
         raise ValueError(objection)
     caller = getattr(inspect.currentframe(), "f_back", None)
     return Explorer(pool, combiner, metric, ChainMap(caller.f_locals, caller.f_globals) if caller else {})
@@ -73,13 +72,15 @@ class Explorer(widgets.VBox):
     ticks, weights : dict
         Each member's checkbox and slider, by name.
     controls : dict
-        ``combiner``, ``metric`` and ``nested``; and of the tabs that apply, ``measure``, ``shapley``, ``threshold``
-        and ``rows``.
+        ``combiner``, ``metric`` and ``nested``; and of the tabs that apply, ``usual``, ``measure``, ``shapley``,
+        ``threshold`` and ``rows``.
     tabs : ipywidgets.Tab
     """
 
     def __init__(self, pool: Pool, combiner: str, metric: Any, namespace: Mapping[str, Any]) -> None:
         aim = pool.metric(metric)
+        if metric is None and Combiner(combiner).objection(pool, aim) and pool.classes is not None:
+            aim = pool.metric("roc_auc")  # as `blend` does for a combiner that gives scores
         suited = [name for name, known in METRICS.items() if (known.needs == "numbers") == (pool.classes is None)]
         metrics: dict[str, Any] = {name: name for name in suited} | ({} if metric is None else {aim.name: metric})
         self.pool, self._trials, self._tried = pool, Trials(pool, metrics), set[str]()
@@ -87,19 +88,20 @@ class Explorer(widgets.VBox):
         self._scorer_name = headline.name_of(metric, namespace, "metric") or "metric"
         self._lock, self._busy = RLock(), False  # a kernel may run controls and timers in different threads
         self._timer: asyncio.TimerHandle | None = None
-        self._told, self._summary = 0.0, ""
+        self._scored: Setting | None = None
+        self._told, self._summary, self._learned = 0.0, "", Memory(10_000)
 
         self.members = MemberPanel(pool.names, self._refresh)
         self.ticks, self.weights = self.members.ticks, self.members.weights
         self.controls = self._make_controls(combiner, aim.name)
-        self.headline, self._code, self.status = widgets.HTML(), widgets.HTML(), widgets.HTML().add_class("ek-status")
+        self.headline, self.line, self.status = widgets.HTML(), widgets.HTML(), widgets.HTML().add_class("ek-status")
         bar = widgets.HBox(list(self.controls.values())).add_class("ek-bar")
-        right = widgets.VBox([bar, self.headline, self._code]).add_class("ek-result")
+        right = widgets.VBox([bar, self.headline]).add_class("ek-result")
         self.tabs = widgets.Tab([tab(self._trials) for tab in TABS], titles=[tab.title for tab in TABS])
         self.tabs.selected_index = next((n for n, tab in enumerate(self._tabs) if not tab.obstacle(self._setting())), 0)
         style = stylesheet("ensemblekit.reporting", "shared.css") + stylesheet(__package__, "explorer.css")
         top = widgets.HBox([self.members, right]).add_class("ek-head")
-        super().__init__([widgets.HTML(style, layout={"display": "none"}), top, self.status, self.tabs])
+        super().__init__([widgets.HTML(style, layout={"display": "none"}), top, self.line, self.status, self.tabs])
         for name in ("ek", "ek-explorer", "mathjax_ignore", "tex2jax_ignore"):
             self.add_class(name)
 
@@ -119,12 +121,12 @@ class Explorer(widgets.VBox):
             value=needed > 0 and not missing,
             disabled=not needed,
             indent=False,
-            tooltip="Score learned combiners as ek.compare does, with one more fit of each member for each pair of folds",
+            tooltip="Score learned combiners as ek.compare does: one more fit of each member for each pair of folds",
             **labelled("Nested fits"),
         )
         nested.layout.display = None if needed else "none"
         return {
-            "combiner": widgets.Dropdown(options=self._combiners(), value=combiner, **labelled("Combiner")),
+            "combiner": widgets.Dropdown(options=serving(self.pool), value=combiner, **labelled("Combiner")),
             "metric": widgets.Dropdown(
                 options=list(self._trials.metrics), value=metric, disabled=not scored, **labelled("Metric")
             ),
@@ -164,17 +166,6 @@ class Explorer(widgets.VBox):
     def _tabs(self) -> tuple[Tab, ...]:
         return self.tabs.children
 
-    def _combiners(self) -> tuple[str, ...]:
-        """The registered names that can serve this pool."""
-
-        def serves(name: str) -> bool:
-            try:
-                return Combiner(name).objection(self.pool) is None
-            except Exception:  # a broken plugin is listed, and shows its error when it is picked
-                return True
-
-        return tuple(filter(serves, combiners))
-
     def _setting(self) -> Setting:
         chosen, rule = self.members.chosen(), Registered(self.controls["combiner"].value)
         weighted = rule.takes_weights and (len(set(chosen.values())) > 1 or 0 in chosen.values())
@@ -184,65 +175,60 @@ class Explorer(widgets.VBox):
     def _tuning(self, setting: Setting) -> str | None:
         return headline.hand_tuned(setting, len(self.pool.names), len(self._tried - {"best"}))
 
-    def _refresh(self, change: Any = None) -> None:
-        """Score the new setting at once. The open tab follows at once if that is quick, and otherwise after a rest."""
+    def _refresh(self, change: Any = None, wait: bool = True) -> None:
+        """Score a new setting at once. With `wait`, a slow tab follows only once the controls have rested."""
         with self._working("Scoring") as outermost:
             if not outermost:
                 return
             self._list_plugins()
-            setting = self._setting()
-            self.members.allow_weights(setting.rule.takes_weights)
-            self._summary = "no score"
-            self.headline.add_class("ek-stale")
-            self.headline.value = attempt(lambda: self._headline(setting))
-            self.headline.remove_class("ek-stale")
-            self._code.value = f'<pre class="ek-code">{escape(self.code)}</pre>' if setting.members else ""
-            self._cancel_timer()
-            tab, loop = self._open_tab(), _running_loop()
-            if tab and loop and not tab.is_quick(setting):
-                tab.content.add_class("ek-stale")
-                self._timer = loop.call_later(REST_SECONDS, self._show_tab)
+            if (setting := self._setting()) != self._scored:
+                self._score(setting)
+            if self._timer:
+                self._timer.cancel()
+            if self.tabs.selected_index is None:
                 return
-        self._show_tab()
+            tab = self._tabs[self.tabs.selected_index]
+            if not tab.is_quick(setting):
+                tab.content.add_class("ek-stale")
+                if wait and (loop := _running_loop()):
+                    self._timer = loop.call_later(REST_SECONDS, self._show_tab)
+                    return
+                self.status.value = f"<progress></progress> {tab.title}"
+            tab.show(setting)
+            tab.content.remove_class("ek-stale")
+
+    def _show_tab(self, change: Any = None) -> None:
+        self._refresh(wait=False)
+
+    def _score(self, setting: Setting) -> None:
+        self._scored, self._summary = None, "no score"  # as it stays if the work is interrupted
+        self.members.allow_weights(setting.rule.takes_weights)
+        self.line.value = f'<pre class="ek-code">{escape(self.code)}</pre>' if setting.members else ""
+        self.headline.add_class("ek-stale")
+        self.headline.value = attempt(lambda: self._headline(setting))
+        self.headline.remove_class("ek-stale")
+        self._scored = setting
 
     def _list_plugins(self) -> None:
         """Pick up the plugins that have come or gone since the last move."""
-        control, names = self.controls["combiner"], self._combiners()
+        control, names = self.controls["combiner"], serving(self.pool)
         if control.options != names:
             value, control.options = control.value, names
             control.value = value if value in names else "mean"
 
     def _headline(self, setting: Setting) -> str:
         self._trials.check(setting)
-        self._summary = f"{setting.rule.name} of {count(len(setting.members), 'member')}"
+        what = f"{setting.rule.name} of {count(len(setting.members), 'member')}"
         if self.pool.target is None:
+            self._summary = f"{what}, no truth to score it by"
             return paragraph("Scores need the truth, which this pool lacks. Pass y= (truth= for files).", "why")
-        self._summary, what = "no score", self._summary
-        row, metric = self._trials.row(setting), self._trials.metric(setting)
+        row, metric, learned = self._trials.row(setting), self._trials.metric(setting), ""
+        if setting.combiner.learns(self.pool):
+            learned = self._learned.get(setting, lambda: headline.learned(self._trials.blend(setting)))
         self._tried.add(setting.rule.name)
         tuning = self._tuning(setting)
         self._summary = f"{what}, {metric.name} {cell(row['score'])} ({row['verdict']}{', hand-tuned' * bool(tuning)})"
-        learned = headline.learned(self._trials.blend(setting)) if setting.combiner.learns(self.pool) else ""
         return headline.card(row, metric, bool(tuning)) + learned + (paragraph(tuning, "caution") if tuning else "")
-
-    def _open_tab(self) -> Tab | None:
-        return None if self.tabs.selected_index is None else self._tabs[self.tabs.selected_index]
-
-    def _show_tab(self, change: Any = None) -> None:
-        if (tab := self._open_tab()) is None:
-            return
-        with self._working(tab.title) as outermost:
-            if outermost:
-                self._cancel_timer()
-                self._list_plugins()
-                if not tab.is_quick(setting := self._setting()):
-                    tab.content.add_class("ek-stale")
-                tab.show(setting)
-                tab.content.remove_class("ek-stale")
-
-    def _cancel_timer(self) -> None:
-        if self._timer:
-            self._timer.cancel()
 
     @contextmanager
     def _working(self, task: str) -> Iterator[bool]:

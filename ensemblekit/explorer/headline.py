@@ -28,6 +28,10 @@ def card(row: dict[str, Any], metric: Metric, tuned: bool) -> str:
         return paragraph(f"{metric.name} is undefined on these rows. Choose another metric.", "why")
     about = f"{metric.name}, {'higher' if metric.greater_is_better else 'lower'} is better"
     sentence = f"{MEANINGS[row['verdict']]} ({cell(row['best'])}): a gain of {gain_in_words(row)}."
+    if row["gain_low"] == row["gain_high"] == 0:
+        sentence = "It scores just as the best member does."
+    elif np.isnan(row["gain"]):
+        sentence = "It shares too few rows with the best member to be compared with it."
     flag = ' <span class="ek-badge ek-tuned">hand-tuned</span>' * tuned
     return (
         f'<div class="ek-card ek-{row["verdict"]}"><div><div class="ek-score">{cell(row["score"])}</div>'
@@ -46,7 +50,7 @@ def _gauge(row: dict[str, Any]) -> str:
     low, gain, high = np.clip(0.5 + gains / reach / 2, 0, 1)
     return (
         f'<span class="ek-gauge" aria-hidden="true"><span class="ek-span" style="left:{low:.1%};right:{1 - high:.1%}">'
-        f'</span><span class="ek-dot" style="left:{gain:.1%}"></span></span>'
+        f'</span><span class="ek-dot" style="left:{gain:.1%}"></span><i>worse</i><i>better</i></span>'
     )
 
 
@@ -74,7 +78,7 @@ def learned(blend: Blend) -> str:
 
 def name_of(value: Any, namespace: Mapping[str, Any], default: str) -> str | None:
     """The user's variable for a value, `default` before any other. IPython's own begin with an underscore."""
-    names = [name for name, held in list(namespace.items()) if held is value and not name.startswith("_")]
+    names = [name for name, held in list(namespace.items()) if held is value and name.isidentifier() and name[0] != "_"]
     return default if default in names else next(iter(names), None)
 
 

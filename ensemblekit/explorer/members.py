@@ -11,7 +11,7 @@ MOST_ROWS = 60  # a browser takes seconds to lay out hundreds of sliders
 
 def as_label(text: str) -> str:
     """HTML for a description. MathJax reads those, but finds no formula whose signs stand in tags of their own."""
-    return re.sub(r"[$\\]", r"<span>\g<0></span>", escape(text))
+    return re.sub(r"[$\\@]", lambda sign: f"<span>&#{ord(sign[0])};</span>", escape(text))
 
 
 class MemberPanel(widgets.VBox):

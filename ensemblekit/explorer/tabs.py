@@ -13,12 +13,14 @@ from ensemblekit.analysis.pairs.measures import MEASURES, measures_for
 from ensemblekit.analysis.trust.rows import confidence
 from ensemblekit.explorer.cutoff import LISTS, Cutoff
 from ensemblekit.explorer.trials import Memory, Registered, Setting, Trials
+from ensemblekit.registry import combiners
 from ensemblekit.reporting import sections
 from ensemblekit.reporting.drawing import Drawing
 from ensemblekit.reporting.markup import attempt, cell, notes, paragraph, side_by_side
 from ensemblekit.wording import count
 
 BUDGET_SECONDS = 3
+SMALL_POOL_CELLS = 200_000  # beyond, the learned combiners would keep the first tick waiting
 LISTED_ROWS = 10
 
 
@@ -59,7 +61,7 @@ class Tab(widgets.VBox):
         return sections.obstacle(self.title, pool[setting.members]) if setting.members else "Tick at least one member."
 
     def is_quick(self, setting: Setting) -> bool:
-        return self.key(setting) in self.memory or bool(self.obstacle(setting))
+        return bool(self.obstacle(setting)) or self.key(setting) in self.memory
 
     def result(self, setting: Setting) -> Any:
         return self.memory.get(self.key(setting), lambda: self.compute(setting))
@@ -75,14 +77,22 @@ class Comparison(Tab):
 
     title = "Comparison"
 
+    def make_controls(self) -> dict[str, Any]:
+        own = self.trials.pool.predictions
+        small = len(own.names) * own.n_rows * max(own.n_classes, 1) <= SMALL_POOL_CELLS
+        return {"usual": widgets.Checkbox(small, indent=False, **labelled("Compare the usual combiners too (slower)"))}
+
     def obstacle(self, setting: Setting) -> str | None:
         return sections.obstacle(self.title, self.trials.pool)
 
     def key(self, setting: Setting) -> Hashable:
-        return setting.metric, setting.nested, *map(Registered, DEFAULT_COMBINERS)
+        return setting.metric, setting.nested, *(Registered(name) for name in self._names() if name in combiners)
+
+    def _names(self) -> tuple[str, ...]:
+        return DEFAULT_COMBINERS if self.controls["usual"].value else ("best",)
 
     def compute(self, setting: Setting) -> tuple[pd.DataFrame, str]:
-        scores = compare(self.trials.pool, metric=self.trials.metric(setting), nested=setting.nested)
+        scores = compare(self.trials.pool, self._names(), self.trials.metric(setting), nested=setting.nested)
         return scores, sections.comparison_plot(scores)
 
     def present(self, result: tuple[pd.DataFrame, str], setting: Setting) -> str:
@@ -91,7 +101,7 @@ class Comparison(Tab):
         both = scores if row is None else pd.concat([pd.DataFrame([row], ["your blend"]), scores])
         return side_by_side(
             plot, sections.comparison_table(both, marked=len(both) - len(scores))
-        ) + sections.comparison_notes(scores, "The named combiners have every member to choose from.")
+        ) + sections.comparison_notes(scores, "Only your blend follows the ticks and weights.")
 
 
 class Diversity(Tab):

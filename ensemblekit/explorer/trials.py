@@ -8,7 +8,7 @@ from ensemblekit.analysis.comparison import DEFAULT_COMBINERS, Contest
 from ensemblekit.blending import Blend, blend
 from ensemblekit.columns import ALL, Array, Rows
 from ensemblekit.combining.combiner import Combiner
-from ensemblekit.combining.door import Fitted
+from ensemblekit.combining.door import Fitted, parameters_of
 from ensemblekit.evaluation import Plan, plan_for
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
@@ -50,7 +50,7 @@ class Registered:
             return False
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Registered) and self.plugin is other.plugin
+        return isinstance(other, Registered) and self.name == other.name and self.plugin is other.plugin
 
     def __hash__(self) -> int:
         return id(self.plugin)
@@ -109,7 +109,7 @@ class Trials:
 
     def __init__(self, pool: Pool, metrics: dict[str, Any]) -> None:
         self.pool, self.metrics = pool, metrics
-        self._contests, self._rows, self._blends = Memory(8), Memory(10_000), Memory(32)
+        self._contests, self._rows, self._blends = Memory(8), Memory(10_000), Memory(4)
 
     def metric(self, setting: Setting) -> Metric:
         return self.pool.metric(self.metrics[setting.metric])
@@ -154,3 +154,24 @@ def nested_fits(pool: Pool) -> tuple[int, int]:
         return 0, 0
     keys = {key for repeat in plan.repeats for step in repeat.steps for key in step.nested}
     return len(keys) * len(pool.members), sum(len(keys - member.fits.keys()) for member in pool.members.values())
+
+
+def objection_to(combiner: Combiner, pool: Pool) -> str | None:
+    """Why a combiner cannot serve a pool, whatever the metric."""
+    if pool.X is None and not combiner.is_estimator and combiner.asks_for("X"):
+        parts = [getattr(combiner.plugin, method, combiner.plugin) for method in ("fit", "combine")]
+        if any(p.name == "X" and p.default is p.empty for part in filter(callable, parts) for p in parameters_of(part)):
+            return f"The combiner {combiner.name!r} reads the features. Pass X= to Pool.from_predictions."
+    return combiner.objection(pool)
+
+
+def serving(pool: Pool) -> tuple[str, ...]:
+    """The registered names that can serve a pool."""
+
+    def serves(name: str) -> bool:
+        try:
+            return objection_to(Combiner(name), pool) is None
+        except TypeError:  # it is listed, and shows what is wrong with it when it is picked
+            return True
+
+    return tuple(filter(serves, combiners))

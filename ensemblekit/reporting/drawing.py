@@ -9,14 +9,15 @@ from io import StringIO
 from typing import Any
 
 import matplotlib.style
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import Transform
+from matplotlib.transforms import Bbox, BboxTransformFrom, Transform
 
 from ensemblekit.plot.style import DARK
 
-WIDTH, HEIGHT = 5.4, 3.0
-PIXELS_PER_INCH = 96
+WIDTH, HEIGHT = 4.8, 2.8
+PIXELS_PER_INCH = 100
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "ensemblekit", "font.size": 9}
 NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
@@ -40,7 +41,7 @@ class Drawing:
 
 def height_of(rows: int) -> float:
     """Inches for a plot with so many labelled rows."""
-    return 1.0 + 0.21 * max(rows, 3)
+    return 0.8 + 0.2 * max(rows, 3)
 
 
 def draw(plot: Callable[..., Axes], table: Any, about: str, height: float = HEIGHT, width: float = WIDTH) -> Drawing:
@@ -53,11 +54,12 @@ def draw(plot: Callable[..., Axes], table: Any, about: str, height: float = HEIG
             if text.get_color() in ("black", DARK):  # it lies on an image, whose colours follow no theme
                 text.set_color("#111111")
         figure.savefig(buffer := StringIO(), format="svg", transparent=True, metadata=NO_METADATA)
-    svg = buffer.getvalue()
-    box = re.findall(r'viewBox="[^"]*"', svg)[0]
+        box = Bbox.union([figure.bbox_inches, figure.get_tightbbox()])  # long names push the legend over the edge
+    svg, view = buffer.getvalue(), 72 * np.array([box.x0, height - box.y1, box.width, box.height])
     body = re.sub(r"<[^>]*>", _themed, svg[svg.index("</defs>") + len("</defs>") :])
-    place = (ax.transData + figure.transFigure.inverted()).frozen()
-    return Drawing(f'<svg {box} role="img" aria-label="{escape(about)}">{body}', width, place)
+    opening = f'<svg viewBox="{" ".join(f"{x:.1f}" for x in view)}" role="img" aria-label="{escape(about)}">'
+    place: Any = (ax.transData + figure.dpi_scale_trans.inverted() + BboxTransformFrom(box)).frozen()
+    return Drawing(opening + body, box.width, place)
 
 
 def _themed(tag: re.Match[str]) -> str:

@@ -13,6 +13,7 @@ from ensemblekit.pool.display import figure
 from ensemblekit.wording import count
 
 MOST_ROWS = 200
+GAINS = ("gain", "gain_low", "gain_high")
 VERDICTS = ("better", "unclear", "worse")
 
 
@@ -78,21 +79,43 @@ def cell(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, int | np.integer):
         return f"{value:,}"
-    return ("0" if value == 0 else figure(value)) if isinstance(value, float | np.floating) else str(value)
+    return ("0" if value == 0 else figure(float(value))) if isinstance(value, float | np.floating) else str(value)
+
+
+def aligned(values: Any, gains: Any = ()) -> Callable[[Any], str]:
+    """A format with enough decimals for four digits of a typical value, and two of a typical gain in it.
+
+    >>> aligned([12.5, 9.0])(0.5), aligned([12.5, 9.0], gains=[0.002])(0.5)
+    ('0.50', '0.5000')
+    """
+    wanted = []
+    for numbers, digits in ((values, 4), (gains, 2)):
+        sizes = np.abs(np.asarray(numbers, float))
+        if len(sizes := sizes[np.isfinite(sizes) & (sizes > 0)]):
+            if not 1e-6 < (typical := np.median(sizes)) <= sizes.max() < 1e12:
+                return cell
+            wanted.append(digits - 1 - int(np.floor(np.log10(typical))))
+    return lambda value: "" if np.isnan(value) else f"{value:.{max([0, *wanted])}f}"
 
 
 def table(frame: pd.DataFrame, marked: int = 0) -> str:
     """The columns that hold anything, with the first `marked` rows set off."""
     shown = frame.iloc[:MOST_ROWS]
-    columns = {name: values.tolist() for name, values in shown.items() if values.notna().any()}
-    cells = [[badge(v) if name == "verdict" else escape(cell(v)) for v in values] for name, values in columns.items()]
+    columns = {name: values for name, values in shown.items() if values.notna().any()}
+    gain = aligned(columns.get("score", ()), [values for name, values in columns.items() if name in GAINS])
+
+    def cells(name: Any, values: pd.Series) -> list[str]:
+        if name == "verdict":
+            return [badge(verdict) for verdict in values]
+        show = gain if name in GAINS else aligned(values) if values.dtype.kind == "f" else cell
+        return [escape(show(value)) for value in values.tolist()]
+
+    labels = [escape(str(label)) for label in shown.index]
     head = "".join(f"<th>{escape(str(name))}</th>" for name in [frame.index.name or "", *columns])
     body = "".join(
         ('<tr class="ek-marked">' if place < marked else "<tr>")
-        + f"<th>{escape(str(label))}</th>{''.join(f'<td>{text}</td>' for text in texts)}</tr>"
-        for place, (label, *texts) in enumerate(zip(shown.index, *cells))
+        + f'<th title="{label}">{label}</th>{"".join(f"<td>{text}</td>" for text in texts)}</tr>'
+        for place, (label, *texts) in enumerate(zip(labels, *(cells(*column) for column in columns.items())))
     )
-    more = [f"{count(len(frame) - MOST_ROWS, 'more row')} not shown."] * (len(frame) > MOST_ROWS)
-    return (
-        f'<div class="ek-table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{notes(more)}'
-    )
+    more = notes([f"{count(len(frame) - MOST_ROWS, 'more row')} not shown."] * (len(frame) > MOST_ROWS))
+    return f'<div class="ek-table"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>{more}'

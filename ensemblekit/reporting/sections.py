@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit import plot
+from ensemblekit.analysis.budget import NO_SHORTCUTS
 from ensemblekit.analysis.fusion.absence import view_patterns, view_presence
 from ensemblekit.analysis.fusion.layout import Layout
 from ensemblekit.analysis.fusion.worth import view_contributions
@@ -17,7 +18,7 @@ from ensemblekit.analysis.variety import diversity
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.views import view_in
 from ensemblekit.reporting.drawing import Drawing, draw, height_of
-from ensemblekit.reporting.markup import attempt, cell, heading, notes, paragraph, side_by_side, table
+from ensemblekit.reporting.markup import GAINS, aligned, attempt, heading, notes, paragraph, side_by_side, table
 
 MOST_PLOTTED = 30
 EVALUATIONS = {
@@ -54,7 +55,8 @@ def comparison_plot(scores: pd.DataFrame) -> str:
 
 def comparison_table(scores: pd.DataFrame, marked: int = 0) -> str:
     columns = ["score", "gain", "gain_low", "gain_high", "verdict"] + ["rows"] * (scores["rows"].nunique() > 1)
-    return table(scores[columns], marked)
+    reference = (scores[list(GAINS)] == 0).all(axis=1)  # which needs no verdict on itself
+    return table(scores[columns].assign(verdict=scores["verdict"].mask(reference.to_numpy())), marked)
 
 
 def comparison_notes(scores: pd.DataFrame, *more: str) -> str:
@@ -80,7 +82,7 @@ def variety_section(pool: Pool) -> str:
             html += paragraph(
                 f"These {len(pool.names):,} members average out errors like {worth:.1f} independent ones."
             )
-        listed = table(values.rename_axis("measure").to_frame("value"))
+        listed = table(values.astype(object).rename_axis("measure").to_frame("value"))
         return f"{html}<details><summary>Diversity in numbers</summary>{listed}</details>{notes(values.attrs['notes'])}"
 
     return attempt(render)
@@ -116,7 +118,8 @@ def _exhibit(compute: Callable[[], pd.DataFrame], plotter: Callable[..., Any], a
         found = compute()
         drawing = draw(plotter, found, about, height_of(min(len(found), MOST_PLOTTED)) + 0.2)
         listed = table(found.drop(columns=["shapley_error", "views"], errors="ignore"))
-        return side_by_side(drawing.html(), listed) + notes(found.attrs.get("notes", []))
+        said = [note for note in found.attrs.get("notes", []) if note != NO_SHORTCUTS]  # a reader can pass no budget
+        return side_by_side(drawing.html(), listed) + notes(said)
 
     return attempt(render)
 
@@ -150,7 +153,8 @@ def rows_table(rows: pd.DataFrame) -> str:
 def gain_in_words(row: Any) -> str:
     """A row of a comparison.
 
-    >>> gain_in_words({"gain": 0.5, "gain_low": -0.25, "gain_high": 1.25})
-    '0.5000 (95% interval -0.2500 to 1.250)'
+    >>> gain_in_words({"score": 2.0, "gain": 0.5, "gain_low": -0.25, "gain_high": 1.25})
+    '0.500 (95% interval -0.250 to 1.250)'
     """
-    return f"{cell(row['gain'])} (95% interval {cell(row['gain_low'])} to {cell(row['gain_high'])})"
+    gains = [row[name] for name in GAINS]
+    return "{} (95% interval {} to {})".format(*map(aligned([row["score"]], gains), gains))

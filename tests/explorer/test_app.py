@@ -1,0 +1,294 @@
+"""Every control is moved, as a failing callback shows nowhere else."""
+
+import asyncio
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.metrics import get_scorer, log_loss
+
+import ensemblekit as ek
+from ensemblekit import progress
+from ensemblekit.explorer import app, tabs
+from ensemblekit.explorer.cutoff import LISTS
+from tests.pages import KINDS, ODD_NAMES, Page, oddly_named
+from tests.support import Spy, noisy_pool, noisy_predictions
+
+
+@pytest.fixture(autouse=True)
+def quick_opening(monkeypatch):
+    monkeypatch.setattr(tabs, "SMALL_POOL_CELLS", 0)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    """Members so overconfident that their mean is clearly better."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1000)
+    members = {f"m{k}": expit(4 * y - 2 + (4 + k) * rng.normal(size=1000)) for k in range(4)}
+    return ek.Pool.from_predictions(members, y, folds=np.arange(1000) % 5)
+
+
+def closed(explorer):
+    """The explorer with no tab open, for tests of what stands above them."""
+    explorer.tabs.selected_index = None
+    return explorer
+
+
+def tab(explorer, title):
+    explorer.tabs.selected_index = explorer.tabs.titles.index(title)
+    return Page(explorer.tabs.children[explorer.tabs.selected_index].content.value)
+
+
+def head(explorer):
+    return Page(explorer.headline.value)
+
+
+def counted(monkeypatch, module, name):
+    calls, function = [], getattr(module, name)
+    monkeypatch.setattr(module, name, lambda *args, **kwargs: calls.append(args) or function(*args, **kwargs))
+    return calls
+
+
+def test_it_opens_silently_with_the_row_of_compare(pool, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", -1)
+    monkeypatch.setattr(tabs, "SMALL_POOL_CELLS", 10_000)
+    explorer = ek.explore(pool)
+    assert capsys.readouterr() == ("", "")
+    table = ek.compare(pool)
+    row = table.loc["mean"]
+    assert explorer.result[row.index].to_dict() == row.to_dict()
+    assert repr(explorer) == f"Explorer: mean of 4 members, log_loss {row.score:.4f} (better)"
+    assert f"{table.score['auto']:.4f}" in tab(explorer, "Comparison").text
+    explorer.controls["usual"].value = False
+    assert "auto" not in tab(explorer, "Comparison").plotted and "m0" in tab(explorer, "Comparison").plotted
+
+
+def test_ticks_and_weights_move_the_score_and_the_verdict(pool):
+    explorer, supports = ek.explore(pool), pool.predictions.supports()
+    assert head(explorer).said("badge") == ["better"] and not head(explorer).said("caution")
+    explorer.weights["m0"].value = 3
+    score = log_loss(pool.target, np.average(supports, 0, [3, 1, 1, 1]))
+    assert head(explorer).said("score") == [f"{score:.4f}"]
+    assert float(tab(explorer, "Comparison").text.split("your blend")[1].split()[0]) == pytest.approx(score, abs=1e-3)
+    assert "chose weights by hand" in head(explorer).said("caution")[0] and "hand-tuned" in repr(explorer)
+    for name in ("m0", "m1", "m2"):
+        explorer.ticks[name].value = False
+    assert explorer.result.score == pytest.approx(log_loss(pool.target, supports[3]))
+    assert explorer.result.best == ek.compare(pool, ["best"]).score["best"]  # unticking it does not lower the bar
+    assert head(explorer).said("badge") == ["worse", "hand-tuned"]
+    assert "chose members by hand" in head(explorer).said("caution")[0] and explorer.weights["m0"].disabled
+    explorer.members.clear.click()
+    assert head(explorer).said("error") == ["Tick at least one member."] and repr(explorer) == "Explorer: no score"
+    assert ("th", "", "your blend") not in tab(explorer, "Comparison").pieces
+    assert tab(explorer, "Confidence").said("why") == ["Tick at least one member."]
+    closed(explorer).members.reset.click()
+    assert head(explorer).said("badge") == ["better"] and not explorer.result.hand_tuned
+
+
+def test_every_combiner_and_metric_can_be_picked(pool):
+    explorer = closed(ek.explore(pool, metric="roc_auc"))
+    assert "gated" not in explorer.controls["combiner"].options  # it reads features, which the pool lacks
+    for name in explorer.controls["combiner"].options:
+        explorer.controls["combiner"].value = name
+        assert not head(explorer).said("error") and explorer.blend.combiner.name == name
+        assert explorer.weights["m0"].disabled != ek.Combiner(name).asks_for("weights")
+    assert "combiners by hand" in head(explorer).said("caution")[0]
+    explorer.controls["combiner"].value = "greedy"
+    assert f"m0 {explorer.blend.weights['m0']:.2f}" in head(explorer).text
+    for metric in explorer.controls["metric"].options:
+        explorer.controls["metric"].value = metric
+        assert explorer.result.score == ek.compare(pool, ["greedy"], metric).score["greedy"]
+
+
+@pytest.mark.parametrize(
+    ("combiner", "untick", "weight", "metric"),
+    [("mean", 0, 1, None), ("mean", 1, 0.1 + 0.2, "brier"), ("vote", 0, 0, "f1"), ("best", 2, 2, "scorer")],
+)
+def test_the_line_of_code_makes_the_blend(combiner, untick, weight, metric):
+    我的, scorer = oddly_named(), get_scorer("accuracy")
+    explorer = closed(ek.explore(我的, combiner, scorer if metric == "scorer" else metric))
+    for name in ODD_NAMES[:untick]:
+        explorer.ticks[name].value = False
+    explorer.weights[ODD_NAMES[-1]].value = weight
+    namespace = {"ek": ek, "我的": 我的, "scorer": scorer}
+    exec(Page(explorer.line.value).text, namespace)
+    made = namespace["blend"]
+    assert made.pool.names == ODD_NAMES[untick:] and made.metric.name == explorer.controls["metric"].value
+    pd.testing.assert_frame_equal(made.predict_proba(), explorer.blend.predict_proba(), check_exact=True)
+    if combiner != "best":
+        assert made.weights.iloc[-1] == pytest.approx(weight / (weight + 3 - untick))
+        assert ek.compare(made.pool, [made], made.metric).score[combiner] == explorer.result.score
+
+
+def test_a_pool_without_a_variable_has_its_members_spelled_out(pool):
+    assert ek.explore(pool[["m1", "m2"]]).code == 'blend = ek.blend(pool[["m1", "m2"]], "mean", metric="log_loss")'
+
+
+def test_nested_fits_wait_to_be_asked_for_and_show_progress(monkeypatch):
+    monkeypatch.setattr(app, "PROGRESS_SECONDS", 0)
+    pool = ek.cross_fit({"a": Spy(), "b": Spy()}, np.arange(60.0)[:, None], np.sin(np.arange(60)), cv=4)
+    before, shown = len(Spy.log), []
+    explorer = ek.explore(pool, "greedy")
+    assert len(Spy.log) == before and explorer.result.evaluation == "cross-fitted"
+    explorer.status.observe(lambda change: shown.append(Page(change.new).text.strip()), "value")
+    explorer.controls["nested"].value = True
+    assert len(Spy.log) == before + 12 and {"Nested fits: 5 of 12", "Teaching greedy: 2 of 4"} <= set(shown)
+    row = ek.compare(pool).loc["greedy"]
+    assert explorer.result[row.index].to_dict() == row.to_dict() and row.evaluation == "nested"
+    assert ek.explore(pool).controls["nested"].value
+
+
+def test_plugins_are_listed_remembered_and_fail_in_the_widget(pool):
+    explorer, fits = closed(ek.explore(pool)), []
+
+    def define(member):
+        @ek.combiners.register("mine")
+        class Mine:
+            def fit(self, predictions, y):
+                fits.append(len(y))
+
+            def combine(self, predictions):
+                return predictions[member]
+
+    define(1)
+    explorer.members.reset.click()
+    explorer.controls["combiner"].value = "mine"
+    assert explorer.result.score == pytest.approx(pool.scores()["m1"])
+    made = len(fits)
+    explorer.controls["combiner"].value = "mean"
+    explorer.controls["combiner"].value = "mine"
+    assert len(fits) == made
+    define(99)
+    assert "'mine' failed: IndexError" in tab(explorer, "Contributions").said("error")[0]
+    assert "'mine' failed: IndexError" in head(explorer).said("error")[0]
+    ek.combiners.remove("mine")
+    explorer.ticks["m0"].value = False
+    assert explorer.controls["combiner"].value == "mean" and not tab(explorer, "Contributions").said("error")
+
+
+def test_settings_that_do_not_go_together_say_so(pool):
+    explorer = ek.explore(pool, "rank_mean", "roc_auc")
+    explorer.controls["metric"].value = "log_loss"
+    assert "gives scores, not probabilities" in head(explorer).said("error")[0]
+    explorer.controls["combiner"].value = "mean"
+    for weight in explorer.weights.values():
+        weight.value = 0
+    assert "all zero" in head(explorer).said("error")[0]
+    assert not ek.explore(pool, "rank_mean").result.isna().any()
+    with pytest.raises(ValueError, match="Did you mean 'mean'"):
+        ek.explore(pool, "meen")
+    with pytest.raises(TypeError, match="takes a Pool"):
+        ek.explore(explorer)
+
+
+def test_hidden_tabs_do_nothing_and_open_ones_remember(pool, monkeypatch):
+    calls = [counted(monkeypatch, tabs.sections, name) for name in ("pairwise", "contributions")]
+    calls += [counted(monkeypatch, tabs, name) for name in ("confidence", "compare")]
+    explorer = ek.explore(pool)
+    explorer.ticks["m0"].value = False
+    assert list(map(len, calls)) == [0, 0, 0, 1]
+    tab(explorer, "Contributions")
+    explorer.ticks["m0"].value = True
+    explorer.ticks["m0"].value = False
+    explorer.controls["metric"].value = "brier"
+    assert list(map(len, calls)) == [0, 3, 0, 1]
+
+
+def test_in_a_kernel_a_slow_tab_waits_for_the_controls_to_rest(pool, monkeypatch):
+    monkeypatch.setattr(app, "REST_SECONDS", 0)
+    calls = counted(monkeypatch, tabs.sections, "contributions")
+
+    async def drag():
+        explorer = ek.explore(pool)
+        tab(explorer, "Contributions")
+        for weight in (1.5, 2, 3):
+            explorer.weights["m0"].value = weight
+        assert len(calls) == 1 and explorer.result.hand_tuned
+        await asyncio.sleep(0.01)
+        assert len(calls) == 2 and calls[1][1].params["weights"]["m0"] == 3
+        explorer.weights["m0"].value = 0.5
+        tab(explorer, "Views")
+        await asyncio.sleep(0.01)
+        assert len(calls) == 2
+
+    asyncio.run(drag())
+
+
+def test_the_tabs_own_controls(pool):
+    explorer = ek.explore(pool)
+    explorer.ticks["m3"].value = False
+    for measure in ("q", "kappa"):
+        explorer.controls["measure"].value = measure
+        labels = tab(explorer, "Diversity").plotted
+        assert f"{ek.pairwise(pool, measure).iloc[0, 1]:.2f}" in labels and "m3" not in labels
+    assert "shapley" not in tab(explorer, "Contributions").text
+    explorer.controls["shapley"].value = True
+    value = ek.contributions(pool[["m0", "m1", "m2"]], "mean").shapley["m1"]
+    assert f"{value:.5f}"[:5] in tab(explorer, "Contributions").text.split("shapley")[1]
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_the_threshold_and_the_rows_behind_it(n_classes):
+    pool = noisy_pool(n_classes, absent=0.4)
+    explorer, table = ek.explore(pool), ek.confidence(ek.blend(pool, "mean"))
+    doubt, sign = (-table.confidence, -1) if n_classes else (table.expected_error, 1)
+    tab(explorer, "Confidence")
+    for share in (0.3, 0.7):
+        explorer.controls["threshold"].value = sign * doubt.quantile(share)
+        kept = doubt <= doubt.quantile(share)
+        error = (
+            f"{1 - table.correct[kept].mean():.1%}" if n_classes else f"{(table.error[kept] ** 2).mean() ** 0.5:#.4g}"
+        )
+        (sentence,) = tab(explorer, "Confidence").said("lead")
+        assert sentence.startswith(f"{kept.sum()} of {doubt.count()} rows") and f"is {error}," in sentence
+        assert explorer.rows.abstain.equals(~kept)
+    worst = -doubt[kept & ~table.correct.fillna(True)] if n_classes else table.error[kept]
+    for which, ranks in zip(LISTS, [-doubt[~kept], doubt[kept], worst]):
+        explorer.controls["rows"].value = which
+        listed = [int(attrs["title"]) for _, attrs in tab(explorer, "Confidence").tags if "title" in attrs]
+        assert ranks[listed].tolist() == ranks.nlargest(10).tolist()
+    explorer.controls["threshold"].value = 1 if n_classes else 0
+    assert tab(explorer, "Confidence").said("lead") == ["No row reaches this threshold."]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_tab_of_every_kind_of_pool(kind):
+    explorer = ek.explore(KINDS[kind]())
+    assert head(explorer).said("score")
+    for title in explorer.tabs.titles:
+        page = tab(explorer, title)
+        assert not page.said("error")
+        if title == "Views" and kind not in ("absence", "views"):
+            assert "has no views" in page.said("why")[0]
+        else:
+            assert page.count("svg") and not page.said("why")
+
+
+def test_tabs_that_do_not_apply_say_why():
+    pool = ek.Pool.from_predictions(noisy_predictions(0, 2)[0])
+    explorer = ek.explore(pool)
+    assert explorer.tabs.titles[explorer.tabs.selected_index] == "Diversity" and "no truth" in repr(explorer)
+    for title in ("Comparison", "Contributions", "Confidence"):
+        assert "needs the truth" in tab(explorer, title).said("why")[0]
+    explorer.ticks["m0"].value = False
+    assert "two members" in tab(explorer, "Diversity").said("why")[0]
+    assert explorer.blend.predict().tolist() == pool.to_frame()["m1"].tolist()
+
+
+def test_names_stay_text():
+    explorer = ek.explore(oddly_named(), "score_weighted")
+    assert all(name in head(explorer).text for name in ODD_NAMES)
+    for title in explorer.tabs.titles:
+        page = tab(explorer, title)
+        assert all(name in page.text for name in ODD_NAMES[:3]) and not page.count("b")
+    for name, tick in explorer.ticks.items():
+        assert "".join(text for *_, text in Page(tick.description).pieces) == name and "$" not in tick.description
+
+
+def test_hundreds_of_members_get_a_short_list():
+    explorer = closed(ek.explore(noisy_pool(0, 100, 30)))
+    explorer.ticks["m99"].value = False
+    assert len(set(explorer.ticks.values())) == 60 and len(explorer.blend.pool.names) == 59
