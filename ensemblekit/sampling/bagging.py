@@ -20,6 +20,9 @@ class Bag(dict[str, Any]):
     def __or__(self, other: Any) -> "Bag":  # type: ignore[override]
         return Bag(self).__ior__(other)
 
+    def __ror__(self, other: Any) -> "Bag":  # type: ignore[override]
+        return Bag({**other, **self})
+
     def __ior__(self, other: Any) -> "Bag":  # type: ignore[override]
         if isinstance(other, Bag) and (shared := [name for name in other if name in self]):
             raise ValueError(f"Both bags have members named {listing(shared, 2)}. Give each ek.bag its own name=.")

@@ -204,19 +204,19 @@ def test_an_absent_member_leaves_its_rows_to_the_others():
     X = pd.DataFrame(X, columns=list("abcde"))
     segment = ek.View(DummyRegressor(strategy="constant", constant=10), rows=lambda X: X["a"] > 0)
     everywhere = DummyRegressor(strategy="constant", constant=0)
-    table = ek.decompose([segment, everywhere], X, y, training_sets=[(X, y)] * 2)
+    table = ek.decompose([segment, everywhere], X, y, training_sets=[(X, -y)] * 2)
     inside = (X["a"] > 0).to_numpy()
     assert table["loss"].tolist() == pytest.approx([np.mean((y[inside] - 10) ** 2), np.mean((y - 5 * inside) ** 2)])
     assert table.loc[2, "diversity"] == pytest.approx(25 * inside.mean()) and "differ in their rows" in repr(table)
     with pytest.raises(ValueError, match="no rows for 'view'"):
-        ek.decompose(segment, X, y, training_sets=[(X, y), (X[~inside], y[~inside])])
+        ek.decompose(segment, X, y, training_sets=[(X, -y), (X[~inside], -y[~inside])])
 
 
 def test_labels_only_and_a_class_that_the_test_rows_lack():
     X, y = data(3)
     y = np.array(["x", "y", "z"])[y]
-    table = ek.decompose(RidgeClassifier(), X[y != "x"], y[y != "x"], training_sets=[(X, y)] * 2)
-    assert table.loc[1, "loss"] == pytest.approx(1 - RidgeClassifier().fit(X, y).score(X[y != "x"], y[y != "x"]))
+    table = ek.decompose(RidgeClassifier(), X[y != "x"], y[y != "x"], training_sets=[(X + 0.1, y)] * 2)
+    assert table.loc[1, "loss"] == pytest.approx(1 - RidgeClassifier().fit(X + 0.1, y).score(X[y != "x"], y[y != "x"]))
 
 
 def test_the_same_for_any_n_jobs_and_near_a_billion():
