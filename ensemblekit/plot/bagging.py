@@ -5,11 +5,13 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
+from ensemblekit.plot.inputs import takes
 from ensemblekit.plot.style import BLUE, DARK, GREY, PALETTE, axes, plain, row_axes
 
 MOST_POINTS = 300
 
 
+@takes("score", "rows")
 def size_curve(table: pd.DataFrame, ax: Axes | None = None, label: str | None = None) -> Axes:
     """The score by number of members; dotted while some rows have none. With `label`, curves can share axes."""
     ax = axes(ax)
@@ -29,6 +31,7 @@ def size_curve(table: pd.DataFrame, ax: Axes | None = None, label: str | None = 
     return ax
 
 
+@takes("importance", "low", "high")
 def column_importance(table: pd.DataFrame, ax: Axes | None = None, most: int = 30) -> Axes:
     """The importance of the first `most` columns, with its interval; grey where that includes 0."""
     shown = table.iloc[:most]
@@ -43,6 +46,7 @@ def column_importance(table: pd.DataFrame, ax: Axes | None = None, most: int = 3
     return ax
 
 
+@takes("prediction", "variance", "reliable")
 def jackknife_variance(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The predictions in order, each with a standard error to either side. Of many rows, an even selection."""
     ax, ordered = axes(ax), table.dropna().sort_values("prediction")

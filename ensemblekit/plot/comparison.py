@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from ensemblekit.plot.inputs import takes
 from ensemblekit.plot.style import BLUE, DARK, GREY, RED, plain, row_axes
 
 MARKS = {"better": (BLUE, ">"), "unclear": (DARK, "o"), "worse": (RED, "<"), "member": (GREY, "s")}
 
 
+@takes("kind", "gain", "gain_low", "gain_high", "verdict")
 def compare(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each row's gain over the reference, with its interval.
 

@@ -9,6 +9,7 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from ensemblekit.analysis.fusion.layout import in_words
 from ensemblekit.plot.importance import contributions
+from ensemblekit.plot.inputs import takes
 from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, plain, row_axes
 
 SHADES = LinearSegmentedColormap.from_list("presence", ["#F0F0F0", BLUE])
@@ -16,6 +17,7 @@ MAX_STRIPES = 2000
 MAX_LABELS = 12
 
 
+@takes()
 def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A stripe for each view, dark on the rows that have it; or, for a table by label, each label's share."""
     by_row = all(dtype.kind == "b" for dtype in table.dtypes)
@@ -41,6 +43,7 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes("rows", "score", "score_low", "score_high")
 def view_patterns(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each pattern's score with its interval, beside the prior's and the early-fusion baseline's."""
     ax = row_axes(ax, table.index)
@@ -51,6 +54,7 @@ def view_patterns(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes("score", "gain", "gain_high")
 def view_loss(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The score with each view lost, and the interval of its difference from losing nothing."""
     ax = row_axes(ax, table.index)
@@ -59,6 +63,7 @@ def view_loss(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return ax
 
 
+@takes()
 def view_contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "gain") -> Axes:
     """What each view adds to all the others, with its interval; or another column, as in `contributions`."""
     ax = contributions(table, ax, column)
@@ -66,6 +71,7 @@ def view_contributions(table: pd.DataFrame, ax: Axes | None = None, column: str 
     return ax
 
 
+@takes("views", "score", "gain", "gain_high")
 def view_subsets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The score that each cost buys, and the interval of its difference from having every view."""
     ax = row_axes(ax, table.index)

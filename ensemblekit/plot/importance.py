@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ensemblekit.plot.inputs import takes
 from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, plain, row_axes
 from ensemblekit.wording import count, unknown
 
@@ -18,6 +19,7 @@ CAPTIONS = {
 }
 
 
+@takes()
 def contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "gain") -> Axes:
     """One column for each member: ``gain`` with its interval, ``shapley``, ``share``, ``weight`` or ``score``.
 
@@ -25,7 +27,7 @@ def contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "ga
     """
     if column not in CAPTIONS:
         raise ValueError(unknown("column", column, CAPTIONS))
-    if table[column].isna().all():
+    if column not in table or table[column].isna().all():
         raise ValueError(f"The table has no values of {column!r}. Plot another column, such as 'gain'.")
     hidden = len(table) - MOST_ROWS
     shown = table.iloc[np.r_[: MOST_ROWS // 2, -MOST_ROWS // 2 : 0]] if hidden > 0 else table
@@ -54,6 +56,7 @@ def contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "ga
     return ax
 
 
+@takes("score", "gain", "standard_error", "chosen")
 def prune(table: pd.DataFrame, ax: Axes | None = None, x: str = "members") -> Axes:
     """The held-out score against ``members`` or ``seconds``, with the standard error of its gap to the best."""
     if x not in ("members", "seconds"):

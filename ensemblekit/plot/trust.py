@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from ensemblekit.plot.inputs import takes
 from ensemblekit.plot.style import BLUE, DARK, GREY, RED, SKY, axes, plain, row_axes
 
 MOST_INTERVALS = 300
@@ -15,6 +16,7 @@ GUIDE: dict[str, Any] = {"color": DARK, "linewidth": 0.8, "linestyle": ":"}
 MEASURES = {"error rate": "Error rate", "rmse": "RMSE", "mae": "MAE"}
 
 
+@takes("prediction")
 def confidence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """How the confidence is spread over the rows, right and wrong ones apart; for regression, `intervals`."""
     if "low" in table:
@@ -36,7 +38,7 @@ def confidence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def intervals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Regression intervals in the order of their predictions, with the truth; of many rows, an even sample."""
-    if "low" not in table:
+    if not {"prediction", "low"} <= set(getattr(table, "columns", [])):
         raise ValueError("Intervals come from ek.confidence of a regression blend. For classes, see ek.plot.coverage.")
     ax, order = axes(ax), np.argsort(table["prediction"].to_numpy())
     order = order[table["low"].notna().to_numpy()[order]]
@@ -54,6 +56,7 @@ def intervals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _legend(ax)
 
 
+@takes("confidence", "accuracy", "low", "high")
 def reliability(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Accuracy against confidence. Points under the diagonal are overconfident."""
     ax = axes(ax)
@@ -67,6 +70,7 @@ def reliability(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _legend(ax)
 
 
+@takes("confidence", "accuracy", "low", "high", "rows")
 def agreement(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Accuracy at each level of agreement, beside the confidence that was given there."""
     ax, places = axes(ax), np.arange(len(table))
@@ -79,6 +83,7 @@ def agreement(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _legend(ax)
 
 
+@takes("coverage", "low", "high", "rows")
 def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The coverage of each kind of row, against that asked for; of many kinds, the most common."""
     rows = table.iloc[np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:MOST_KINDS])]
@@ -98,6 +103,7 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _legend(ax)
 
 
+@takes("answered", "error")
 def risk_coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The error among the answered rows against their share, with any `max_error` and where it led."""
     ax = axes(ax)
@@ -113,6 +119,7 @@ def risk_coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     return _legend(ax)
 
 
+@takes("prediction", "truth")
 def mistakes(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each mistake's confidence; for regression, its interval and the truth."""
     places = np.arange(len(table))
