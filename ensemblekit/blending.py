@@ -14,7 +14,7 @@ from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import Fitted
 from ensemblekit.evaluation import Fits, plan_for
 from ensemblekit.metrics import Metric
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.pool.display import Summary
 from ensemblekit.pool.fitting import MemberError, models_for
 from ensemblekit.pool.inputs import as_table, as_vector, index_of, shared_index, without_gaps
@@ -46,8 +46,7 @@ def blend(pool: Pool, combiner: Any = "auto", metric: Any = None, refit: bool = 
     >>> blend(pool, "mean", weights={"a": 3, "b": 1}).predict().tolist()
     [2.5, 3.5]
     """
-    if not isinstance(pool, Pool):
-        raise TypeError(f"Expected a Pool, not a {type(pool).__name__}. See ek.cross_fit and ek.Pool.from_predictions.")
+    expect_pool(pool)
     combiner = Combiner(combiner, **params)
     if metric is not None and (objection := combiner.objection(pool, pool.metric(metric))):
         raise ValueError(objection)

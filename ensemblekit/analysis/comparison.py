@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit import registry
-from ensemblekit.analysis.tables import Table
+from ensemblekit.analysis.tables import Table, score_in_words
 from ensemblekit.blending import Blend
 from ensemblekit.columns import Array
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.evaluation import Plan, plan_for
 from ensemblekit.metrics import Metric
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.progress import progress
 from ensemblekit.wording import count, listing, unknown
 
@@ -61,6 +61,7 @@ def compare(
     >>> print(f"{row.score:.2f} {row.verdict}")
     0.50 better
     """
+    expect_pool(pool)
     pool.truth("compare")
     aim = pool.metric(metric)
     entrants = _entrants(pool, DEFAULT_COMBINERS if combiners is None else combiners, against)
@@ -155,8 +156,7 @@ def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:
 
 
 def _notes(plan: Plan, metric: Metric, against: str) -> list[str]:
-    direction = "higher" if metric.greater_is_better else "lower"
-    notes = [f"Score: {metric.name} ({direction} is better). Gains are over {against!r}, with 95% intervals."]
+    notes = [f"{score_in_words(metric)}. Gains are over {against!r}, with 95% intervals."]
     scored = np.any([repeat.folds >= 0 for repeat in plan.repeats], axis=0) & plan.pool.predictions.covered
     if not scored.all():
         why = "no member predicts them" + ", or they come first in time" * plan.pool.ordered

@@ -12,13 +12,12 @@ from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, presenc
 from ensemblekit.combining.combiner import Combiner, member_weights
 from ensemblekit.evaluation import Plan, Repeat, Step
 from ensemblekit.metrics import Metric
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 
 
 def combiner_and_metric(pool: Pool, combiner: Any, metric: Any, purpose: str) -> tuple[Combiner, Metric]:
     """Check that they suit the pool. A blend stands for its combiner and, by default, its metric."""
-    if not isinstance(pool, Pool):
-        raise TypeError(f"Expected a Pool, not a {type(pool).__name__}. See ek.cross_fit and ek.Pool.from_predictions.")
+    expect_pool(pool)
     pool.truth(purpose)
     if isinstance(combiner, Blend):
         combiner, metric = combiner.combiner, combiner.metric if metric is None else metric
@@ -30,6 +29,7 @@ def combiner_and_metric(pool: Pool, combiner: Any, metric: Any, purpose: str) ->
 
 def constant(y: Array, sample_weight: Array | None, n_classes: int) -> Array:
     """What one would predict without any member: the classes' frequencies, or the mean."""
+    sample_weight = sample_weight if sample_weight is None or sample_weight.any() else None
     if not n_classes:
         return np.average(y, weights=sample_weight)
     totals = np.bincount(y, sample_weight, n_classes) + 0.5 * (1 if sample_weight is None else sample_weight.mean())
@@ -54,8 +54,7 @@ class Subsets:
             column = np.full((len(y), n_classes) if n_classes else len(y), np.nan)
             pairs: list[tuple[Rows, Rows]] = [(step.train, step.test) for step in repeat.steps]
             for train, test in pairs or [(ALL, ALL)]:
-                weights = take(pool.sample_weight, train)
-                column[test] = constant(y[train], weights if weights is None or weights.any() else None, n_classes)
+                column[test] = constant(y[train], take(pool.sample_weight, train), n_classes)
             column[~repeat.predictions.covered] = np.nan
             columns.append(as_codes(column) if self.metric.needs == "labels" else column)
         return columns

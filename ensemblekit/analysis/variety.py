@@ -9,7 +9,7 @@ from ensemblekit.analysis.pairs.counting import chunks, counted_rows, together
 from ensemblekit.analysis.pairs.measures import MEASURES, accuracies, warn_once, why_undefined
 from ensemblekit.columns import Array, Rows, take
 from ensemblekit.combining.weighted import mean, vote
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.wording import listing
 
 PAIR_MEANS = ("q", "correlation", "disagreement", "double_fault", "label_disagreement", "error_pearson")
@@ -45,8 +45,7 @@ def diversity(pool: Pool) -> pd.Series:
     >>> diversity(pool)[["member_loss", "ambiguity", "ensemble_loss"]].round(3).tolist()
     [0.5, 0.417, 0.083]
     """
-    if not isinstance(pool, Pool):
-        raise TypeError(f"diversity takes a Pool, not a {type(pool).__name__}. Make one with ek.Pool.from_predictions.")
+    expect_pool(pool)
     if len(pool.names) < 2:
         raise ValueError(f"Diversity takes two members or more, and this pool has only {listing(pool.names)}.")
     rows, sharing = _by_row(pool)

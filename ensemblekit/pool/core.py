@@ -324,6 +324,14 @@ class Pool:
         return self._summary().html()
 
 
+def expect_pool(given: Any) -> None:
+    if not isinstance(given, Pool):
+        raise TypeError(
+            f"Expected a Pool, not a {type(given).__name__}. Make one with ek.cross_fit or ek.Pool.from_predictions; "
+            "a blend keeps its own in .pool, and a fitted estimator in .pool_."
+        )
+
+
 _rescued: list[Pool] = []  # a notebook shows an error but does not hand it over
 
 

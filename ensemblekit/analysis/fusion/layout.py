@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import Array
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.pool.inputs import same_values
 from ensemblekit.pool.models import presence_rule
 from ensemblekit.pool.selecting import emptied
@@ -27,8 +27,7 @@ class Layout:
 
     @classmethod
     def of(cls, pool: Pool, views: Mapping[str, Any] | None = None) -> "Layout":
-        if not isinstance(pool, Pool):
-            raise TypeError(f"Expected a Pool, not a {type(pool).__name__}. A blend keeps its own in .pool.")
+        expect_pool(pool)
         found = {name: view_in(member.estimator) for name, member in pool.members.items()}
         # Without its model, as in a loaded pool, the baseline is known by the name that no view may have.
         early = [n for n in pool.names if (isinstance(found[n], EarlyFusion) if n in found else n == EARLY)]

@@ -62,7 +62,6 @@ class Trial:
 
     def _prior(self, rows: Array) -> Array:
         weights = take(self.pool.sample_weight, rows)
-        weights = weights if weights is None or weights.any() else None
         prior = np.array([constant(self.y[rows], weights, self.pool.predictions.n_classes)])
         return as_codes(prior) if self.decide else prior
 

@@ -13,7 +13,7 @@ from ensemblekit.analysis.pairs.correlation import correlations
 from ensemblekit.analysis.pairs.counting import label_shares, outcomes
 from ensemblekit.analysis.tables import Table
 from ensemblekit.columns import Array
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.wording import listing, unknown
 
 
@@ -148,8 +148,7 @@ def pairwise(pool: Pool, measure: str | None = None) -> pd.DataFrame:
     a  0.0  0.5
     b  0.5  0.0
     """
-    if not isinstance(pool, Pool):
-        raise TypeError(f"pairwise takes a Pool, not a {type(pool).__name__}. Make one with ek.Pool.from_predictions.")
+    expect_pool(pool)
     name = measures_for(pool)[0] if measure is None else measure
     if not isinstance(name, str) or name not in MEASURES:
         raise ValueError(unknown("measure", name, measures_for(pool)))
