@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from ensemblekit.plot.inputs import takes
-from ensemblekit.plot.style import BLUE, DARK, GREY, RED, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, RED, legend_above, plain, row_axes
 
 MARKS = {"better": (BLUE, ">"), "unclear": (DARK, "o"), "worse": (RED, "<"), "member": (GREY, "s")}
 
@@ -35,6 +35,4 @@ def compare(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.text(left - pad / 2, float(row), f"← {gain[row]:.3g}", color=DARK, va="center", fontsize="small")
     metric, against = table.attrs.get("metric", "score"), table.attrs.get("against", "the reference")
     ax.set_xlabel(f"Gain in {plain(metric)} over {plain(against)}, with 95% interval")
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=4, frameon=False, borderaxespad=0, handletextpad=0.1)
-    return ax
+    return legend_above(ax)

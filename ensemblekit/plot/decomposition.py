@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from ensemblekit.plot.style import BLUE, DARK, GREEN, GREY, ORANGE, axes
+from ensemblekit.plot.style import BLUE, DARK, GREEN, GREY, ORANGE, axes, legend_above
 
 TERMS = {
     "loss": ("loss", DARK, "-"),
@@ -21,8 +21,7 @@ def _by_size(ax: Axes, label: str) -> Axes:
     ax.set(xlabel="Members", ylabel=label)
     ax.set_ylim(bottom=min(0, ax.dataLim.y0 * 1.1))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
-    return ax
+    return legend_above(ax, 3)
 
 
 def decompose(table: pd.DataFrame, ax: Axes | None = None) -> Axes:

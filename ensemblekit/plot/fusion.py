@@ -10,7 +10,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from ensemblekit.analysis.fusion.layout import in_words
 from ensemblekit.plot.importance import contributions
 from ensemblekit.plot.inputs import takes
-from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, legend_above, plain, plain_labels, row_axes
 
 SHADES = LinearSegmentedColormap.from_list("presence", ["#F0F0F0", BLUE])
 MAX_STRIPES = 2000
@@ -22,8 +22,7 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """A stripe for each view, dark on the rows that have it; or, for a table by label, each label's share."""
     by_row = all(dtype.kind == "b" for dtype in table.dtypes)
     shares = table.to_numpy(float).T
-    names = [f"{plain(view, 24)} ({rows:,.0f})" for view, rows in zip(table, shares.sum(axis=1))]
-    ax = row_axes(ax, table.columns)
+    ax = row_axes(ax, table.columns, shares.sum(axis=1) if by_row else None)
     if len(table) > MAX_STRIPES:
         starts = np.linspace(0, len(table), MAX_STRIPES + 1).astype(int)
         shares = np.add.reduceat(shares, starts[:-1], axis=1) / np.diff(starts)
@@ -31,13 +30,12 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.imshow(shares, SHADES, vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=extent)
     ax.hlines(np.arange(len(shares) - 1) + 0.5, *extent[:2], "white", linewidth=2)
     if by_row:
-        ax.set_yticks(range(len(names)), names)
         ax.set_xlabel("Rows, in order (dark: has the view)")
         return ax
     ax.set_xlabel(f"Share of rows that have the view, by {plain(table.index.name or 'label')}")
     if len(table) <= MAX_LABELS:
         tilt: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(table) > 5 else {}
-        ax.set_xticks(range(len(table)), [plain(label, 16) for label in table.index], **tilt)
+        ax.set_xticks(range(len(table)), plain_labels(table.index, 16), **tilt)
         for (row, place), share in np.ndenumerate(shares):
             ax.text(place, row, f"{share:.0%}", ha="center", va="center", color="white" if share > 0.6 else DARK)
     return ax
@@ -46,8 +44,7 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 @takes("rows", "score", "score_low", "score_high")
 def view_patterns(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """Each pattern's score with its interval, beside the prior's and the early-fusion baseline's."""
-    ax = row_axes(ax, table.index)
-    ax.set_yticks(range(len(table)), [f"{plain(name, 40)} ({rows:,})" for name, rows in table["rows"].items()])
+    ax = row_axes(ax, table.index, table["rows"], longest=40)
     _scores(ax, table, table["score_low"], table["score_high"])
     ax.set_xlabel(f"Held-out {_metric(table)}, with 95% interval")
     ax.set_ylabel("Views present (rows)")
@@ -74,10 +71,8 @@ def view_contributions(table: pd.DataFrame, ax: Axes | None = None, column: str 
 @takes("views", "score", "gain", "gain_high")
 def view_subsets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The score that each cost buys, and the interval of its difference from having every view."""
-    ax = row_axes(ax, table.index)
     everything = table.attrs.get("views") or list(dict.fromkeys(view for views in table["views"] for view in views))
-    labels = [f"{plain(in_words(views, everything), 44)} ({cost:,g})" for cost, views in table["views"].items()]
-    ax.set_yticks(range(len(table)), labels)
+    ax = row_axes(ax, [in_words(views, everything) for views in table["views"]], table.index, longest=44)
     _against_all(ax, table)
     ax.set_ylabel("Best views (cost)")
     return ax
@@ -102,7 +97,7 @@ def _scores(ax: Axes, table: pd.DataFrame, low: pd.Series, high: pd.Series) -> N
             values = table[column].to_numpy(float)
             ax.plot(values, range(len(table)), marker, color=colour, label=label, markersize=6, zorder=5 - layer)
     _intervals(ax, low, high)
-    _legend(ax)
+    legend_above(ax)
 
 
 def _intervals(ax: Axes, low: pd.Series, high: pd.Series) -> None:
@@ -110,15 +105,3 @@ def _intervals(ax: Axes, low: pd.Series, high: pd.Series) -> None:
     left, right = ax.get_xlim()
     ends = np.clip([low.to_numpy(float), high.to_numpy(float)], left - (right - left) / 2, right + (right - left) / 2)
     ax.hlines(range(len(low)), ends[0], ends[1], BLUE)
-
-
-def _legend(ax: Axes) -> None:
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=3,
-        frameon=False,
-        borderaxespad=0,
-        handletextpad=0.3,
-        columnspacing=1,
-    )

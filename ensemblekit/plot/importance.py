@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ensemblekit.plot.inputs import takes
-from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, legend_above, plain, row_axes
 from ensemblekit.wording import count, unknown
 
 MOST_ROWS = 30
@@ -40,7 +40,7 @@ def contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "ga
             if (these := kinds == kind).any():
                 ax.hlines(rows[these], low[these], high[these], colour)
                 ax.plot(values[these], rows[these], marker, color=colour, label=kind)
-        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0, handletextpad=0.1)
+        legend_above(ax)
     elif column == "score":
         ax.plot(values, rows, "s", color=GREY)
     else:
@@ -84,5 +84,4 @@ def prune(table: pd.DataFrame, ax: Axes | None = None, x: str = "members") -> Ax
                 last = place
     ax.set_xlabel("Members" if x == "members" else "Milliseconds to predict 1,000 rows (figures count the members)")
     ax.set_ylabel(f"Held-out {plain(table.attrs.get('metric', 'score'))}")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0)
-    return ax
+    return legend_above(ax)

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ensemblekit.columns import Array
-from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, plain
+from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, legend_above, plain_labels
 
 DISTANCES = ("disagreement", "label_disagreement")
 MOST_FIGURES = 8  # members up to which the heatmap's cells show their values
@@ -37,12 +37,12 @@ def _scores(table: pd.DataFrame) -> Array | None:
     return None if scores is None else np.array([scores.get(name, np.nan) for name in table.index])
 
 
-def _name_points(ax: Axes, points: Array, names: dict[int, str]) -> None:
+def _name_points(ax: Axes, points: Array, names: dict[int, str], radius: float = 2) -> None:
     """Label some of the points in turn, each in the nearest place that covers no point or label, if there is one."""
     (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
     size = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
     places = (points - [left, low]) / [right - left, high - low] * size
-    taken = np.hstack([places - 2, places + 2])  # boxes: left, bottom, right, top
+    taken = np.hstack([places - radius, places + radius])  # boxes: left, bottom, right, top
     for point, name in names.items():
         (x, y), width = places[point], 5.4 * len(name)
         for shift, side in product((0, 10, -10, 20, -20, 30, -30, 40, -40), (1, -1)):
@@ -71,7 +71,7 @@ def pairwise(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label=table.attrs.get("title")).outline.set_visible(False)
     room = ax.get_window_extent().height * 72 / ax.figure.dpi
     ticks = np.arange(0, n, -(-n // max(int(room / 6), 1)))
-    names, size = [plain(name, 24) for name in table.index[order[ticks]]], min(10, 0.8 * room / len(ticks))
+    names, size = plain_labels(table.index[order[ticks]], 24), min(10, 0.8 * room / len(ticks))
     ax.set_yticks(ticks, names, fontsize=size)
     ax.set_xticks(ticks, names, fontsize=size, rotation=40 if n <= 15 else 90, ha="right" if n <= 15 else "center")
     ax.tick_params(length=0)
@@ -103,10 +103,11 @@ def kappa_error(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.plot(x, y, "o", color=BLUE, markersize=5 if len(x) < 200 else 2, alpha=0.5, label="pair of members")
     ax.plot(x[front], y[front], "D:", color=RED, markersize=5, label="none is both more diverse and more accurate")
     ax.set(xlabel=table.attrs.get("title"), ylabel=f"The pair's mean {'error rate' if accuracy else 'RMSE'}")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderaxespad=0, fontsize="small")
+    legend_above(ax, fontsize="small")
     ax.margins(0.15, 0.12)
     named = front[:: -(-len(front) // 5) or 1]
-    names = {k: f"{plain(table.index[first[k]], 16)} + {plain(table.index[second[k]], 16)}" for k in named}
+    labels = plain_labels(table.index, 16)
+    names = {k: f"{labels[first[k]]} + {labels[second[k]]}" for k in named}
     _name_points(ax, np.column_stack([x, y]), names)
     return ax
 
@@ -134,7 +135,8 @@ def member_map(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     x, y = (points.min(axis=0) + points.max(axis=0)) / 2
     ax.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), xticks=[], yticks=[])
     ax.set_xlabel(f"Close points are alike by: {table.attrs.get('title', 'the table')}", fontsize="small")
-    _name_points(ax, points, {k: plain(table.index[k], 24) for k in order[:MOST_NAMED_POINTS]})
+    labels = plain_labels(table.index, 24)
+    _name_points(ax, points, {k: labels[k] for k in order[:MOST_NAMED_POINTS]}, radius=4.5)
     return ax
 
 

@@ -1,7 +1,8 @@
 """What all plots share: axes, colours and labels."""
 
-import zlib
+from collections import defaultdict
 from collections.abc import Iterable
+from os.path import commonprefix
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -21,11 +22,6 @@ GREY, DARK = "#999999", "#444444"
 LONGEST_LABEL = 32
 
 
-def colour_of(member: Any) -> str:
-    """A member's colour. It follows from the name, so it is the same in every plot; label the marks too."""
-    return PALETTE[zlib.crc32(str(member).encode()) % len(PALETTE)]
-
-
 def plain(text: Any, longest: int = LONGEST_LABEL) -> str:
     r"""Users' text as a label: shortened in the middle, and never read as mathematics.
 
@@ -38,6 +34,27 @@ def plain(text: Any, longest: int = LONGEST_LABEL) -> str:
     return text.replace("$", r"\$")
 
 
+def plain_labels(names: Iterable[Any], longest: int = LONGEST_LABEL) -> list[str]:
+    """As `plain`, but names that would then look alike show the place where they part.
+
+    >>> plain_labels([f"boosting_pipeline_depth={depth}_with_target_encoding" for depth in (3, 12)], 24)
+    ['boosti…depth=3_with_tar…', 'boosti…depth=12_with_ta…']
+    """
+    texts, alike, part = [str(name) for name in names], defaultdict(set), longest // 4
+    for text in texts:
+        alike[plain(text, longest)].add(text)
+    shared = {label: len(commonprefix(list(twins))) for label, twins in alike.items() if len(twins) > 1}
+
+    def label(text: str) -> str:
+        if (start := shared.get(plain(text, longest))) is not None:
+            rest = text[start - part :]
+            text = f"{text[:part]}…{rest}"
+            text = text if len(text) <= longest else f"{text[: longest - 1]}…"
+        return plain(text, longest)
+
+    return list(map(label, texts))
+
+
 def axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axes:
     """The user's axes, or new ones, without the top and right spines."""
     if ax is None:
@@ -46,10 +63,22 @@ def axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axe
     return ax
 
 
-def row_axes(ax: Axes | None, names: Iterable[Any]) -> Axes:
-    """Axes with a labelled row for each name, the first on top; new ones grow with the number of rows."""
-    labels = [plain(name) for name in names]
-    ax = axes(ax, height=1.3 + 0.24 * len(labels))
+def row_axes(
+    ax: Axes | None, names: Iterable[Any], counts: Iterable[float] | None = None, longest: int = LONGEST_LABEL
+) -> Axes:
+    """Axes with a row for each name and any count, the first on top; new ones grow with the rows and their labels."""
+    labels = plain_labels(names, longest)
+    if counts is not None:
+        labels = [f"{label} ({number:,.12g})" for label, number in zip(labels, counts)]
+    ax = axes(ax, max(6.4, 5.2 + 0.085 * max(map(len, labels), default=0)), 1.3 + 0.24 * len(labels))
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
+    return ax
+
+
+def legend_above(ax: Axes, ncols: int = 4, **style: Any) -> Axes:
+    """The legend, if there is anything to name, where it covers no data."""
+    if ax.get_legend_handles_labels()[0]:
+        spacing = {"borderaxespad": 0, "columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.4}
+        ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=ncols, frameon=False, **spacing, **style)
     return ax

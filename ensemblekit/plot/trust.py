@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from ensemblekit.plot.inputs import takes
-from ensemblekit.plot.style import BLUE, DARK, GREY, RED, SKY, axes, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, RED, SKY, axes, legend_above, plain, row_axes
 
 MOST_INTERVALS = 300
 MOST_KINDS = 30
@@ -29,7 +29,7 @@ def confidence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         wrong = np.histogram(values[known & ~table["correct"].to_numpy(bool, na_value=True)], edges)[0]
         ax.stairs(everything, edges, baseline=wrong, fill=True, color=SKY, label="right")
         ax.stairs(wrong, edges, fill=True, color=RED, label="wrong")
-        _legend(ax)
+        legend_above(ax)
     else:
         ax.stairs(everything, edges, fill=True, color=SKY)
     ax.set(xlabel="Confidence", ylabel="Rows")
@@ -53,7 +53,7 @@ def intervals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.plot(places[~inside], rows["truth"][~inside], "x", color=RED, markersize=4, label="missed")
     sample = "Rows" if len(rows) == len(order) else f"{len(rows)} of {len(order):,} rows"
     ax.set(xlabel=f"{sample}, in order of prediction", ylabel="Target", xticks=[])
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @takes("confidence", "accuracy", "low", "high")
@@ -67,7 +67,7 @@ def reliability(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     label = "seen, with 95% interval" + ("" if error is None else f" (error {error:.3f})")
     ax.plot(table["confidence"], table["accuracy"], "o-", color=BLUE, markersize=4, label=label)
     ax.set(xlabel="Confidence", ylabel="Accuracy")
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @takes("confidence", "accuracy", "low", "high", "rows")
@@ -80,15 +80,14 @@ def agreement(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     levels = ["alone" if np.isnan(level) else f"{level:.0%}" for level in table.index]
     ax.set_xticks(places, [f"{level}\n{rows:,}" for level, rows in zip(levels, table["rows"])], fontsize="small")
     ax.set(xlabel="Members that agree with the blend, and rows", ylabel="Accuracy", ylim=(0, 1.02))
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @takes("coverage", "low", "high", "rows")
 def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """The coverage of each kind of row, against that asked for; of many kinds, the most common."""
     rows = table.iloc[np.sort(np.argsort(-table["rows"].to_numpy(), kind="stable")[:MOST_KINDS])]
-    ax, places = row_axes(ax, rows.index), np.arange(len(rows))
-    ax.set_yticks(places, [f"{plain(kind, 40)} ({size:,})" for kind, size in rows["rows"].items()])
+    ax, places = row_axes(ax, rows.index, rows["rows"], longest=40), np.arange(len(rows))
     asked = table.attrs.get("coverage")
     short = rows["high"].to_numpy() < (asked or 0)
     for chosen, colour, marker, label in ((~short, BLUE, "o", "seen"), (short, RED, "<", "too low")):
@@ -100,7 +99,7 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     some = "" if len(rows) == len(table) else f", {len(rows)} of {len(table):,}"
     ax.set(xlabel="Coverage, with 95% interval", ylabel=f"{plain(table.index.name)} (rows){some}")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @takes("answered", "error")
@@ -116,7 +115,7 @@ def risk_coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     measure = MEASURES[table.attrs.get("measure", "error rate")]
     ax.set(xlabel="Rows answered", ylabel=f"{measure} among them", xlim=(0, 1.02), ylim=(0, None))
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    return _legend(ax)
+    return legend_above(ax)
 
 
 @takes("prediction", "truth")
@@ -130,7 +129,7 @@ def mistakes(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.plot(table["prediction"], places, "o", color=BLUE, label="prediction")
         ax.plot(table["truth"], places, "x", color=RED, label="truth")
         ax.set_xlabel("Target")
-        return _legend(ax)
+        return legend_above(ax)
     ax.barh(places, table["confidence"], color=SKY)
     for place, said, truth in zip(places, table["prediction"], table["truth"]):
         ax.text(0.01, float(place), f"said {plain(said, 20)}, was {plain(truth, 20)}", va="center", fontsize="small")
@@ -140,17 +139,3 @@ def mistakes(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def _asked(table: pd.DataFrame, noun: str) -> str:
     return noun if table.attrs.get("coverage") is None else f"{100 * table.attrs['coverage']:g}% {noun}"
-
-
-def _legend(ax: Axes) -> Axes:
-    ax.legend(
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        ncols=4,
-        frameon=False,
-        borderaxespad=0,
-        columnspacing=1,
-        handlelength=1.2,
-        handletextpad=0.4,
-    )
-    return ax

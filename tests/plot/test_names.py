@@ -5,6 +5,7 @@ from functools import cache
 from io import BytesIO
 
 import matplotlib
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +15,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 import ensemblekit as ek
 from ensemblekit.plot.fonts import families_with
 from tests.pages import ODD_NAMES, Page, oddly_named
-from tests.support import data
+from tests.support import data, noisy_predictions
 
 NAMES = ODD_NAMES[:3]
 TITLE = " ".join(NAMES)
@@ -98,3 +99,15 @@ def test_in_reprs():
         page = Page(shown._repr_html_())
         assert all(name in repr(shown) and name in page.text for name in NAMES)
         assert "mathjax_ignore" in page.tags[0][1]["class"]
+
+
+@pytest.mark.parametrize("name", ["contributions", "pairwise", "view_loss", "view_presence"])
+def test_long_names_stay_apart_and_push_nothing_off_the_figure(name):
+    predictions, y = noisy_predictions()
+    long = {f"gradient_boosting_pipeline_depth={n}_with_target_encoding": p for n, p in enumerate(predictions.values())}
+    ax = getattr(ek.plot, name)(getattr(ek, name)(ek.Pool.from_predictions(long, y)))
+    ax.figure.draw_without_rendering()
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert len(set(labels)) == len(labels) >= 4
+    assert ax.xaxis.label.get_window_extent().x1 <= ax.figure.bbox.x1
+    plt.close(ax.figure)
