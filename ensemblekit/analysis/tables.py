@@ -3,6 +3,7 @@
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ensemblekit.metrics import Metric
@@ -19,10 +20,14 @@ class Table(pd.DataFrame):
         return Table
 
     def _shown(self, method: Any) -> Any:
-        shown = pd.DataFrame(self)
+        shown = pd.DataFrame(self).copy(deep=False)
         if "verdict" in shown and shown["verdict"].ndim == 1:  # members have none, which is no missing value
             shown = shown.assign(verdict=shown["verdict"].astype(object).where(shown["verdict"].notna(), ""))
         precision, columns = min(DIGITS, pd.get_option("display.precision")), pd.get_option("display.max_columns")
+        # One tiny value would turn its whole column into powers of ten.
+        for place in np.flatnonzero(shown.dtypes == "float64"):
+            if (values := shown.iloc[:, place]).abs().max() >= 10.0 ** (2 - precision):
+                shown.isetitem(place, values.round(precision))
         options = "display.precision", precision, "display.max_columns", 20 if columns == 0 else columns
         with pd.option_context(*options, "display.width", 120):
             return method(shown)
