@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import zip_longest
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -43,7 +43,7 @@ def plain_labels(names: Iterable[Any], longest: int = LONGEST_LABEL) -> list[str
     texts, alike, part = [str(name) for name in names], defaultdict(set), longest // 4
     for text in texts:
         alike[plain(text, longest)].add(text)
-    shared = {label: len(commonprefix(list(twins))) for label, twins in alike.items() if len(twins) > 1}
+    shared = {label: _shared_start(twins) for label, twins in alike.items() if len(twins) > 1}
 
     def label(text: str) -> str:
         if (start := shared.get(plain(text, longest))) is not None:
@@ -53,6 +53,10 @@ def plain_labels(names: Iterable[Any], longest: int = LONGEST_LABEL) -> list[str
         return plain(text, longest)
 
     return list(map(label, texts))
+
+
+def _shared_start(texts: set[str]) -> int:
+    return next(place for place, letters in enumerate(zip_longest(*texts)) if len(set(letters)) > 1)
 
 
 def axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axes:
