@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from ensemblekit.columns import ALL, Array, Rows
+from ensemblekit.columns import ALL, Array, Rows, take
 from ensemblekit.combining.door import ROW_INPUTS, SETTINGS, Fitted, names_of, parameters_of
 from ensemblekit.combining.estimator import FinalEstimator
 from ensemblekit.extending.travel import Plugins, plugins_named_in, using
@@ -177,9 +177,16 @@ class Combiner(HoldsPlugin):
         if pool.ordered and pool.folds is not None and (np.diff(pool.folds[rows]) < 0).any():
             rows = np.arange(len(usable))[rows][np.argsort(pool.folds[rows], kind="stable")]
         beside = {name: getattr(pool, name) for name in ("X", "groups", "sample_weight", "folds")}
-        values, inputs = fitted.inputs(fitted.rule.fit, predictions, rows, predictions.present[:, rows].copy(), beside)
+        present, drawing = predictions.present_on(rows), {}
+        draws = hasattr(fitted.rule, "draw_rows") and "chances" in names_of(fitted.rule.fit)
+        if draws and pool.target is not None:  # the other rows need not be copied
+            known = pool.target[rows], present, take(pool.sample_weight, rows)
+            if drawn := fitted.call(fitted.rule.draw_rows, *known):
+                rows, drawing = np.arange(len(usable))[rows][drawn[0]], {"chances": drawn[1]}
+                present = predictions.present_on(rows)
+        values, inputs = fitted.inputs(fitted.rule.fit, predictions, rows, present, beside)
         y = [] if self._target is None else [None if pool.target is None else pool.target[rows].copy()]
-        fitted.call(fitted.rule.fit, values, *y, **inputs)
+        fitted.call(fitted.rule.fit, values, *y, **inputs, **drawing)
         if rows is ALL and not y and hasattr(fitted.rule, "own_"):
             fitted.answered = predictions
 

@@ -104,7 +104,8 @@ class Fitted(HoldsPlugin):
             visible = np.logical_or.reduce(present, axis=1)
             values = predictions.supports(rows, visible)
             if "present" in wanted and not present.all():
-                values[~present & predictions.present[:, rows] & visible[:, None]] = np.nan
+                if (hidden := ~present & predictions.present_on(rows) & visible[:, None]).any():
+                    values[hidden] = np.nan
             elif "present" not in wanted and hasattr(self.rule, "combine"):
                 fill_absent(values, present)
         inputs: dict[str, Any] = {"present": present} if "present" in wanted else {}
@@ -141,7 +142,7 @@ class Fitted(HoldsPlugin):
         return column
 
     def _combine_chunk(self, predictions: Predictions, rows: Rows, decide: bool, beside: dict[str, Any]) -> Array:
-        present, used = predictions.present[:, rows].copy(), self.used
+        present, used = predictions.present_on(rows), self.used
         if not used.all():
             present &= used[:, None] | ~present[used].any(axis=0)
         y = [beside["y"][rows]] if beside.get("y") is not None and hasattr(self.rule, "follow") else []

@@ -9,6 +9,7 @@ from scipy.optimize import nnls
 from ensemblekit.columns import Array
 
 CHUNK_CELLS = 2**16
+GRAM_CELLS = 2**19
 JITTER = 1e-10  # lets duplicated members share their weight evenly
 CURVATURE_CELLS = 20_000  # rows times classes behind a Hessian; the gradient always reads every row
 NEWTON_STEPS = 50
@@ -24,6 +25,8 @@ def chunks(values: Array) -> Iterator[slice]:
 def gram(values: Array, weights: Array) -> Array:
     """The weighted sums of products of the members of a (members, rows, ...) array."""
     equal = np.ptp(weights) == 0
+    if not equal and values.size > GRAM_CELLS and (half := len(weights) // 2):  # so that no large copy is made
+        return gram(values[:, :half], weights[:half]) + gram(values[:, half:], weights[half:])
     flat = (values if equal else values * per_row(np.sqrt(weights), values)).reshape(len(values), -1)
     flat = flat.astype(float, copy=False)
     return flat @ flat.T * (weights[0] if equal else 1)
@@ -98,13 +101,29 @@ def _curvature(features: Array, probabilities: Array, weights: Array) -> Array:
         doubt = np.maximum(1 - np.einsum("rc,rc->r", probabilities, probabilities), JITTER)
         rows, counts = draw_evenly(weights * doubt, size)
         weights = counts / doubt[rows] * (weights @ doubt / size)
-        features, probabilities = features[:, rows], probabilities[rows]
-    by_class, masses = np.array(features.transpose(0, 2, 1), order="C"), probabilities.T * weights
-    by_class -= np.einsum("fcr,cr->fr", by_class, np.ascontiguousarray(probabilities.T))[:, None]
-    across = np.einsum("fcr,cr->fc", by_class, masses)
-    by_class *= np.sqrt(masses)
-    flat = by_class.reshape(len(features), -1)
-    return np.block([[np.diag(masses.sum(axis=1)) - masses @ probabilities, across.T], [across, flat @ flat.T]])
+    else:
+        rows = np.arange(n_rows)
+    hessian = np.zeros((n_classes + len(features),) * 2)
+    across, among = hessian[n_classes:, :n_classes], hessian[n_classes:, n_classes:]
+    size = max(32, 2 * CHUNK_CELLS // features[:, 0].size)
+    for start in range(0, len(rows), size):
+        chunk = slice(start, start + size)
+        values, chances = features.take(rows[chunk], axis=1), probabilities[rows[chunk]]
+        masses = chances.T * weights[chunk]
+        hessian[:n_classes, :n_classes] += np.diag(masses.sum(axis=1)) - masses @ chances
+        if n_classes == 2:  # only the difference between the two classes' features counts
+            flat, spreads = values[..., 1] - values[..., 0], masses[0] * chances[:, 1]
+            across += np.outer(flat @ spreads, [-1, 1])
+            flat *= np.sqrt(spreads)
+        else:
+            by_class = np.array(values.transpose(0, 2, 1), order="C")
+            by_class -= np.einsum("fcr,cr->fr", by_class, np.ascontiguousarray(chances.T))[:, None]
+            across += np.einsum("fcr,cr->fc", by_class, np.ascontiguousarray(masses))
+            by_class *= np.sqrt(masses, order="C")
+            flat = by_class.reshape(len(features), -1)
+        among += flat @ flat.T
+    hessian[:n_classes, n_classes:] = across.T
+    return hessian
 
 
 def fit_logistic(

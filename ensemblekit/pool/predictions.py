@@ -61,6 +61,10 @@ class Predictions:
         """Which rows have a member."""
         return np.logical_or.reduce(self.present)
 
+    def present_on(self, rows: Rows) -> Array:
+        """A copy of `present` for some rows."""
+        return self.present[:, rows].copy() if isinstance(rows, slice) else self.present.take(rows, axis=1)
+
     def select(self, names: Iterable[str]) -> "Predictions":
         if (names := list(names)) == self.names:
             return self

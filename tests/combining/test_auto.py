@@ -241,3 +241,13 @@ def test_a_member_with_negative_weight_cannot_drag_the_blend_far_by_going_wild()
 def test_it_is_deterministic_and_survives_pickling():
     values, y = stacked(3, absent=0.1)
     assert_array_equal(answer(pickle.loads(pickle.dumps(fitted(values, y))), values), answer(fitted(values, y), values))
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_rows_drawn_before_they_are_copied_give_the_same_fit(n_classes, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_KEPT", 2000)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 4000)
+    pool = noisy_pool(n_classes, 3, 4000, absent=0.2, sample_weight=weights, groups=np.arange(4000) // 4)
+    early = ek.blend(pool).combine(pool)
+    monkeypatch.delattr(Auto, "draw_rows")
+    np.testing.assert_allclose(early, ek.blend(pool).combine(pool), atol=1e-7)

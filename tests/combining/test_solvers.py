@@ -41,3 +41,22 @@ def test_logistic_fit_is_the_minimum_of_its_definition(monkeypatch, nonnegative,
     bounds = [(0 if nonnegative else None, None)] * 3 + [(None, None)] * 3
     found = solvers.fit_logistic(features, y, weights, prior, 2.0, 5.0, nonnegative, tolerance=1e-10)
     assert_allclose(np.concatenate(found), minimize(definition, np.zeros(6), bounds=bounds).x, atol=1e-3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_curvature_in_chunks_is_the_hessian_of_the_log_loss(monkeypatch, n_classes):
+    monkeypatch.setattr(solvers, "CHUNK_CELLS", 1)
+    rng = np.random.default_rng(0)
+    features, weights = rng.normal(size=(4, 70, n_classes)), rng.random(70)
+    chances = rng.dirichlet(np.ones(n_classes), 70)
+    design = np.concatenate([np.eye(n_classes)[:, None].repeat(70, axis=1), features])
+    covariances = chances[:, :, None] * (np.eye(n_classes) - chances[:, None])
+    expected = np.einsum("frc,rcd,grd,r->fg", design, covariances, design, weights)
+    assert_allclose(solvers._curvature(features, chances, weights), expected)
+
+
+def test_a_gram_matrix_in_halves_is_the_whole(monkeypatch):
+    monkeypatch.setattr(solvers, "GRAM_CELLS", 20)
+    rng = np.random.default_rng(0)
+    values, weights = rng.normal(size=(3, 41, 2)), rng.random(41)
+    assert_allclose(solvers.gram(values, weights), np.einsum("mrc,nrc,r->mn", values, values, weights))

@@ -46,24 +46,29 @@ class Filler:
     def _centred(self, predictions: Array, present: Array) -> Array:
         if predictions.ndim == 2:
             return np.where(present, predictions - self.centre, 0)
-        logs = np.where(present[..., None], evidence(predictions) - self.centre, 0)
-        return logs - logs @ np.full((logs.shape[2], 1), 1 / logs.shape[2])
+        logs, n_classes = evidence(predictions), predictions.shape[2]
+        logs -= self.centre
+        logs[~present] = 0
+        logs -= logs @ np.full((n_classes, 1), 1 / n_classes)
+        return logs
 
     def fill(self, predictions: Array, present: Array) -> Array:
         if present.all():
             return predictions
         rows = np.flatnonzero(~present.all(axis=0))
-        given, there = predictions[:, rows], present[:, rows]
+        given, there = predictions.take(rows, axis=1), present.take(rows, axis=1)
         n_members, n_factors = self.loadings.shape
         values = self._centred(given, there).reshape(n_members, len(rows), -1)
         scaled = self.loadings / self.noise[:, None]
         precision = np.tensordot(there.T, scaled[:, :, None] * self.loadings[:, None], 1) + np.eye(n_factors)
         factors = np.linalg.solve(precision, np.tensordot(scaled.T, values, 1).transpose(1, 0, 2))
         guesses = np.tensordot(self.loadings, factors, (1, 1)).reshape(given.shape) + self.centre
+        members, places = np.nonzero(~there)
+        guesses = guesses[members, places]
         if given.ndim == 3:
             guesses = np.maximum(softmax(guesses) * (1 + SMOOTHING * given.shape[2]) - SMOOTHING, 0)
         filled = predictions.copy()
-        filled[:, rows] = np.where(per_row(there, given), given, guesses)
+        filled[members, rows[places]] = guesses
         return filled
 
 

@@ -44,10 +44,13 @@ class ClassStacks:
         features = np.empty((N_RULES + (2 + against) * len(filled), *mixed.shape))
         own = features[N_RULES:].reshape(-1, *filled.shape)
         features[0] = np.log(mixed + 1e-4)
-        features[1] = np.log(filled + PRODUCT_FLOOR).sum(axis=0) - (len(filled) - 1) * self.log_prior
-        own[0], own[1] = evidence(filled), filled
+        logs = np.log(np.add(filled, PRODUCT_FLOOR, out=own[0]), out=own[0])
+        features[1] = logs.sum(axis=0) - (len(filled) - 1) * self.log_prior
+        own[1] = filled
+        evidence(filled, out=own[0])
         if against:
-            own[2] = -evidence(np.maximum(1 - filled, 0))
+            np.maximum(np.subtract(1, filled, out=own[2]), 0, out=own[2])
+            np.negative(evidence(own[2], out=own[2]), out=own[2])
         return features
 
     def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:

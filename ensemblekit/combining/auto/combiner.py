@@ -9,7 +9,7 @@ from ensemblekit.columns import ALL, Array, Rows
 from ensemblekit.combining.auto import tuning
 from ensemblekit.combining.auto.classes import Vote
 from ensemblekit.combining.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
-from ensemblekit.combining.auto.rows import Lesson
+from ensemblekit.combining.auto.rows import Lesson, sample
 from ensemblekit.combining.auto.shares import best_shares, steady_share
 from ensemblekit.combining.optimal import LOSSES, Loss, search_simplex
 from ensemblekit.combining.solvers import chunks, draw_evenly, gram, per_row, solve_nonnegative
@@ -62,6 +62,8 @@ class Auto:
     [2.0]
     """
 
+    draw_rows = staticmethod(sample)
+
     def fit(
         self,
         predictions: Array,
@@ -72,6 +74,7 @@ class Auto:
         metric: Metric | None = None,
         ordered: bool = False,
         out_of_bag: bool = False,
+        chances: Array | None = None,
     ) -> None:
         self.weights_ = np.full(len(predictions), 1 / len(predictions))
         self.layers_: Layers | None = None
@@ -82,7 +85,7 @@ class Auto:
             self.method_ = f"The plain mean or vote, as {'there is no target' if y is None else 'rows are out of bag'}."
             return
         present = np.ones(predictions.shape[:2], bool) if present is None else present
-        lesson = Lesson.of(predictions, y, present, sample_weight, groups)
+        lesson = Lesson.of(predictions, y, present, sample_weight, groups, chances)
         weighted = sample_weight is not None
         if predictions.ndim == 3 and _only_votes(lesson):
             scored, column = self._fit_vote(lesson)

@@ -6,6 +6,7 @@ from ensemblekit.columns import Array
 
 LANDMARKS = 200
 ROWS_PER_LANDMARK = 6
+CHUNK_ROWS = 512
 
 
 class Kernel:
@@ -29,14 +30,18 @@ class Kernel:
         values, vectors = np.linalg.eigh(similarities[rows])
         kept = values > 1e-7 * values[-1]
         self.basis, self.means = vectors[:, kept] / np.sqrt(values[kept]), similarities.mean(axis=0)
-        return (similarities - self.means) @ self.basis
+        similarities -= self.means
+        return similarities @ self.basis
 
     def _similarities(self, points: Array) -> Array:
-        points = (points - self.centre) / self.scale
-        exponents = points @ (2 * self.landmarks.T)
-        exponents -= self.lengths
-        exponents -= np.einsum("rf,rf->r", points, points)[:, None]
-        return np.exp(exponents, out=exponents)
+        similarities = np.empty((len(points), len(self.landmarks)))
+        for start in range(0, len(points), CHUNK_ROWS):
+            some = (points[start : start + CHUNK_ROWS] - self.centre) / self.scale
+            exponents = np.matmul(2 * some, self.landmarks.T, out=similarities[start : start + CHUNK_ROWS])
+            exponents -= self.lengths
+            exponents -= np.einsum("rf,rf->r", some, some)[:, None]
+            np.exp(exponents, out=exponents)
+        return similarities
 
     def keep(self, coefficients: Array) -> None:
         """Take the coefficients of the features, for `predict`."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import ALL, Array
 from ensemblekit.combining.auto.absence import Filler
 from ensemblekit.combining.auto.classes import ClassStacks
 from ensemblekit.combining.auto.numbers import NumberStacks
@@ -27,7 +27,8 @@ class Layers:
     def __init__(self, lesson: Lesson, loss: Loss) -> None:
         self.weights = mean_weights(lesson, loss)
         self.known = lesson.present.any(axis=1)
-        lesson = Lesson(lesson.predictions[self.known], lesson.y, lesson.present[self.known], lesson.weights, None)
+        if not self.known.all():
+            lesson = Lesson(lesson.predictions[self.known], lesson.y, lesson.present[self.known], lesson.weights, None)
         self.filler = Filler(lesson)
         filled = self.filler.fill(lesson.predictions, lesson.present)
         mixed = mean(filled, self.weights[self.known])
@@ -39,7 +40,8 @@ class Layers:
 
     def inputs(self, predictions: Array, present: Array) -> tuple[Array, Array]:
         """The known members' predictions with the gaps filled, and their weighted mean."""
-        filled = self.filler.fill(predictions[self.known], present[self.known])
+        known = ALL if self.known.all() else self.known
+        filled = self.filler.fill(predictions[known], present[known])
         return filled, mean(filled, self.weights[self.known])
 
     def predict(self, predictions: Array, present: Array) -> Array:

@@ -63,9 +63,15 @@ class NumberStacks:
 
 def _ridge(features: Array, target: Array, weights: Array, penalty: Array, absolute: bool) -> Array:
     """Ridge coefficients for absolute error or Huber's (1964) loss, by reweighting. The first is the intercept."""
-    current = weights
+    current, whole = weights, gram(features, weights)
     for _ in range(ABSOLUTE_ROUNDS if absolute else HUBER_ROUNDS):
-        coefficients = np.linalg.solve(gram(features, current) + np.diag(penalty), features @ (current * target))
+        if not len(changed := np.flatnonzero(current != weights)):
+            products = whole
+        elif absolute:
+            products = gram(features, current)
+        else:  # Huber's loss lightens only a few rows
+            products = whole - gram(features.take(changed, axis=1), (weights - current)[changed])
+        coefficients = np.linalg.solve(products + np.diag(penalty), features @ (current * target))
         residuals = target - coefficients @ features
         sizes = np.abs(residuals) + 1e-100
         if absolute:

@@ -16,6 +16,21 @@ ENOUGH_HELD_OUT = 4_000
 FEWEST_TO_LEARN = 10
 
 
+def sample(y: Array, present: Array, sample_weight: Array | None, n_classes: int) -> tuple[Array, Array] | None:
+    """Of many rows, some that spare rare classes and rarely present members, with the chance that each one had."""
+    size = int(np.clip(MAX_CELLS // (len(present) * max(n_classes, 1)), FEWEST_KEPT, MOST_KEPT))
+    if len(y) <= size:
+        return None
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
+    chances = weights * (size / weights.sum())
+    if n_classes:
+        chances = np.maximum(chances, size / (4 * n_classes) / np.bincount(y)[y])
+    for there in present[~present.all(axis=1)]:
+        chances = np.maximum(chances, there * (size / (4 * len(present)) / max(there.sum(), 1)))
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances)
+    return rows, np.minimum(chances[rows], 1)
+
+
 @dataclass(frozen=True)
 class Lesson:
     """Training rows. `weights` sum to the effective number of rows (Kish, 1965), whatever scale they came in."""
@@ -39,19 +54,22 @@ class Lesson:
         return counts / counts.sum()
 
     @classmethod
-    def of(cls, predictions: Array, y: Array, present: Array, weights: Array | None, groups: Array | None) -> "Lesson":
-        """These rows or, if they are many, a reweighted sample that spares rare classes and rarely present members."""
+    def of(
+        cls,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        weights: Array | None,
+        groups: Array | None,
+        chances: Array | None = None,
+    ) -> "Lesson":
+        """These rows or, if they are many, a reweighted sample. With `chances`, they are that sample already."""
         lesson = cls(predictions, y, present, np.ones(len(y)) if weights is None else weights / weights.max(), groups)
-        size = int(np.clip(MAX_CELLS // predictions[:, 0].size, FEWEST_KEPT, MOST_KEPT))
-        if len(y) > size:
-            chances = lesson.weights * (size / lesson.weights.sum())
-            if predictions.ndim == 3:
-                chances = np.maximum(chances, size / (4 * predictions.shape[2]) / np.bincount(y)[y])
-            for there in present[~present.all(axis=1)]:
-                chances = np.maximum(chances, there * (size / (4 * len(present)) / max(there.sum(), 1)))
-            rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances)
-            lesson = lesson[rows]
-            lesson.weights[:] /= np.minimum(chances[rows], 1)
+        n_classes = predictions.shape[2] if predictions.ndim == 3 else 0
+        if chances is None and (drawn := sample(y, present, weights, n_classes)):
+            lesson, chances = lesson[drawn[0]], drawn[1]
+        if chances is not None:
+            lesson.weights[:] /= chances
         lesson.weights[:] *= lesson.weights.sum() / (lesson.weights @ lesson.weights)
         return lesson
 
