@@ -60,6 +60,8 @@ def size_curve(
         raise ValueError(
             "Give a pool alone, such as blend.pool or model.pool_, or a fitted ensemble with the X and y to score it on."
         )
+    if isinstance(ensemble, Pool) and (sample_weight is not None or out_of_bag is not None):
+        raise ValueError("A pool has its own row weights and split. Leave out sample_weight and out_of_bag.")
     if library_of(model := final_step(ensemble)):
         judge, columns = _rounds(ensemble, X, y, metric, sample_weight, out_of_bag)
     else:

@@ -112,3 +112,9 @@ def test_deep_regression_trees_know_a_part_of_their_training_rows(kind):
     assert len(ek.size_curve(forest, X[200:], y[200:])) == 5
     with pytest.raises(ValueError, match="was trained on"):
         ek.size_curve(forest, X[50:100], y[50:100])
+
+
+def test_row_weights_beside_a_pool_are_not_ignored():
+    pool = ek.Pool.from_predictions({"a": [3.5, 4.5]}, y=[1.5, 2.5])
+    with pytest.raises(ValueError, match="its own row weights"):
+        ek.size_curve(pool, sample_weight=[1, 0])
