@@ -17,7 +17,7 @@ from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.pool.display import Summary
 from ensemblekit.pool.fitting import MemberError, models_for
-from ensemblekit.pool.inputs import as_table, as_vector, index_of, shared_index, without_gaps
+from ensemblekit.pool.inputs import arranged_like, as_table, as_vector, copy_of, index_of, shared_index, without_gaps
 from ensemblekit.pool.members import average_outputs
 from ensemblekit.pool.models import Model, presence_rule
 from ensemblekit.pool.parsing import aligned
@@ -88,7 +88,8 @@ class Blend:
         if bare := [name for name in self.uses if name not in members]:
             raise ValueError(
                 f"There are no models for {listing(bare)}, only predictions. Pass the members' predictions of the new "
-                "rows as a Pool, from ek.Pool.from_predictions or ek.read_predictions."
+                "rows as a Pool, from ek.Pool.from_predictions or ek.read_predictions. A saved pool's models "
+                "load with trusted=True."
             )
         may_miss = all(presence_rule(members[name].estimator) for name in self.uses)
         names = [name for name in self.fitted.names if name in members] if may_miss else self.uses
@@ -186,10 +187,12 @@ class Blend:
     def new_pool(self, new: Any) -> Pool:
         """The members' predictions of new rows, in this blend's order of members and classes."""
         if isinstance(new, Pool):
-            outputs, index, beside = self._read(new), new.index, (new.groups, new.sample_weight, new.X)
+            X = arranged_like(self.pool.X, new.X) if self.combiner.asks_for("X") else new.X
+            outputs, index, beside = self._read(new), new.index, (new.groups, new.sample_weight, X)
         else:
-            X = as_table(new)
-            outputs, index, beside = {name: self._ask(name, X) for name in self.models}, index_of(X), (None, None, X)
+            names = list(self.models)
+            X = arranged_like(self.pool.members[names[0]].job.X, as_table(new))
+            outputs, index, beside = {name: self._ask(name, X) for name in names}, index_of(X), (None, None, X)
         own = self.pool.predictions
         everyone = {
             name: outputs.get(name) or (absent_like(own.columns[name], len(index)), None) for name in self.fitted.names
@@ -197,8 +200,9 @@ class Blend:
         return Pool(Predictions.of(everyone, own.n_classes), index, self.pool.labels, None, None, *beside)
 
     def _ask(self, name: str, X: Any) -> tuple[Array, Array | None]:
-        try:
-            return average_outputs([model.predict(X) for model in self.models[name]], self.pool.predictions.n_classes)
+        try:  # a transformer that edits its input must not change what the next model sees
+            outputs = [model.predict(copy_of(X)) for model in self.models[name]]
+            return average_outputs(outputs, self.pool.predictions.n_classes)
         except Exception as error:
             raise MemberError(f"Member {name!r} failed on the new rows: {type(error).__name__}: {error}") from error
 

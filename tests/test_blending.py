@@ -1,11 +1,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from lightgbm import LGBMRegressor
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import KFold, PredefinedSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+from sklearn.svm import LinearSVC
 
 import ensemblekit as ek
 from tests.support import Spy, data, members, noisy_pool
@@ -169,3 +171,32 @@ def test_what_is_missing_is_named():
         ek.blend(noisy_pool(), "mean").predict(np.ones((2, 2)))
     with pytest.raises(ek.MemberError, match="'linear' failed on the new rows"):
         ek.blend(ek.cross_fit(members(), *data()), "mean").predict(np.ones((2, 2)))
+
+
+@pytest.mark.parametrize("as_source", [False, True])
+def test_new_columns_are_matched_by_name_even_for_members_that_go_by_position(as_source, tmp_path):
+    X, y = data(0)
+    X, member = pd.DataFrame(X, columns=list("abcde")), LGBMRegressor(n_estimators=5, verbose=-1, n_jobs=1)
+    given = (lambda table: {"table": table}) if as_source else (lambda table: table)
+    blend = ek.blend(ek.cross_fit([ek.View(member, "table") if as_source else member], given(X), y, cv=2), "mean")
+    ek.save(blend, tmp_path / "blend.ek")
+    expected = member.fit(X, y).predict(X)
+    for predictor in (blend, ek.load(tmp_path / "blend.ek", trusted=True)):
+        np.testing.assert_allclose(predictor.predict(given(X[list("edcba")].assign(id=1))), expected)
+        with pytest.raises(ValueError, match="'id' in place of 'a'"):
+            predictor.predict(given(X.drop(columns="a").assign(id=1)))
+
+
+def test_a_member_that_edits_its_input_harms_neither_the_others_nor_the_user():
+    def shift(X):
+        X[:, 0] += 5
+        return X
+
+    def margins_and_blend(step):
+        pool = ek.cross_fit([make_pipeline(FunctionTransformer(step), LinearSVC()), LogisticRegression()], X, y, cv=2)
+        return pool.predictions.margins["linearsvc"], ek.blend(pool, "mean", refit=False).predict_proba(X)
+
+    X, y = data()
+    for found, expected in zip(margins_and_blend(shift), margins_and_blend(lambda X: shift(X.copy()))):
+        np.testing.assert_allclose(found, expected)
+    np.testing.assert_array_equal(X, data()[0])

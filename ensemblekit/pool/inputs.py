@@ -39,6 +39,28 @@ def copy_of(X: Any) -> Any:
     return X.copy() if hasattr(X, "copy") else X
 
 
+def outline_of(X: Any) -> Any:
+    """What `arranged_like` reads of a table: its column names, and none of its rows."""
+    if isinstance(X, Sources):
+        return X.outline()
+    return pd.DataFrame(columns=X.columns) if isinstance(X, pd.DataFrame) else None
+
+
+def arranged_like(trained: Any, X: Any) -> Any:
+    """New rows with the columns that training had, in its order: LightGBM, for one, goes by position."""
+    if isinstance(trained, Sources) and isinstance(X, Sources):
+        known = trained.outline()
+        return X.edited(lambda name, table: arranged_like(known[name], table) if name in known.names else table)
+    if not (isinstance(trained, pd.DataFrame) and isinstance(X, pd.DataFrame)) or X.columns.equals(trained.columns):
+        return X
+    if not (lacking := [name for name in trained.columns if name not in X.columns]):
+        return X[trained.columns] if X.columns.is_unique else X
+    if X.shape[1] == trained.shape[1]:  # with another width, a member that needs those columns will say so
+        others = [name for name in X.columns if name not in trained.columns]
+        raise ValueError(f"The new X has the columns {listing(others)} in place of {listing(lacking)}. Rename them.")
+    return X
+
+
 def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X if hasattr(X, "__len__") else np.asarray(X))
 

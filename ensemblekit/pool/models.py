@@ -15,7 +15,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ensemblekit.columns import Array, code_type, scatter, take
-from ensemblekit.pool.inputs import count_rows, encode, take_rows
+from ensemblekit.pool.inputs import copy_of, count_rows, encode, take_rows
 from ensemblekit.wording import count, listing
 
 
@@ -179,7 +179,7 @@ class Model:
             return self._aligned(
                 np.ones((n_rows, 1)) if certain else self.estimator.predict_proba(X), n_rows, 0.0
             ), None
-        labels = np.ravel(self.estimator.predict(X))
+        labels = np.ravel(self.estimator.predict(copy_of(X)))  # it may edit X, which is needed again
         codes = self.positions[labels] if self.coded else encode(labels, self.classes, "Its prediction")
         if (codes < 0).any():
             raise ValueError(f"it predicted NaN for {count(int((codes < 0).sum()), 'row')}")

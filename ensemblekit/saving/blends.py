@@ -9,6 +9,7 @@ import pandas as pd
 from ensemblekit.analysis.trust.record import memory_for_saving
 from ensemblekit.blending import Blend
 from ensemblekit.pool.core import Pool
+from ensemblekit.pool.inputs import outline_of
 from ensemblekit.pool.members import Fit, Member
 from ensemblekit.pool.predictions import Predictions
 
@@ -34,10 +35,10 @@ def blend_parts(blend: Blend, models: bool) -> dict[str, Any]:
     """What to pickle: the fitted combiner, what confidence has learned, and the models in use."""
     parts = {"combiner": blend.combiner, "fitted": replace(blend.fitted, answered=None), "metric": blend.metric}
     members = {}
-    if models and all(name in blend.pool.members for name in blend.uses):
+    if models and all(name in blend.pool.members for name in blend.uses) and blend.pool[blend.uses].shares_features:
         first = blend.pool.members[blend.uses[0]].job
         splits = replace(first.splits, pairs=[(NO_ROWS, NO_ROWS)] * len(first.folds), n_rows=0)
-        job = replace(first, X=None, y=NO_ROWS, groups=None, sample_weight=None, splits=splits)
+        job = replace(first, X=outline_of(first.X), y=NO_ROWS, groups=None, sample_weight=None, splits=splits)
         for name, own in blend.models.items():
             member = blend.pool.members[name]
             members[name] = Member(

@@ -179,3 +179,10 @@ def test_a_damaged_file_is_named(damage, tmp_path):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=r"pool\.ek is damaged"):
         ek.load(path)
+
+
+def test_a_blend_of_members_with_different_features_is_saved_for_new_predictions(tmp_path):
+    X, y = data(0)
+    pool = ek.cross_fit({"a": Ridge()}, X, y).add(ek.cross_fit({"b": Ridge()}, X[:, :2], y))
+    ek.save(ek.blend(pool, "mean"), tmp_path / "blend.ek")
+    np.testing.assert_allclose(ek.load(tmp_path / "blend.ek", trusted=True).predict(pool), pool.to_frame().mean(axis=1))
