@@ -2,7 +2,9 @@
 
 import io
 import json
+from contextlib import suppress
 from typing import Any
+from uuid import UUID
 from zipfile import ZipFile
 
 import numpy as np
@@ -10,22 +12,30 @@ import pandas as pd
 
 
 def to_json(label: Any) -> Any:
-    """Text, numbers, booleans, None and tuples of them; a tuple becomes a list."""
+    """Text, numbers, booleans, None, UUIDs and tuples of them; a tuple becomes a list."""
+    if isinstance(label, UUID):
+        return {"uuid": str(label)}
     if isinstance(label, tuple):
         return [to_json(part) for part in label]
     if isinstance(label, np.number | np.bool_ | np.str_):
         return label.item()
-    if label is None or isinstance(label, str | int | float):
+    if label is None or label is pd.NA or label is pd.NaT:
+        return None
+    if isinstance(label, str | int | float):
         return label
     raise TypeError(f"Cannot save the label {label!r}, a {type(label).__name__}. Convert such labels to text.")
 
 
 def from_json(label: Any) -> Any:
+    if isinstance(label, dict):
+        return UUID(label["uuid"])
     return tuple(map(from_json, label)) if isinstance(label, list) else label
 
 
 def write_labels(archive: ZipFile, stem: str, labels: Any) -> dict[str, Any]:
     """Store an index or a vector, and return its entry for the manifest."""
+    if labels.dtype == object and pd.api.types.infer_dtype(labels) in ("datetime", "timedelta", "period", "interval"):
+        labels = pd.Index(list(labels), name=getattr(labels, "name", None))  # which gives them their own type
     if isinstance(labels, pd.RangeIndex):
         return {"range": [labels.start, labels.stop, labels.step], "name": to_json(labels.name)}
     if isinstance(labels, pd.MultiIndex):
@@ -57,4 +67,7 @@ def read_labels(archive: ZipFile, entry: dict[str, Any]) -> pd.Index:
     if entry["file"].endswith(".json"):
         return pd.Index(map(from_json, json.loads(content)), dtype=object, name=name, tupleize_cols=False)
     labels = pd.Index(pd.read_parquet(io.BytesIO(content))["label"]).rename(name)
-    return type(labels)(labels, freq=entry["freq"]) if entry["freq"] else labels
+    if entry["freq"]:
+        with suppress(ValueError):  # a calendar with holidays has no name, and pandas renames the others at times
+            return type(labels)(labels, freq=entry["freq"])
+    return labels

@@ -4,6 +4,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import uuid
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -186,3 +187,21 @@ def test_a_blend_of_members_with_different_features_is_saved_for_new_predictions
     pool = ek.cross_fit({"a": Ridge()}, X, y).add(ek.cross_fit({"b": Ridge()}, X[:, :2], y))
     ek.save(ek.blend(pool, "mean"), tmp_path / "blend.ek")
     np.testing.assert_allclose(ek.load(tmp_path / "blend.ek", trusted=True).predict(pool), pool.to_frame().mean(axis=1))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        pd.bdate_range("2020-01-01", periods=4, freq="C", holidays=["2020-01-02"]),
+        pd.date_range("2020-01-15", periods=4, freq=pd.DateOffset(months=1)),
+        pd.date_range("2020", periods=4, tz="Europe/Paris"),
+        pd.period_range("2020", periods=4, freq="W"),
+        pd.interval_range(0, 4),
+        pd.Index([uuid.UUID(int=n) for n in range(4)]),
+    ],
+)
+def test_calendars_intervals_and_uuids_come_back_as_index_and_as_groups(labels, tmp_path):
+    pool = ek.Pool.from_predictions({"a": pd.Series(1.5, labels)}, groups=pd.Series(labels, labels))
+    ek.save(pool, tmp_path / "pool.ek")
+    loaded = ek.load(tmp_path / "pool.ek")
+    assert list(loaded.index) == list(loaded.groups) == list(labels)
