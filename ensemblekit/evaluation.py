@@ -204,15 +204,14 @@ def _forward(pool: Pool) -> Plan:
     steps, scored = [], np.full(len(held), -1)
     for block in np.unique(blocks[rows])[1:]:
         train, test = rows[blocks[rows] < block], np.flatnonzero(blocks == block)
-        if own_blocks and pool.job is not None:  # keep any gap that the members had to keep
-            train = train[train <= pool.job.splits.pairs[block][0].max()]
+        if own_blocks and pool.known_from is not None:  # keep any gap that the members had to keep
+            train = train[pool.known_from[train] <= block]
         if pool.groups is not None:
             train = train[~pd.Index(pool.groups[train]).isin(pool.groups[test])]
         if len(train):
             steps.append(Step(train, test))
             scored[test] = block
-    gaps = pool.job is not None and any(train.max() + 1 < test.min() for train, test in pool.job.splits.pairs)
-    row_by_row = not gaps and pool.groups is None and bool((np.diff(blocks[rows]) >= 0).all())
+    row_by_row = pool.known_from is None and pool.groups is None and bool((np.diff(blocks[rows]) >= 0).all())
     repeats = [Repeat(pool.predictions, scored, steps)]
     return Plan(pool, "held-out", repeats, blocks + 1, widening=1.0, row_by_row=row_by_row)
 

@@ -1,10 +1,12 @@
 """No combiner learns from anything that has seen the rows it is scored on."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GroupKFold, LeaveOneOut, RepeatedKFold, TimeSeriesSplit
 
 import ensemblekit as ek
+from ensemblekit.evaluation import plan_for
 from tests.support import Spy
 
 ROWS = np.arange(90)
@@ -82,3 +84,33 @@ def test_too_few_blocks_are_explained():
     pool = ek.cross_fit({"spy": Spy()}, ROWS[:, None], ROWS * 1.0, cv=[(ROWS[:89], ROWS[89:])])
     with pytest.raises(ValueError, match="Too few held-out rows"):
         ek.compare(pool)
+
+
+@pytest.mark.parametrize("times", [ROWS, ROWS[::-1], np.random.default_rng(0).permutation(ROWS)])
+def test_a_gap_in_time_is_kept_in_any_row_order_and_in_a_saved_pool(times, tmp_path):
+    cv = [(np.flatnonzero(times < t - 5), np.flatnonzero((times >= t) & (times < t + 20))) for t in (30, 50, 70)]
+    pool = ek.cross_fit([Spy()], ROWS[:, None], ROWS + 0.5, cv=cv)
+    ek.save(pool, tmp_path / "pool.ek")
+    for plan in (plan_for(pool), plan_for(ek.load(tmp_path / "pool.ek"))):
+        assert [sorted(times[s.train]) for s in plan.repeats[0].steps] == [list(range(30, 45)), list(range(30, 65))]
+        assert not plan.row_by_row
+
+
+def test_a_time_order_that_the_dates_contradict_is_refused():
+    y = pd.Series(ROWS + 0.5, pd.date_range("2020", periods=90)[::-1])
+    with pytest.raises(ValueError, match="predicted from the future"):
+        ek.cross_fit([Spy()], ROWS[:, None], y, cv=TimeSeriesSplit(2))
+    with pytest.raises(ValueError, match="predicted from the future"):
+        ek.Pool.from_predictions({"a": y}, y, ordered=True)
+    assert ek.Pool.from_predictions({"a": y}, y, folds=y.index.month, ordered=True).folds[[0, -1]].tolist() == [2, 0]
+
+
+def test_folds_named_by_text_need_a_clear_order_in_time():
+    def folds(names):
+        return ek.Pool.from_predictions({"a": [1.5] * len(names)}, folds=names, ordered=True).folds.tolist()
+
+    assert folds(["week 9", "week 10"]) == [0, 1]
+    assert folds(["2020-01", "2020-02"] * 2) == [0, 1, 0, 1]
+    for unclear in (["2020-02", "2020-01"], ["2020-02", "2020-03", "2020-01", "2020-02"]):
+        with pytest.raises(ValueError, match="order in time"):
+            folds(unclear)

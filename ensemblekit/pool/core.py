@@ -17,7 +17,7 @@ from ensemblekit.pool.joining import check_joinable, check_members
 from ensemblekit.pool.members import Job, Member
 from ensemblekit.pool.models import is_frozen, named_members, seeded
 from ensemblekit.pool.predictions import Predictions
-from ensemblekit.pool.splits import fold_numbers
+from ensemblekit.pool.splits import check_dates, fold_numbers
 from ensemblekit.pool.target import Labels, encode_target
 from ensemblekit.registry import UnknownName
 from ensemblekit.scoring import Judge
@@ -50,6 +50,8 @@ class Pool:
         Whether no member was fitted on any of these rows.
     members, job
         The estimators with their fits, and the data and splits behind them, where the kit did the fitting.
+    known_from
+        If splits in time leave a gap before their test rows, the first fold that may learn from each row.
     """
 
     predictions: Predictions
@@ -65,6 +67,7 @@ class Pool:
     frozen: bool = False
     members: Mapping[str, Member] = field(default_factory=dict)
     job: Job | None = None
+    known_from: Array | None = None
 
     def __post_init__(self) -> None:
         for array in (self.target, self.folds, self.groups, self.sample_weight):
@@ -125,12 +128,15 @@ class Pool:
             task = "classification"
         columns, classes, named = parsing.parse_members(members, index, values, classes, task)
         groups = None if groups is None else without_gaps(groups, "groups", index)
+        folds = None if folds is None else fold_numbers(without_gaps(folds, "folds", index), groups, ordered)
+        if ordered:
+            check_dates(index, folds)
         return cls(
             Predictions(columns, 0 if classes is None else len(classes)),
             index,
             Labels.of(truth, classes, named),
             None if values is None else encode_target(values, classes),
-            None if folds is None else fold_numbers(without_gaps(folds, "folds", index), groups, ordered),
+            folds,
             groups,
             checked_weights(sample_weight, index),
             None if X is None else copy_of(parsing.aligned(as_table(X, index.to_series()), index, "X")),
@@ -234,6 +240,7 @@ class Pool:
                 members={**self.members, **members.members},
                 frozen=self.frozen and members.frozen,
                 job=self.job or members.job,
+                known_from=members.known_from if self.known_from is None else self.known_from,
                 X=self.X if self.job or members.X is None else members.X,
             )
         estimators = named_members(members)

@@ -22,7 +22,7 @@ from ensemblekit.pool.members import Job
 from ensemblekit.pool.models import is_frozen, named_members, task_of
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.sources import on_rows
-from ensemblekit.pool.splits import make_splits
+from ensemblekit.pool.splits import check_dates, make_splits
 from ensemblekit.pool.target import Labels, encode_target
 from ensemblekit.registry import TASKS
 from ensemblekit.wording import unknown
@@ -114,12 +114,15 @@ def empty_pool(
     splits = make_splits(cv, X, given, None if classes is None else target, groups, seed)
     job = Job(X, given, classes, groups, weights, splits, n_jobs, seed)
     single = len(splits.repeats) == 1 and not splits.out_of_bag
+    folds = splits.folds(splits.repeats[0]) if single else None
+    if splits.ordered and len(splits.pairs) > 1:  # one split may take the last rows without meaning time
+        check_dates(index, folds)
     return Pool(
         Predictions({}, job.n_classes),
         index,
         Labels.of(truth, classes),
         target,
-        splits.folds(splits.repeats[0]) if single else None,
+        folds,
         groups,
         weights,
         X,
@@ -127,6 +130,7 @@ def empty_pool(
         out_of_bag=splits.out_of_bag,
         frozen=True,  # until a member is fitted
         job=job,
+        known_from=splits.known_from(),
     )
 
 

@@ -49,6 +49,21 @@ class Splits:
             folds[self.pairs[number][1]] = number
         return folds
 
+    def known_from(self) -> Array | None:
+        """For ordered splits that leave a gap before their test rows: the first split that may learn from each row."""
+        if not self.ordered:
+            return None
+        numbers = list(range(len(self.pairs)))
+        if all(train.max() < test.min() for train, test in self.pairs):
+            if all(train.max() + 1 == test.min() for train, test in self.pairs):
+                return None
+            reach = np.maximum.accumulate([train.max() for train, _ in self.pairs])
+            return np.searchsorted(reach, np.arange(self.n_rows))
+        first = np.full(self.n_rows, len(numbers))  # the table is not sorted by time, so positions tell nothing
+        for number in reversed(numbers):
+            first[self.pairs[number][0]] = number
+        return first if (first > self.folds(numbers) + 1)[self.test(tuple(numbers))].any() else None
+
     def train(self, numbers: tuple[int, ...]) -> Array:
         """The rows on which all of these splits train: every row for none."""
         rows = self.pairs[numbers[0]][0] if numbers else np.arange(self.n_rows)
@@ -100,7 +115,12 @@ def fold_numbers(folds: Array, groups: Array | None, ordered: bool) -> Array:
         raise ValueError("Every fold is -1, which means that no row was held out. Number the folds from 0.")
     numbers = np.full(len(folds), -1)
     # Text would sort "10" before "2", so in time order it counts in order of appearance.
-    numbers[held] = pd.factorize(folds[held], sort=not (ordered and isinstance(folds[0], str)))[0]
+    by_appearance = ordered and isinstance(folds[held][0], str)
+    numbers[held], names = pd.factorize(folds[held], sort=not by_appearance)
+    if by_appearance and (text := list(map(str, names))) != sorted(text):
+        newest_first = text == sorted(text, reverse=True) and len(set(map(len, text))) == 1
+        if newest_first or (np.diff(numbers[held]) < 0).any():
+            raise ValueError(f"The order in time of the folds {listing(text)} is unclear. Give numbers or dates.")
     if groups is not None and not ordered:
         spread = pd.Series(numbers[held]).groupby(groups[held]).nunique()
         if (spread > 1).any():
@@ -109,6 +129,21 @@ def fold_numbers(folds: Array, groups: Array | None, ordered: bool) -> Array:
                 "groups that they predict. Make the predictions again with folds that keep groups whole."
             )
     return numbers
+
+
+def check_dates(index: pd.Index, folds: Array | None) -> None:
+    """Refuse a time order, by fold or else by position, that the rows' own dates contradict."""
+    if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+        return
+    rows = np.flatnonzero(index.notna() & (True if folds is None else folds >= 0))
+    blocks = folds[rows] if folds is not None and folds.max() > 0 else rows
+    dates = index[rows[np.lexsort((index.asi8[rows], blocks))]]
+    if len(back := np.flatnonzero(np.diff(dates.asi8) < 0)):
+        raise ValueError(
+            f"The rows are taken to run forward in time, but {dates[back[0]]} comes before {dates[back[0] + 1]}, so "
+            "the past would be predicted from the future. Sort the rows with sort_index(), or drop the index if it "
+            "is not the time."
+        )
 
 
 def make_splits(cv: Any, X: Any, y: Array, strata: Array | None, groups: Array | None, seed: int) -> Splits:

@@ -12,7 +12,7 @@ from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.target import Labels
 from ensemblekit.saving.labels import from_json, read_labels, to_json, write_labels
 
-ARRAYS = ("target", "folds", "sample_weight")
+ARRAYS = ("target", "folds", "sample_weight", "known_from")
 FLAGS = ("ordered", "out_of_bag", "frozen")
 
 
@@ -72,6 +72,6 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
         read_labels(archive, entry["index"]),
         Labels(classes, from_json(entry["target_name"]), categories, entry["classes_named"]),
         groups=vector("groups"),
-        **{name: array(entry[name]) for name in ARRAYS},
+        **{name: array(entry.get(name)) for name in ARRAYS},
         **{name: entry[name] for name in FLAGS},
     )
