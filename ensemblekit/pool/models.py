@@ -16,6 +16,7 @@ from sklearn.pipeline import Pipeline
 
 from ensemblekit.columns import Array, code_type, scatter, take
 from ensemblekit.pool.inputs import copy_of, count_rows, encode, take_rows
+from ensemblekit.pool.splits import seeded_splitter
 from ensemblekit.wording import count, listing
 
 
@@ -52,6 +53,8 @@ def task_of(estimator: Any) -> str | None:
             return "classification" if is_classifier(estimator) else "regression"
     except AttributeError:  # it has none of scikit-learn's tags
         pass
+    if getattr(estimator, "_estimator_type", None) == "regressor":  # how CatBoost and others tell
+        return "regression"
     return "classification" if hasattr(estimator, "predict_proba") else None
 
 
@@ -68,10 +71,26 @@ def seeded(estimator: Any, seed: int, name: str) -> Any:
     if hasattr(type(estimator), "seeded"):  # bagged members come in hundreds, and reading parameters is slow
         return estimator.seeded(zlib.crc32(f"{seed} {name} random_state".encode()) >> 1)
     estimator = clone(estimator, safe=False)
-    unset = [key for key, value in _parameters(estimator).items() if key.endswith("random_state") and value is None]
+    unset = {}
+    for key, value in _parameters(estimator).items():
+        own = zlib.crc32(f"{seed} {name} {key}".encode()) >> 1
+        if key.endswith("random_state") and value is None:
+            unset[key] = own
+        elif key.endswith("cv"):  # neither a splitter's nor a candidate's seed is among the parameters
+            unset |= {key: splitter} if (splitter := seeded_splitter(value, own)) is not value else {}
+        elif key.endswith(("param_grid", "param_distributions")):
+            unset[key] = _seeded_candidates(value, own)
     if unset:
-        estimator.set_params(**{key: zlib.crc32(f"{seed} {name} {key}".encode()) >> 1 for key in unset})
+        estimator.set_params(**unset)
     return estimator
+
+
+def _seeded_candidates(grid: Any, seed: int) -> Any:
+    if isinstance(grid, Mapping):
+        return {key: _seeded_candidates(options, seed) for key, options in grid.items()}
+    if isinstance(grid, list):
+        return [_seeded_candidates(option, seed) for option in grid]
+    return seeded(grid, seed, "candidate") if hasattr(grid, "fit") and hasattr(grid, "get_params") else grid
 
 
 def _cap_threads(estimator: Any, threads: int) -> None:
@@ -97,12 +116,16 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
     parameters = signature(estimator.fit).parameters
     if name in parameters:
         return name
+    if name == "groups":
+        return name if _splits_by_group(estimator) else None
     if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
         return None
-    if name == "groups":  # searches hand it to their splitter
-        return name if "Group" in type(getattr(estimator, "cv", None)).__name__ else None
     inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
     return name if inner is None else fit_keyword(inner, name)
+
+
+def _splits_by_group(estimator: Any) -> bool:
+    return "Group" in type(getattr(estimator, "cv", None)).__name__
 
 
 def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None) -> Any:
@@ -114,6 +137,15 @@ def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = Non
                 f"{type(final_step(estimator)).__name__} takes no sample_weight. Use an estimator that does."
             )
         options[keyword] = sample_weight
+    last = final_step(estimator)
+    if groups is not None and _splits_by_group(last) and "groups" not in signature(last.fit).parameters:
+        # Calibrators, stackers and LassoCV have no way to hand groups to their splitter, but all take ready splits.
+        splitter, last.cv = last.cv, list(last.cv.split(groups, y, groups))
+        try:
+            estimator.fit(X, y, **options)
+        finally:
+            last.cv = splitter
+        return estimator
     if groups is not None and (keyword := fit_keyword(estimator, "groups")):
         options[keyword] = groups
     estimator.fit(X, y, **options)

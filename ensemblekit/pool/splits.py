@@ -190,10 +190,16 @@ def _hold_out(share: float, n_rows: int, strata: Array | None, groups: Array | N
     return np.sort(train), np.sort(test)
 
 
-def _from_splitter(splitter: Any, X: Any, y: Array, groups: Array | None, seed: int) -> list[Split]:
+def seeded_splitter(splitter: Any, seed: int) -> Any:
+    """A copy with this seed if it shuffles and has none; or else the splitter itself."""
     if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
         splitter = copy(splitter)
         splitter.random_state = seed
+    return splitter
+
+
+def _from_splitter(splitter: Any, X: Any, y: Array, groups: Array | None, seed: int) -> list[Split]:
+    splitter = seeded_splitter(splitter, seed)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", "The groups parameter is ignored")
         try:

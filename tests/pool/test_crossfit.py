@@ -5,12 +5,13 @@ from joblib import cpu_count
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, RepeatedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -253,3 +254,28 @@ def test_bad_input_is_explained(changes, message):
     X, y = data(0)
     with pytest.raises((ValueError, TypeError), match=message):
         ek.cross_fit(**{"members": [Ridge()], "X": X, "y": y} | changes)
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        CalibratedClassifierCV(LinearSVC(), cv=KFold(2, shuffle=True)),
+        GridSearchCV(make_pipeline(LinearSVC()), {"linearsvc": [RandomForestClassifier(2)]}, cv=2),
+    ],
+)
+def test_a_members_own_splitter_and_candidates_are_seeded_too(member):
+    before = repr(member)
+    first, second = (ek.cross_fit([member], *data(), cv=2).to_frame() for _ in range(2))
+    assert first.equals(second) and repr(member) == before
+
+
+@pytest.mark.parametrize("wrap", [lambda member: member, make_pipeline, ek.View])
+@pytest.mark.parametrize(
+    ("make", "n_classes"), [(lambda cv: CalibratedClassifierCV(LinearSVC(), cv=cv), 2), (lambda cv: LassoCV(cv=cv), 0)]
+)
+def test_groups_reach_the_splitter_of_a_member_that_cannot_route_them(wrap, make, n_classes):
+    (X, y), groups = data(n_classes), np.arange(150) // 10
+    blend = ek.blend(ek.cross_fit([wrap(make(GroupKFold(2)))], X, y, cv=2, groups=groups), "mean")
+    by_hand = make(list(GroupKFold(2).split(X, y, groups))).fit(X, y)
+    method = "predict_proba" if n_classes else "predict"
+    np.testing.assert_allclose(getattr(blend, method)(X), getattr(by_hand, method)(X))
