@@ -47,7 +47,7 @@ def blend(pool: Pool, combiner: Any = "auto", metric: Any = None, refit: bool = 
     [2.5, 3.5]
     """
     expect_pool(pool)
-    combiner = Combiner(combiner, **params)
+    combiner = Combiner(combiner.combiner if isinstance(combiner, Blend) else combiner, **params)
     if metric is not None and (objection := combiner.objection(pool, pool.metric(metric))):
         raise ValueError(objection)
     aim = combiner.aim(pool, metric)

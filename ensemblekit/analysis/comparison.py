@@ -1,7 +1,7 @@
 """Did ensembling help?"""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,7 @@ def compare(
     """
     expect_pool(pool)
     pool.truth("compare")
-    aim = pool.metric(metric)
+    aim, against = pool.metric(metric), str(against)
     entrants = _entrants(pool, DEFAULT_COMBINERS if combiners is None else combiners, against)
     for combiner in entrants.values():
         if objection := combiner.objection(pool, aim):
@@ -145,7 +145,8 @@ def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:
         entrants = {str(label): resolve(given) for label, given in combiners.items()}
     else:
         entrants, seen = {}, Counter[str]()
-        for combiner in map(resolve, combiners if isinstance(combiners, list | tuple | set) else [combiners]):
+        several = isinstance(combiners, Iterable) and not (isinstance(combiners, str) or hasattr(combiners, "fit"))
+        for combiner in map(resolve, combiners if several else [combiners]):
             seen[combiner.name] += 1
             entrants[combiner.name + (f"-{seen[combiner.name]}" if seen[combiner.name] > 1 else "")] = combiner
     if against in entrants or (against in pool and against != "best"):

@@ -216,7 +216,7 @@ class Pool:
         """A pool of some members, sharing their predictions and fits."""
         if isinstance(names, int | slice):
             raise TypeError(f"Select members by name, such as pool[{self.names[:2]!r}].")
-        names = [names] if isinstance(names, str) else list(dict.fromkeys(names))
+        names = [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
         if not names:
             raise ValueError(f"Select at least one member of {listing(self.names)}.")
         for name in names:
@@ -228,7 +228,7 @@ class Pool:
         return replace(self, predictions=self.predictions.select(names), members=members, job=job, X=X)
 
     def __contains__(self, name: object) -> bool:
-        return name in self.predictions.columns
+        return str(name) in self.predictions.columns
 
     def add(self, members: Any) -> "Pool":
         """A larger pool: new estimators are cross-fitted on the same folds, and another pool is joined as it is."""

@@ -14,6 +14,7 @@ from ensemblekit.pool.inputs import (
     as_vector,
     checked_weights,
     copy_of,
+    refuse_recoded,
     shared_index,
     sorted_classes,
     without_gaps,
@@ -146,8 +147,10 @@ def _task(estimators: dict[str, Any], task: str | None) -> str:
 def _classes(estimators: dict[str, Any], y: Array) -> Array:
     """The labels in y, and any more that members fitted elsewhere know."""
     classes = sorted_classes(y, len(y))
-    for estimator in filter(is_frozen, estimators.values()):
-        own = set(estimator.classes_.tolist())
+    in_y = classes.tolist()
+    for name in (name for name, estimator in estimators.items() if is_frozen(estimator)):
+        own = set(estimators[name].classes_.tolist())
+        refuse_recoded(sorted(own), in_y, len(y), f"Member {name!r}", "Give y in the labels that it was fitted on.")
         if own & set(classes.tolist()) and not own <= set(classes.tolist()):
             classes = sorted_classes(list(own | set(classes.tolist())), len(y))
     return classes

@@ -15,6 +15,7 @@ from ensemblekit.pool.sources import Sources, joined
 from ensemblekit.wording import count, listing
 
 MAX_CLASSES = 1000
+ROWS_TO_SHOW_A_CLASS = 10  # with fewer, y and a member may each lack a class by chance
 
 
 def is_pandas(values: Any) -> bool:
@@ -92,11 +93,18 @@ def same_values(a: Any, b: Any) -> bool:
     return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")
 
 
+def check_per_row(values: Any, name: str) -> None:
+    """Refuse a column's name, a number or a splitter where its values belong."""
+    if isinstance(values, str) or not (hasattr(values, "__len__") or hasattr(values, "__array__")):
+        raise TypeError(f"{name} must hold a value for each row, such as a column of a table, but is {values!r}.")
+
+
 def shared_index(**inputs: Any) -> pd.Index:
     """The index of inputs that are matched by position, refusing those that say otherwise themselves."""
     given = {name: values for name, values in inputs.items() if values is not None}
     first, n_rows = next(iter(given)), count_rows(next(iter(given.values())))
     for name, values in given.items():
+        check_per_row(values, name)
         if count_rows(values) != n_rows:
             raise ValueError(
                 f"{first} has {count(n_rows, 'row')} but {name} has {count_rows(values):,}: inconsistent numbers of "
@@ -105,7 +113,7 @@ def shared_index(**inputs: Any) -> pd.Index:
     indexes = [(name, v.index) for name, v in given.items() if is_pandas(v) or isinstance(v, Sources)]
     for position, (name, index) in enumerate(indexes):
         for earlier, other in indexes[:position]:
-            if not index.equals(other) and index.isin(other).all() and other.isin(index).all():
+            if not index.equals(other) and _same_labels(index, other):
                 raise ValueError(
                     f"{earlier} and {name} have the same index in another order, so matching them by position would "
                     f"mix up the rows. Align them with {name}.loc[{earlier}.index]."
@@ -113,12 +121,18 @@ def shared_index(**inputs: Any) -> pd.Index:
     return indexes[0][1] if indexes else pd.RangeIndex(n_rows)
 
 
+def _same_labels(first: pd.Index, second: pd.Index) -> bool:
+    return first.nlevels == second.nlevels and bool(first.isin(second).all() and second.isin(first).all())
+
+
 def as_vector(values: Any, name: str) -> pd.Series | None:
     """One value a row, or None. The index is only meaningful if `values` had one."""
-    if values is None or isinstance(values, pd.Series):
-        return values
-    if isinstance(values, pd.Index | pd.api.extensions.ExtensionArray):
-        return pd.Series(values)
+    if values is None:
+        return None
+    if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        series = pd.Series(values.to_flat_index() if isinstance(values, pd.MultiIndex) else values)
+        return series.infer_objects() if series.dtype == object else series
+    check_per_row(values, name)
     array = np.asarray(values, dtype=object if isinstance(values, list | tuple) else None)
     if array.ndim == 2 and array.shape[1] == 1:
         if name == "y":
@@ -147,6 +161,8 @@ def without_gaps(values: pd.Series, name: str, index: pd.Index) -> Array:
 
 
 def as_numbers(values: Array, name: str) -> Array:
+    if values.dtype.kind in "mM":
+        raise ValueError(f"{name} holds times. Give numbers in a unit of your choice, such as .dt.total_seconds().")
     try:
         return values.astype(float, copy=False)
     except (TypeError, ValueError) as error:
@@ -182,6 +198,12 @@ def sorted_classes(labels: Any, n_rows: int) -> Array:
         return np.sort(distinct)
     except TypeError:
         raise ValueError(f"The labels mix types ({listing(distinct, 8)}). Give them all as one type.") from None
+
+
+def refuse_recoded(theirs: list[Any], ours: list[Any], n_rows: int, owner: str, way_out: str) -> None:
+    """As many classes as y has, but other ones, are its own in another coding: 0 and 1 for 1 and 2, or a typo."""
+    if len(theirs) == len(ours) > 1 and set(theirs) != set(ours) and n_rows >= ROWS_TO_SHOW_A_CLASS * len(ours):
+        raise ValueError(f"{owner} has the classes {listing(theirs, 10)}, but y has {listing(ours, 10)}. {way_out}")
 
 
 def counting_range(values: Array) -> int:

@@ -13,6 +13,7 @@ from ensemblekit.pool.inputs import (
     as_vector,
     checked_weights,
     copy_of,
+    refuse_recoded,
     shared_index,
     sorted_classes,
     without_gaps,
@@ -45,6 +46,9 @@ class Shown:
         values = None if truth is None else without_gaps(truth, "y", index)
         if values is not None and classes is not None:
             known, given = set(classes.tolist()), set(pd.unique(values).tolist())
+            refuse_recoded(
+                list(known), list(given), len(index), "The ensemble", "Give y in the labels that it was fitted on."
+            )
             if known & given and given - known:  # a class that training never met
                 classes = sorted_classes(list(known | given), len(index))
         groups = as_vector(groups, "groups")

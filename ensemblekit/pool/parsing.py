@@ -7,7 +7,17 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import Array, scatter
-from ensemblekit.pool.inputs import as_numbers, count_rows, counting_range, encode, is_pandas, sorted_classes, take_rows
+from ensemblekit.pool.inputs import (
+    as_numbers,
+    check_per_row,
+    count_rows,
+    counting_range,
+    encode,
+    is_pandas,
+    refuse_recoded,
+    sorted_classes,
+    take_rows,
+)
 from ensemblekit.registry import TASKS
 from ensemblekit.wording import count, listing, unknown
 
@@ -27,7 +37,7 @@ def named_predictions(predictions: Any) -> dict[str, Any]:
         raise TypeError('Give the predictions by member, such as {"a": first, "b": second}.')
     members = {}
     for name, values in predictions.items():
-        if isinstance(values, list | tuple):
+        if isinstance(values, list | tuple | np.ma.MaskedArray):  # None and masked cells become NaN
             values = (pd.DataFrame if np.ndim(values[:1]) == 2 else pd.Series)(values).to_numpy()
         elif not is_pandas(values):
             values = np.asarray(values)
@@ -63,6 +73,7 @@ def common_index(members: dict[str, Any], y: Any, beside: dict[str, Any]) -> pd.
 def positions_in(index: pd.Index, values: Any, owner: str) -> Array | None:
     """Where the rows of `values` belong in the pool; None if they are in place."""
     if not is_pandas(values):
+        check_per_row(values, owner)
         if count_rows(values) != len(index):
             raise ValueError(
                 f"{owner} has {count(count_rows(values), 'row')} but the pool has {len(index):,}. Give every row "
@@ -153,7 +164,7 @@ def _guess_task(members: dict[str, Any], y: Array | None) -> str:
 
 
 def _spelling(label: Any) -> str:
-    return str(label).strip().casefold()
+    return str(int(label) if isinstance(label, float) and label.is_integer() else label).strip().casefold()
 
 
 def _has_class_columns(values: Any) -> bool:
@@ -164,6 +175,7 @@ def _find_classes(members: dict[str, Any], y: Array | None, n_rows: int) -> tupl
     """Every label that is mentioned, and whether any is: without one, the classes are mere positions."""
     labels = [] if y is None else sorted_classes(y, n_rows).tolist()
     flat = [values for values in members.values() if values.ndim == 1]
+    in_y, way_out = list(labels), "Spell them alike, or if these are further classes, list them all in classes=."
     for name, values in members.items():
         if _has_class_columns(values):
             known = {_spelling(label) for label in labels}
@@ -173,6 +185,8 @@ def _find_classes(members: dict[str, Any], y: Array | None, n_rows: int) -> tupl
                     f"The columns of member {name!r} ({listing(new)}) are not the classes ({listing(labels)}). "
                     "Name each column for its class."
                 )
+            theirs, ours = [*map(_spelling, values.columns)], [*map(_spelling, in_y)]
+            refuse_recoded(theirs, ours, n_rows, f"Member {name!r}", way_out)
             whole = labels and isinstance(labels[0], int)
             labels += [int(column) if whole and str(column).strip().isdigit() else column for column in new]
         elif values.ndim == 1 and _is_whole(values):
@@ -183,6 +197,8 @@ def _find_classes(members: dict[str, Any], y: Array | None, n_rows: int) -> tupl
                 {_spelling(label) for label in new} & {_spelling(label) for label in labels}
             ):
                 encode(values, sorted_classes(pd.Series(labels), n_rows), f"Member {name!r}")
+            if new:
+                refuse_recoded(_distinct(values).tolist(), in_y, n_rows, f"Member {name!r}", way_out)
             labels = sorted_classes(pd.Series(labels + new), n_rows).tolist() if new else labels
     widths = [v.shape[1] for v in members.values() if v.ndim == 2] + [2 for v in flat if not _is_whole(v)]
     width = max(widths, default=2)
@@ -266,6 +282,18 @@ def _column(values: Any, classes: Array | None, index: pd.Index, owner: str, roo
     return supports
 
 
+def _refuse_first_class(heading: Any, classes: Array | None, owner: str) -> None:
+    """One probability is the last class's, so a column headed by the first would be read upside down."""
+    if classes is None or len(classes) != 2 or not isinstance(heading, str):
+        return
+    first, last = classes.tolist()
+    if _spelling(heading) == _spelling(first) != _spelling(last):
+        raise ValueError(
+            f"{owner} gives the probability of {first!r}, but a single probability is that of the last class, "
+            f"{last!r}. Give that one or both, or pass classes={[last, first]!r}."
+        )
+
+
 def _room(n_members: int, n_rows: int, classes: Array | None) -> Iterator[Array]:
     """Places for columns of floats, cut from one block on first need: the system maps that far faster than many."""
     yield from np.empty((n_members, n_rows) if classes is None else (n_members, n_rows, len(classes)))
@@ -290,6 +318,8 @@ def parse_members(
     columns, room = {}, _room(len(members), len(index), classes)
     for name, values in members.items():
         owner = f"Member {name!r}"
+        if isinstance(values, pd.Series) and values.name != name and plain[name].dtype.kind == "f":
+            _refuse_first_class(values.name, classes, owner)
         if (rows := positions_in(index, values, owner)) is None:
             columns[name] = _column(plain[name], classes, index, owner, room)
         else:

@@ -159,3 +159,37 @@ def test_folds_groups_weights_and_features_are_aligned_by_index():
         X=backwards.to_frame(),
     )
     assert [list(values) for values in (pool.folds, pool.groups, pool.sample_weight, pool.X[0])] == [[1, 0]] * 4
+
+
+def test_classes_in_another_coding_are_refused_not_taken_as_further_classes():
+    y = np.arange(40) % 2 + 1
+    for member in (y - 1, y + 1, pd.DataFrame({"0": 2.0 - y, "1": y - 1.0})):
+        with pytest.raises(ValueError, match=r"Member 'a' has the classes .* but y has"):
+            from_predictions({"a": member}, y)
+    with pytest.raises(ValueError, match="'no', 'yess', but y has 'no', 'yes'"):
+        from_predictions({"a": pd.DataFrame({"no": 2.0 - y, "yess": y - 1.0})}, ["no", "yes"] * 20)
+    assert from_predictions({"a": y - 1}, y, classes=[0, 1, 2]).scores()["a"] == 0
+
+
+def test_one_probability_headed_by_the_first_class_is_not_read_upside_down():
+    member, y = pd.DataFrame({"bad": [0.9, 0.2]}), ["bad", "good"]
+    with pytest.raises(ValueError, match=r"pass classes=\['good', 'bad'\]"):
+        from_predictions({"a": member}, y)
+    assert from_predictions({"a": member}, y, classes=["good", "bad"]).scores("accuracy")["a"] == 1
+
+
+def test_class_columns_match_whole_numbers_of_either_type():
+    for columns, y in (([1, 0], [1.0, 0.0]), ([1.0, 0.0], [1, 0])):
+        member = pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=columns)
+        assert from_predictions({"a": member}, y).scores("accuracy")["a"] == 1
+
+
+def test_masked_predictions_are_absent():
+    pool = from_predictions({"a": np.ma.masked_equal([1.5, -999, 2.5], -999)})
+    assert pool.present["a"].tolist() == [True, False, True]
+
+
+def test_members_named_by_numbers_answer_to_them():
+    pool = from_predictions({1: [1.5, 2.5, 3.5], 2: [1.5, 2.5, 4.5]}, [1.5, 2.5, 3.5])
+    assert 1 in pool and pool[[2]].names == ["2"]
+    assert ek.compare(pool, np.array(["mean"]), against=2).loc["1", "gain"] == pytest.approx(3**-0.5)

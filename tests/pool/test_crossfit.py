@@ -279,3 +279,30 @@ def test_groups_reach_the_splitter_of_a_member_that_cannot_route_them(wrap, make
     by_hand = make(list(GroupKFold(2).split(X, y, groups))).fit(X, y)
     method = "predict_proba" if n_classes else "predict"
     np.testing.assert_allclose(getattr(blend, method)(X), getattr(by_hand, method)(X))
+
+
+def test_a_model_fitted_on_recoded_labels_is_refused():
+    X, y = data()
+    fitted = RandomForestClassifier(2).fit(X, y)
+    with pytest.raises(ValueError, match="has the classes 0, 1, but y has 1, 2"):
+        ek.cross_fit([FrozenEstimator(fitted)], X, y + 1)
+    with pytest.raises(ValueError, match="has the classes 0, 1, but y has 1, 2"):
+        ek.Pool.from_ensemble(fitted, X, y + 1)
+
+
+def test_an_object_target_and_a_multi_index_give_what_plain_ones_do():
+    (X, y), groups = data(), np.arange(150) // 10
+    index = pd.MultiIndex.from_arrays([groups // 5, groups % 5])
+    plain = ek.cross_fit([LogisticRegression()], X, y, groups=groups)
+    awkward = ek.cross_fit([LogisticRegression()], pd.DataFrame(X), pd.Series(y, index, object), groups=index)
+    np.testing.assert_allclose(awkward.to_frame(), plain.to_frame())
+
+
+def test_a_name_or_a_duration_in_place_of_values_is_explained():
+    X, y = data(0)
+    with pytest.raises(TypeError, match="groups must hold a value for each row"):
+        ek.cross_fit([Ridge()], X, y, groups="patient")
+    with pytest.raises(TypeError, match="folds must hold a value for each row"):
+        ek.Pool.from_predictions({"a": y}, y, folds=KFold())
+    with pytest.raises(ValueError, match="y holds times"):
+        ek.cross_fit([Ridge()], X, pd.to_timedelta(y, unit="D"))
