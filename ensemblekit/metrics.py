@@ -1,7 +1,7 @@
 """Metrics, each defined once, with how much every row sways it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import signature
 from typing import Any, Literal
@@ -219,6 +219,18 @@ def _by_scorer(scorer: Any, model: Any, y: Array, predictions: Array, weights: A
     return scorer(model, predictions, labels, **({} if weights is None else {"sample_weight": weights})), None
 
 
+def _with_every_class(scorer: Any, model: Any, y: Array, supports: Array, weights: Array | None) -> Measured:
+    """Scorers of probabilities refuse rows that lack a class, as a fold may. Rows of no weight stand in for those."""
+    try:
+        return _by_scorer(scorer, model, y, supports, weights)
+    except ValueError:
+        if not len(lacking := np.setdiff1d(np.arange(len(model.classes_)), y)):
+            raise
+    weights = np.append(np.ones(len(y)) if weights is None else weights, np.zeros(len(lacking)))
+    supports = np.vstack([supports, as_supports(lacking, len(model.classes_))])
+    return _by_scorer(scorer, model, np.append(y, lacking), supports, weights)
+
+
 def _from_scorer(name: str, scorer: Any, classes: Array | None) -> Metric:
     if classes is None:
         return Metric(name, partial(_by_scorer, scorer, _EchoRegressor()), "numbers", True)
@@ -231,11 +243,14 @@ def _from_scorer(name: str, scorer: Any, classes: Array | None) -> Metric:
         raise ValueError(f"The metric {name!r} cannot score these classes: {error}") from error
     ranks = any(word in name for word in ("roc_auc", "average_precision"))
     needs: Any = "labels" if model.asked_for_labels else "scores" if ranks else "probabilities"
-    return Metric(name, partial(_by_scorer, scorer, model), needs, True, len(classes))
+    definition = _with_every_class if needs == "probabilities" else _by_scorer
+    return Metric(name, partial(definition, scorer, model), needs, True, len(classes))
 
 
 def get_metric(metric: Any, classes: Array | None) -> Metric:
     """A name or a scikit-learn scorer as a `Metric` for these classes (None for regression)."""
+    if isinstance(metric, str) and metric == "roc_auc_ovr":  # the same, but ours scores a fold that lacks a class
+        return replace(get_metric("roc_auc", classes), name=metric)
     if isinstance(metric, str) and metric in METRICS:
         known, n_classes = METRICS[metric], 0 if classes is None else len(classes)
         if (known.needs == "numbers") != (classes is None):

@@ -110,3 +110,12 @@ def test_the_last_class_is_positive_for_a_named_scorer():
 def test_wrong_metrics_are_explained(metric, message):
     with pytest.raises((ValueError, TypeError), match=message):
         get_metric(metric, np.arange(2))
+
+
+@pytest.mark.parametrize("weights", [None, np.array([1.0, 2.0, 3.0])])
+def test_scorers_of_probabilities_cope_with_rows_that_lack_a_class(weights):
+    y, supports = np.array([0, 2, 2]), np.array([[0.5, 0.25, 0.25], [0.25, 0.25, 0.5], [0.125, 0.625, 0.25]])
+    expected = np.average(np.log([0.5, 0.5, 0.25]), weights=weights)
+    assert get_metric("neg_log_loss", np.arange(3))(y, supports, weights) == pytest.approx(expected)
+    auc = (1 + sk.roc_auc_score(y == 2, supports[:, 2], sample_weight=weights)) / 2
+    assert get_metric("roc_auc_ovr", np.arange(3))(y, supports, weights) == pytest.approx(auc)
