@@ -126,7 +126,7 @@ class Contest:
         try:
             if narrowed not in self._inside:
                 plan = narrowed(self.plan)
-                self._inside[narrowed] = plan and Contest(plan, self.metric, self.reference)
+                self._inside[narrowed] = Contest(plan, self.metric, self.reference) if plan else None
             if not (inside := self._inside[narrowed]):
                 return False
             gain = inside.plan.gain(self.metric, self._columns(inside.plan, combiner), inside.baseline)

@@ -58,7 +58,7 @@ def size_curve(
     notes = []
     if isinstance(ensemble, Pool) != (X is None) or (X is None) != (y is None):
         raise ValueError(
-            "Give a pool alone, such as blend.pool or model.pool_, or a fitted ensemble with the X and y to score it on."
+            "Give a pool alone, such as blend.pool or model.pool_, or a fitted ensemble with X and y to score it on."
         )
     if isinstance(ensemble, Pool) and (sample_weight is not None or out_of_bag is not None):
         raise ValueError("A pool has its own row weights and split. Leave out sample_weight and out_of_bag.")

@@ -45,7 +45,7 @@ def _name_points(ax: Axes, points: Array, names: dict[int, str], radius: float =
     taken = np.hstack([places - radius, places + radius])  # boxes: left, bottom, right, top
     for point, name in names.items():
         (x, y), width = places[point], 5.4 * len(name)
-        for shift, side in product((0, 10, -10, 20, -20, 30, -30, 40, -40), (1, -1)):
+        for shift, side in product(sorted(range(-40, 41, 5), key=abs), (1, -1)):
             start = x + 7 if side > 0 else x - 7 - width
             box = np.array([start, y + shift - 4.9, start + width, y + shift + 4.9])
             covers = ((taken[:, :2] < box[2:]) & (taken[:, 2:] > box[:2])).all(axis=1).any()
@@ -136,7 +136,7 @@ def member_map(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), xticks=[], yticks=[])
     ax.set_xlabel(f"Close points are alike by: {table.attrs.get('title', 'the table')}", fontsize="small")
     labels = plain_labels(table.index, 24)
-    _name_points(ax, points, {k: labels[k] for k in order[:MOST_NAMED_POINTS]}, radius=4.5)
+    _name_points(ax, points, {k: labels[k] for k in order[:MOST_NAMED_POINTS]}, radius=3.5)
     return ax
 
 

@@ -170,7 +170,7 @@ class Pool:
         out_of_bag : bool, optional
             True for the training rows, False for new ones. By default the training set is recognised, from the rows
             in each leaf or from one more fit of a member, and refused if it has no rows out of bag. A mere part of
-            it is not recognised.
+            it is recognised only by deep regression trees.
 
         Examples
         --------

@@ -97,9 +97,9 @@ def parts_of(fitted: Any) -> dict[str, Part]:
     ensemble = final_step(fitted)
     if not isinstance(ensemble, BAGS + VOTERS + ADABOOSTS):
         raise TypeError(
-            f"This {type(ensemble).__name__} has no members that predict alone. Give a fitted random forest, extra trees, "
-            "bagger, voter or AdaBoost of scikit-learn. For gradient boosting, whose trees only correct each other, "
-            "use ek.size_curve."
+            f"This {type(ensemble).__name__} has no members that predict alone. Give a fitted random forest, extra "
+            "trees, bagger, voter or AdaBoost of scikit-learn. For gradient boosting, whose trees only correct each "
+            "other, use ek.size_curve."
         )
     check_is_fitted(ensemble)
     if getattr(ensemble, "n_outputs_", 1) > 1:
