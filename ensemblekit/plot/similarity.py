@@ -38,14 +38,15 @@ def _scores(table: pd.DataFrame) -> Array | None:
 
 
 def _name_points(ax: Axes, points: Array, names: dict[int, str], radius: float = 2) -> None:
-    """Label some of the points in turn, each in the nearest place that covers no point or label, if there is one."""
+    """Label some of the points, each in the nearest place that covers no point or label, if there is one."""
     (left, right), (low, high) = ax.get_xlim(), ax.get_ylim()
     size = np.array(ax.get_window_extent().size) * 72 / ax.figure.dpi
     places = (points - [left, low]) / [right - left, high - low] * size
     taken = np.hstack([places - radius, places + radius])  # boxes: left, bottom, right, top
-    for point, name in names.items():
-        (x, y), width = places[point], 5.4 * len(name)
-        for shift, side in product(sorted(range(-40, 41, 5), key=abs), (1, -1)):
+    waiting = dict(names)
+    for shift, side in product(sorted(range(-40, 41, 5), key=abs), (1, -1)):  # no label takes another's nearer place
+        for point, name in list(waiting.items()):
+            (x, y), width = places[point], 5.4 * len(name)
             start = x + 7 if side > 0 else x - 7 - width
             box = np.array([start, y + shift - 4.9, start + width, y + shift + 4.9])
             covers = ((taken[:, :2] < box[2:]) & (taken[:, 2:] > box[:2])).all(axis=1).any()
@@ -55,7 +56,7 @@ def _name_points(ax: Axes, points: Array, names: dict[int, str], radius: float =
                 style: dict[str, Any] = {"ha": "left" if side > 0 else "right", "va": "center", "fontsize": "small"}
                 style |= {"textcoords": "offset points", "in_layout": False, "arrowprops": line if shift else None}
                 ax.annotate(name, points[point], (7 * side, shift), **style)
-                break
+                del waiting[point]
 
 
 def pairwise(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
