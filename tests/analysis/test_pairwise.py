@@ -178,3 +178,16 @@ def test_counts_are_exact_past_the_reach_of_single_precision():
     pool = ek.Pool.from_predictions({"a": a, "b": b}, a, classes=[0, 1])
     assert counting.outcomes(pool).both.tolist() == [[rows, rows - 1], [rows - 1, rows - 1]]
     assert ek.pairwise(pool, "disagreement").loc["a", "b"] == 1 / rows
+
+
+@pytest.mark.parametrize("n_rows", [3, 64, 65, 128, 129, 700])
+@pytest.mark.parametrize("distinct", [3, 10**6])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_kendall_by_merging_counts_every_pair_of_rows(n_rows, distinct, weighted):
+    rng = np.random.default_rng(n_rows)
+    a, b = rng.integers(distinct, size=(2, n_rows)) + 0.5
+    b, weights = a + b, rng.random(n_rows) if weighted else np.ones(n_rows)
+    first, second = (np.sign(v[:, None] - v) * np.sqrt(np.outer(weights, weights)) for v in (a, b))
+    pool = ek.Pool.from_predictions({"a": a, "b": b}, sample_weight=weights if weighted else None)
+    expected = np.vdot(first, second) / np.linalg.norm(first) / np.linalg.norm(second)
+    assert ek.pairwise(pool, "kendall").loc["a", "b"] == pytest.approx(expected)

@@ -7,6 +7,7 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
+from ensemblekit.analysis.pairs.concordant import concordance, untied
 from ensemblekit.analysis.pairs.counting import chunks, counted_rows, together
 from ensemblekit.columns import ALL, Array, Rows, is_codes, presence, take
 from ensemblekit.pool.core import Pool
@@ -83,26 +84,14 @@ def _spearman(first: Iterable[Array], second: Iterable[Array], weights: Array | 
 
 def _kendall(first: Iterable[Array], second: Iterable[Array], weights: Array | None) -> tuple[Array, Array, Array]:
     """Concordant less discordant pairs of rows. No matrix product counts them, so each pair of members is sorted."""
-    from scipy.stats import kendalltau, weightedtau
-
-    def untied(levels: Array) -> float:
-        sizes = np.bincount(levels, weights).astype(float)
-        return float(sizes @ (sizes.sum() - sizes))
-
-    def tau(a: Array, b: Array) -> float:
-        if weights is None:
-            return kendalltau(a, b).statistic
-        return weightedtau(a, b, np.arange(len(a)), weights.tolist().__getitem__, additive=False).statistic
-
     same, first = first is second, list(first)
     second = first if same else list(second)
-    ours, theirs = np.array([untied(a) for a in first]), np.array([untied(b) for b in second])
-    scales = np.sqrt(np.outer(ours, theirs))
-    pairs = np.argwhere(np.triu(scales, 1) if same else scales)
-    taus = np.eye(len(first)) if same else np.zeros(scales.shape)
+    ours, theirs = (np.array([untied(levels, weights) for levels in side]) for side in (first, second))
+    varying = np.outer(ours, theirs) > 0
+    pairs, products = np.argwhere(np.triu(varying, 1) if same else varying), np.zeros(varying.shape)
     for i, j in progress(pairs, len(pairs), "Kendall's tau"):
-        taus[i, j] = tau(first[i], second[j])
-    return scales * (taus + np.triu(taus, 1).T if same else taus), ours, theirs
+        products[i, j] = concordance(first[i], second[j], weights, ours[i] + theirs[j])
+    return products + products.T + np.diag(ours) if same else products, ours, theirs
 
 
 def _rank_moments(
