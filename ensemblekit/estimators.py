@@ -64,18 +64,25 @@ class _Ensemble(Traveller, BaseEstimator):
 
     def _answer(self, X: Any, decide: bool) -> Array:
         """The blend's column, with the training prior on rows that no member serves."""
-        check_is_fitted(self, "prior_")
+        if not hasattr(self, "prior_"):  # scikit-learn's checks read every member's tags, which takes long for one row
+            check_is_fitted(self, "prior_")
         X = as_table(X)
         if not getattr(X, "has_order", True):
             raise ValueError(
                 "The sources give the rows in no one order, and an array of predictions has no index. Pass "
                 "ek.Sources(X, index=ids), or use .blend_.predict(X) for a Series."
             )
-        if getattr(X, "ndim", 0) == 2:
+        if getattr(X, "ndim", 0) == 2 and not self._has_same_columns(X):
             validate_data(self, X, skip_check_array=True, reset=False)
         column = self.blend_.combine(self.blend_.new_pool(X), decide)
         column[~presence(column)] = self.prior_.argmax() if decide else self.prior_
         return column
+
+    def _has_same_columns(self, X: Any) -> bool:
+        names = np.asarray(getattr(X, "columns", ())).tolist()
+        return X.shape[1] == getattr(self, "n_features_in_", None) and names == list(
+            getattr(self, "feature_names_in_", ())
+        )
 
     def _named(self) -> dict[str, Any]:
         """The members by name; none while `members` is invalid, which is for `fit` to report."""

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn import ensemble
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -97,3 +97,12 @@ def test_a_row_without_members_gets_the_training_prior():
     model = ek.EnsembleClassifier([Positive()], "mean").fit(X, y)
     np.testing.assert_allclose(model.predict_proba(-np.ones((1, 6)))[0], np.bincount(y) / 150)
     assert model.predict(-np.ones((1, 6)))[0] == np.bincount(y).argmax()
+
+
+def test_one_row_gets_the_answer_that_it_gets_among_others_and_its_columns_are_still_checked():
+    X = pd.DataFrame({"a": np.arange(30.0), "b": np.arange(30.0) % 7})
+    y = np.array(["low", "middle", "high"]).repeat(10)
+    model = ek.EnsembleClassifier([RidgeClassifier(), RidgeClassifier(alpha=50)], "vote").fit(X, y)
+    assert [model.predict(X.iloc[[row]])[0] for row in range(30)] == model.predict(X).tolist()
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(X[["b", "a"]].iloc[:1])

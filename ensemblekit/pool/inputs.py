@@ -63,7 +63,8 @@ def arranged_like(trained: Any, X: Any) -> Any:
 
 
 def count_rows(X: Any) -> int:
-    return X.shape[0] if hasattr(X, "shape") else len(X if hasattr(X, "__len__") else np.asarray(X))
+    shape = getattr(X, "shape", None)
+    return len(X if hasattr(X, "__len__") else np.asarray(X)) if shape is None else shape[0]
 
 
 def index_of(X: Any) -> pd.Index:
@@ -217,6 +218,8 @@ def counting_range(values: Array) -> int:
 def encode(labels: Any, classes: Array, owner: str) -> Array:
     """Labels as compact class positions, -1 where missing."""
     labels = np.asarray(labels)
+    if labels.shape == (1,) and pd.notna(label := labels.item()) and label in (known := classes.tolist()):
+        return np.array([known.index(label)], code_type(len(classes)))  # serving one row should not wait for pandas
     counting = classes.dtype.kind in "iu" and np.array_equal(classes, np.arange(len(classes)))
     if counting and counting_range(labels) <= len(classes):
         return labels.astype(code_type(len(classes)))

@@ -109,5 +109,7 @@ class Member:
 
 def average_outputs(outputs: list[tuple[Array, Array | None]], n_classes: int) -> tuple[Array, Array | None]:
     """The mean of several models' (column, margins)."""
+    if len(outputs) == 1:
+        return outputs[0]
     margins = [margin for _, margin in outputs if margin is not None]
     return average([column for column, _ in outputs], n_classes), average(margins, 0) if margins else None

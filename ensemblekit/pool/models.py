@@ -169,7 +169,9 @@ def presence_rule(estimator: Any) -> Any:
 
 def rows_served(estimator: Any, X: Any) -> Array | None:
     """The positions where a member with a `present(X)` method is present; None if that is everywhere."""
-    served = np.asarray(present(X)) if (present := presence_rule(estimator)) else np.True_
+    if not (present := presence_rule(estimator)):
+        return None
+    served = np.asarray(present(X))
     return None if served.all() else np.flatnonzero(served)
 
 

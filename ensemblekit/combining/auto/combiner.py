@@ -163,7 +163,8 @@ class Auto:
         return f"{self.method_} The classes' thresholds are tuned to the metric."
 
 
-def _parts(predictions: Array, size: int = 2048) -> list[slice]:
+def _parts(predictions: Array) -> list[slice]:
+    size = max(256, min(2048, 2**17 // predictions[:, 0].size))
     return [slice(start, start + size) for start in range(0, predictions.shape[1], size)]
 
 
