@@ -46,9 +46,7 @@ class Shown:
         values = None if truth is None else without_gaps(truth, "y", index)
         if values is not None and classes is not None:
             known, given = set(classes.tolist()), set(pd.unique(values).tolist())
-            refuse_recoded(
-                list(known), list(given), len(index), "The ensemble", "Give y in the labels that it was fitted on."
-            )
+            refuse_recoded([*known], [*given], len(index), "The ensemble", "Give y in the labels that it learned.")
             if known & given and given - known:  # a class that training never met
                 classes = sorted_classes(list(known | given), len(index))
         groups = as_vector(groups, "groups")

@@ -1,5 +1,6 @@
 """Predictions made elsewhere: line up their rows, tell their task, and turn each into a column."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -282,15 +283,26 @@ def _column(values: Any, classes: Array | None, index: pd.Index, owner: str, roo
     return supports
 
 
-def _refuse_first_class(heading: Any, classes: Array | None, owner: str) -> None:
-    """One probability is the last class's, so a column headed by the first would be read upside down."""
-    if classes is None or len(classes) != 2 or not isinstance(heading, str):
-        return
+def names_class(heading: Any, label: Any) -> bool:
+    """Whether a column is headed by this class, as in 'bad' or 'prob_bad'. Numbers may be mere positions."""
+    if not isinstance(heading, str):
+        return False
+    bare = re.sub(r"^[.]?(p|prob[a-z]*|pred[a-z]*)[ _.(:]+|[)]$", "", _spelling(heading))
+    return not bare.isdigit() and _spelling(label) in (bare, _spelling(heading))
+
+
+def _refuse_upside_down(values: Array, heading: Any, classes: Array, y: Array | None, owner: str) -> None:
+    """One probability is that of the last of two classes, so it must not seem to speak of the first."""
     first, last = classes.tolist()
-    if _spelling(heading) == _spelling(first) != _spelling(last):
+    if names_class(heading, first) and not names_class(heading, last):
         raise ValueError(
             f"{owner} gives the probability of {first!r}, but a single probability is that of the last class, "
             f"{last!r}. Give that one or both, or pass classes={[last, first]!r}."
+        )
+    if y is None and first == 1 and (values == 1).all():
+        raise ValueError(
+            f"{owner} gives only 1.0, which could be the label {first!r} or the probability of {last!r}. Give labels "
+            "as integers, or a column for each class."
         )
 
 
@@ -318,8 +330,9 @@ def parse_members(
     columns, room = {}, _room(len(members), len(index), classes)
     for name, values in members.items():
         owner = f"Member {name!r}"
-        if isinstance(values, pd.Series) and values.name != name and plain[name].dtype.kind == "f":
-            _refuse_first_class(values.name, classes, owner)
+        if classes is not None and len(classes) == 2 and values.ndim == 1 and values.dtype.kind == "f":
+            heading = getattr(values, "name", name)
+            _refuse_upside_down(plain[name], None if heading == name else heading, classes, y, owner)
         if (rows := positions_in(index, values, owner)) is None:
             columns[name] = _column(plain[name], classes, index, owner, room)
         else:

@@ -193,3 +193,10 @@ def test_members_named_by_numbers_answer_to_them():
     pool = from_predictions({1: [1.5, 2.5, 3.5], 2: [1.5, 2.5, 4.5]}, [1.5, 2.5, 3.5])
     assert 1 in pool and pool[[2]].names == ["2"]
     assert ek.compare(pool, np.array(["mean"]), against=2).loc["1", "gain"] == pytest.approx(3**-0.5)
+
+
+def test_a_new_row_of_certainty_is_not_taken_for_the_label_1():
+    with pytest.raises(ValueError, match="could be the label 1 or the probability of 2"):
+        from_predictions({"a": [1.0]}, classes=[1, 2])
+    assert from_predictions({"a": [1]}, classes=[1, 2]).to_frame()["a"].tolist() == [1]
+    assert from_predictions({"a": pd.Series([0.9, 0.2], name="0")}, [1, 0]).scores("accuracy")["a"] == 1

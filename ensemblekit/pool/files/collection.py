@@ -28,6 +28,7 @@ class Collection:
     members: dict[str, list[np.ndarray]]
     truth: pd.Series | None
     folds: pd.Series | None
+    headings: dict[str, list[str]]  # each file's own names for its columns
 
     def without_truth(self) -> "Collection":
         """For rows that are only predicted: a combiner must not learn from their answers."""
@@ -41,6 +42,7 @@ class _File:
     path: Path
     predictions: list[np.ndarray]
     beside: dict[str, pd.Series]  # the truth and the folds, where it has them
+    headings: list[str]
 
 
 def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False, labels: bool = False) -> Collection:
@@ -69,7 +71,7 @@ def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False
             for role, name in {"truth": own.truth, "folds": own.folds}.items()
             if name is not None
         }
-        return _File(path, [values(name, way_out, labels) for name in names], beside)
+        return _File(path, [values(name, way_out, labels) for name in names], beside, names)
 
     with ThreadPoolExecutor(min(READERS, os.cpu_count() or 1)) as readers:
         files = list(readers.map(read, paths.values()))
@@ -82,7 +84,8 @@ def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False
         _refuse_bystanders(first, roles, list(members.values()))
     for position in range(len(roles.predictions)):
         _spell_alike(files, position)
-    return Collection(first, roles, index, members, truth, folds)
+    headings = {member: file.headings for member, file in zip(paths, files)}
+    return Collection(first, roles, index, members, truth, folds, headings)
 
 
 def _prediction_names(sheet: Sheet, ours: list[str], first: Sheet, theirs: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from ensemblekit.pool.files.joining import Keys
 from ensemblekit.pool.files.naming import as_label, match_columns, named_paths
 from ensemblekit.pool.files.roles import Names, Request, assign_roles
 from ensemblekit.pool.files.sheets import read_sheet
+from ensemblekit.pool.parsing import names_class
 from ensemblekit.wording import listing
 
 
@@ -82,7 +83,12 @@ def make_pool(
     truth, folds = files.truth if truth is None else truth, files.folds if folds is None else folds
     members: dict[str, Any]
     if len(files.roles.predictions) == 1 or has_several_targets(files, task):
-        members = {name: pd.Series(own[target], files.index, copy=False) for name, own in files.members.items()}
+        members = {
+            name: pd.Series(own[target], files.index, name=files.headings[name][target], copy=False)
+            for name, own in files.members.items()
+        }
+        if classes is None and truth is not None and task != "regression":
+            classes = _headed_class_last(members, truth)
         if task is None and truth is None and classes is None and any(map(_has_fractions, members.values())):
             task = "regression"
     else:
@@ -98,6 +104,15 @@ def read_truth(path: Path, name: str, files: Collection, labels: bool = False) -
     sheet, roles = assign_roles(sheet, Request(files.roles.ids or False, name, folds=False))
     positions = Keys.of(files.sheet, files.roles.ids).positions_in(Keys.of(sheet, roles.ids))
     return pd.Series(read_values(sheet, roles.predictions[0], labels)[positions], files.index, name=name)
+
+
+def _headed_class_last(members: dict[str, pd.Series], truth: Any) -> list[Any] | None:
+    """The two classes, if every file's one probability is headed by the same of them: that is the positive one."""
+    if all(map(_has_fractions, members.values())) and len(labels := pd.unique(pd.Series(truth)).tolist()) == 2:
+        for order in (labels, labels[::-1]):
+            if all(names_class(values.name, order[1]) for values in members.values()):
+                return order
+    return None
 
 
 def _has_fractions(values: pd.Series) -> bool:

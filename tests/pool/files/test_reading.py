@@ -271,3 +271,12 @@ def test_the_join_equals_a_lookup_by_id(files, monkeypatch, pattern, hashes_coll
 
 def test_ids_may_hold_other_delimiters(files):
     assert ek.read_predictions(files(a="id,p|a;1,0.5|b;2,1.5")).index.tolist() == ["a;1", "b;2"]
+
+
+def test_one_probability_belongs_to_the_class_that_heads_it(files):
+    bad, good = "id,bad,y|1,0.9,bad|2,0.2,good", "id,good,y|1,0.1,bad|2,0.8,good"
+    for text in (bad, good, bad.replace("bad", "prob_bad", 1)):
+        pool = ek.read_predictions(files(a=text, b=text), truth="y")
+        assert pool.to_frame()["a", "bad"].tolist() == pytest.approx([0.9, 0.2])
+    with pytest.raises(ValueError, match="Member 'b' gives the probability of 'bad'"):
+        ek.read_predictions(files(a=good, b=bad), truth="y")
