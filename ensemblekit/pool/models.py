@@ -210,9 +210,8 @@ class Model:
             return _finite(np.ravel(self.estimator.predict(X)), (n_rows,)), None
         if not self.gives_labels:
             certain = len(self.positions) == 1  # boosters give two columns even so
-            return self._aligned(
-                np.ones((n_rows, 1)) if certain else self.estimator.predict_proba(X), n_rows, 0.0
-            ), None
+            supports = np.ones((n_rows, 1)) if certain else self.estimator.predict_proba(X)
+            return _summing_to_one(self._aligned(supports, n_rows, 0.0)), None
         labels = np.ravel(self.estimator.predict(copy_of(X)))  # it may edit X, which is needed again
         codes = self.positions[labels] if self.coded else encode(labels, self.classes, "Its prediction")
         if (codes < 0).any():
@@ -244,6 +243,16 @@ def _finite(values: Any, shape: tuple[int, ...]) -> Array:
         bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
         raise ValueError(f"it predicted NaN or infinity for {count(int(bad.sum()), 'row')}")
     return values
+
+
+def _summing_to_one(supports: Array) -> Array:
+    """In place. Supports that sum to more would flatter the log loss; no support for any class is no preference."""
+    if supports.min(initial=0) < -1e-6:
+        raise ValueError("its predict_proba gave negative numbers")
+    if (off := np.abs(supports @ np.ones(supports.shape[1]) - 1) > 1e-5).any():
+        rows = supports[off] + ~supports[off].any(axis=1, keepdims=True)
+        supports[off] = rows / rows.sum(axis=1, keepdims=True)
+    return supports
 
 
 def fit_model(

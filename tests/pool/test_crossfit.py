@@ -306,3 +306,12 @@ def test_a_name_or_a_duration_in_place_of_values_is_explained():
         ek.Pool.from_predictions({"a": y}, y, folds=KFold())
     with pytest.raises(ValueError, match="y holds times"):
         ek.cross_fit([Ridge()], X, pd.to_timedelta(y, unit="D"))
+
+
+@pytest.mark.parametrize("support", [0.0, 1.0])
+def test_probabilities_that_do_not_sum_to_one_earn_no_better_score(support):
+    class Flat(LogisticRegression):
+        def predict_proba(self, X):
+            return np.full((len(X), 2), support)
+
+    assert ek.cross_fit([Flat()], *data(), cv=2).scores()["flat"] == pytest.approx(np.log(2))
