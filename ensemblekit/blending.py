@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 
 from ensemblekit.columns import Array, absent_like, is_codes, presence
 from ensemblekit.combining.combiner import Combiner
@@ -48,6 +49,8 @@ def blend(pool: Pool, combiner: Any = "auto", metric: Any = None, refit: bool = 
     """
     expect_pool(pool)
     combiner = Combiner(combiner.combiner if isinstance(combiner, Blend) else combiner, **params)
+    if combiner.is_estimator:  # it is fitted again later, by when the user's own may have been changed
+        combiner.plugin = clone(combiner.plugin)
     if metric is not None and (objection := combiner.objection(pool, pool.metric(metric))):
         raise ValueError(objection)
     aim = combiner.aim(pool, metric)

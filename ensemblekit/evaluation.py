@@ -114,10 +114,12 @@ class Plan:
 
     def score(self, metric: Metric, columns: list[Array]) -> tuple[float, int]:
         """The mean score over the repeats, and how many rows were scored."""
-        judges = self.judges(metric)
-        covered = [judge.covered(column) for judge, column in zip(judges, columns)]
-        scores = pd.Series([judge.score(column, rows) for judge, column, rows in zip(judges, columns, covered)])
-        return float(scores.mean()), int(np.any(covered, axis=0).sum())
+        scores = pd.Series([judge.score(column) for judge, column in zip(self.judges(metric), columns)])
+        return float(scores.mean()), int(self.scored(metric, columns).sum())
+
+    def scored(self, metric: Metric, columns: list[Array]) -> Array:
+        """The rows that count towards the columns' score in any repeat."""
+        return np.any([judge.scored(column) for judge, column in zip(self.judges(metric), columns)], axis=0)
 
     def gain(self, metric: Metric, columns: list[Array], reference: list[Array]) -> Estimate:
         """The paired gain over the reference, its error widened as this plan needs."""

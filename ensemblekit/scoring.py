@@ -76,6 +76,16 @@ class Judge:
             rows &= presence(column)
         return rows
 
+    def scored(self, column: Array) -> Array:
+        """The rows that the column covers, less any folds that a ranking metric leaves out for holding one class."""
+        rows = self.covered(column)
+        if self.metric.needs != "scores" or self.folds is None:
+            return rows
+        ranked = np.zeros(self.folds.max() + 2, bool)  # the spare last place is for the fold -1
+        for part in self.parts(rows):
+            ranked[self.folds[part]] = True
+        return rows & ranked[self.folds]
+
     def score(self, column: Array, rows: Array | None = None) -> float:
         """The score on the rows of a mask; by default on all that the column covers."""
         parts = self.parts(self.covered(column) if rows is None else rows)

@@ -200,3 +200,10 @@ def test_a_member_that_edits_its_input_harms_neither_the_others_nor_the_user():
     for found, expected in zip(margins_and_blend(shift), margins_and_blend(lambda X: shift(X.copy()))):
         np.testing.assert_allclose(found, expected)
     np.testing.assert_array_equal(X, data()[0])
+
+
+def test_a_blend_does_not_follow_later_changes_to_its_estimator():
+    pool, ridge = noisy_pool(0), Ridge()
+    blend = ek.blend(pool, ridge)
+    ridge.set_params(alpha=1e6)
+    np.testing.assert_allclose(blend.predict(), ek.blend(pool, Ridge()).predict())

@@ -21,6 +21,7 @@ from ensemblekit.wording import count, listing, unknown
 DEFAULT_COMBINERS = ("best", "mean", "greedy", "stack", "auto")
 TAIL = 0.025
 BEYOND_DOUBT = 1e-5
+Aims = dict[Combiner, Metric]
 
 
 def compare(
@@ -32,7 +33,7 @@ def compare(
     ----------
     combiners : list or dict by label, optional
         Names, plugins, `Combiner` objects, blends or scikit-learn estimators. By default `best`, `mean`, `greedy`,
-        `stack` and `auto`.
+        `stack` and `auto`. A blend aims for its own metric, and the others for this table's.
     metric : str or scorer, optional
         By default `log_loss`, `accuracy` for labels only, or `rmse`.
     against : str
@@ -64,12 +65,12 @@ def compare(
     expect_pool(pool)
     pool.truth("compare")
     aim, against = pool.metric(metric), str(against)
-    entrants = _entrants(pool, DEFAULT_COMBINERS if combiners is None else combiners, against)
+    entrants, aims = _entrants(pool, DEFAULT_COMBINERS if combiners is None else combiners, against)
     for combiner in entrants.values():
         if objection := combiner.objection(pool, aim):
             raise ValueError(objection)
     plan = plan_for(pool, nested)
-    contest = Contest(plan, aim, entrants.get(against, against), rivals=len(entrants.keys() - {against}))
+    contest = Contest(plan, aim, entrants.get(against, against), len(entrants.keys() - {against}), aims)
     rows = {
         label: contest.combiner_row(combiner)
         for label, combiner in progress(entrants.items(), len(entrants), "Comparing")
@@ -85,15 +86,23 @@ def compare(
 
 
 class Contest:
-    """Rows of a comparison with one reference: a combiner, or a member's name. `rivals` combiners share the risk."""
+    """Rows of a comparison with one reference: a combiner, or a member's name. `rivals` combiners share the risk.
 
-    def __init__(self, plan: Plan, metric: Metric, reference: Combiner | str, rivals: int = 1) -> None:
+    The combiners aim for the metric that they are scored by, unless `aims` gives them another.
+    """
+
+    def __init__(
+        self, plan: Plan, metric: Metric, reference: Combiner | str, rivals: int = 1, aims: Aims | None = None
+    ) -> None:
+        self.aims = aims or {}
         self.plan, self.metric, self.reference, self.rivals = plan, metric, reference, max(rivals, 1)
         self.baseline = self._columns(plan, reference)
         self._inside: dict[Any, Contest | None] = {}
 
     def _columns(self, plan: Plan, who: Combiner | str) -> list[Array]:
-        return plan.member(who) if isinstance(who, str) else plan.predict(who, self.metric)
+        if isinstance(who, str):
+            return plan.member(who)
+        return plan.predict(who, self.aims.get(who, self.metric), self.metric.needs == "labels")
 
     def _row(self, kind: str, columns: list[Array], tail: float) -> dict[str, Any]:
         score, rows = self.plan.score(self.metric, columns)
@@ -126,7 +135,7 @@ class Contest:
         try:
             if narrowed not in self._inside:
                 plan = narrowed(self.plan)
-                self._inside[narrowed] = Contest(plan, self.metric, self.reference) if plan else None
+                self._inside[narrowed] = Contest(plan, self.metric, self.reference, aims=self.aims) if plan else None
             if not (inside := self._inside[narrowed]):
                 return False
             gain = inside.plan.gain(self.metric, self._columns(inside.plan, combiner), inside.baseline)
@@ -135,11 +144,15 @@ class Contest:
         return gain.value > gain.margin(tail)
 
 
-def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:
-    """The combiners by label, the reference among them unless it is a member."""
+def _entrants(pool: Pool, combiners: Any, against: str) -> tuple[dict[str, Combiner], Aims]:
+    """The combiners by label, the reference among them unless it is a member; and the blends' own metrics."""
+    aims: Aims = {}
 
     def resolve(given: Any) -> Combiner:
-        return Combiner(given.combiner if isinstance(given, Blend) else given)
+        if not isinstance(given, Blend):
+            return Combiner(given)
+        aims[combiner := Combiner(given.combiner)] = given.metric
+        return combiner
 
     if isinstance(combiners, Mapping):
         entrants = {str(label): resolve(given) for label, given in combiners.items()}
@@ -150,10 +163,10 @@ def _entrants(pool: Pool, combiners: Any, against: str) -> dict[str, Combiner]:
             seen[combiner.name] += 1
             entrants[combiner.name + (f"-{seen[combiner.name]}" if seen[combiner.name] > 1 else "")] = combiner
     if against in entrants or (against in pool and against != "best"):
-        return entrants
+        return entrants, aims
     if against not in registry.combiners:
         raise ValueError("In against: " + unknown("member or combiner", against, [*pool.names, *entrants, "best"]))
-    return {against: Combiner(against)} | entrants
+    return {against: Combiner(against)} | entrants, aims
 
 
 def _notes(plan: Plan, metric: Metric, against: str) -> list[str]:
@@ -162,4 +175,6 @@ def _notes(plan: Plan, metric: Metric, against: str) -> list[str]:
     if not scored.all():
         why = "no member predicts them" + ", or they come first in time" * plan.pool.ordered
         notes.append(f"Left out: {count(int((~scored).sum()), 'row')} ({why}).")
+    if left_out := int((scored & ~plan.scored(metric, [np.zeros(len(scored))] * len(plan.repeats))).sum()):
+        notes.append(f"Left out: {count(left_out, 'row')} (their folds hold one class, so there is nothing to rank).")
     return notes + ([plan.note] if plan.note else [])

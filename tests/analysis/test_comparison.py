@@ -132,3 +132,20 @@ def test_the_step_inside_one_fold_keeps_groups_whole_and_stays_in_its_fold():
     assert not set(groups[step.train]) & set(groups[step.test])
     assert set(groups[step.train] % 5) == set(groups[step.test] % 5) == {0}
     assert np.array_equal(np.flatnonzero(plan.repeats[0].folds >= 0), step.test)
+
+
+def test_a_blend_is_scored_as_it_was_tuned_whatever_the_tables_metric():
+    pool = noisy_pool(folds=FOLDS)
+    blend = ek.blend(pool, "greedy", metric="accuracy")
+    scores = ek.compare(pool, {"tuned": blend, "plain": "greedy"})["score"]
+    assert scores["tuned"] == pytest.approx(pool.metric()(pool.target, blend.predict_proba().to_numpy()))
+    assert scores["tuned"] != pytest.approx(scores["plain"])
+
+
+def test_folds_of_one_class_are_not_counted_among_the_ranked_rows():
+    predictions, y = noisy_predictions()
+    y[FOLDS == 0] = 0
+    pool = ek.Pool.from_predictions(predictions, y, folds=FOLDS)
+    table = ek.compare(pool, "mean", "roc_auc")
+    assert set(table["rows"]) == {240} and "60 rows (their folds hold one class" in table.attrs["notes"][1]
+    assert set(ek.compare(pool, "mean")["rows"]) == {300}
