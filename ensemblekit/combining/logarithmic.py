@@ -37,9 +37,8 @@ def product(
     >>> product(np.array([[[0.75, 0.25]], [[0.75, 0.25]]]))
     array([[0.9, 0.1]])
     """
-    exponents = np.ones(len(predictions)) if weights is None else np.divide(weights, np.mean(weights))
-    total = len(predictions) if present is None else (exponents @ present)[:, None]
-    return softmax(total * mean(_logs(predictions, floor), exponents, present), axis=1)
+    total = len(predictions) if present is None else present.sum(axis=0)[:, None]
+    return softmax(total * mean(_logs(predictions, floor), weights, present), axis=1)
 
 
 @combiners.register("geometric_mean")

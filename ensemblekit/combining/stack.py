@@ -41,7 +41,8 @@ class Stack:
             raise ValueError(f"alpha must be 0 or more, not {alpha}.")
         self.alpha = alpha
 
-    def fit(self, predictions: Array, y: Array, sample_weight: Array | None = None) -> None:
+    def fit(self, predictions: Array, y: Array, sample_weight: Array | None = None, overwrite: bool = False) -> None:
+        predictions = predictions if overwrite else predictions.copy()
         rows = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
         even = np.full(len(predictions), 1 / len(predictions))
         if predictions.ndim == 3:
