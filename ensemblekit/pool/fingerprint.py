@@ -186,4 +186,6 @@ def _values(values: pd.Series | pd.Index) -> list[Any]:
         return [values.dtype.categories, values.dtype.ordered, values.array.codes]
     if isinstance(values.dtype, pd.DatetimeTZDtype):
         return [str(values.dtype), values.array.asi8]
+    if pd.api.types.is_integer_dtype(values.dtype) and values.hasnans:  # as floats, large ones would be rounded
+        return [repr(values.dtype), np.asarray(values.isna()), np.asarray(values.fillna(0))]
     return [repr(values.dtype), np.asarray(values)]

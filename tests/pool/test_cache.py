@@ -235,3 +235,8 @@ def test_dropped_models_are_made_again_when_needed(refit):
     for light in (pool.without_models(), ek.cross_fit(weighable(0), X, Y, keep_models=False)):
         assert not any(fit.model for member in light.members.values() for fit in member.fits.values())
         assert ek.blend(light, "mean", refit=refit).predict(X).equals(ek.blend(pool, "mean", refit=refit).predict(X))
+
+
+def test_large_integers_beside_gaps_are_told_apart():
+    columns = [pd.Series(values, dtype="Int64") for values in ([None, 2**60], [None, 2**60 + 1], [0, 2**60])]
+    assert len({fingerprint(column.to_frame()) for column in columns}) == 3
