@@ -17,7 +17,7 @@ from ensemblekit.atomic import atomic_write
 from ensemblekit.blending import Blend
 from ensemblekit.pickling import Pickler
 from ensemblekit.pool.core import Pool
-from ensemblekit.saving.blends import blend_from, blend_parts, without_rows
+from ensemblekit.saving.blends import BlendPickler, blend_from, blend_parts, without_rows
 from ensemblekit.saving.pools import read_pool, write_pool
 
 FORMAT, VERSION = "ensemblekit", 1
@@ -48,13 +48,13 @@ def save(item: Pool | Blend, path: str | os.PathLike[str], models: bool = True) 
         raise TypeError(f"ek.save takes a Pool or a Blend, not a {type(item).__name__}.{advice}")
     with atomic_write(path) as temporary, ZipFile(temporary, "w") as archive:
         manifest = {"format": FORMAT, "version": VERSION, "kind": kind, "pool": write_pool(archive, pool)}
-        manifest["pickle"] = _write_pickle(archive, parts) if parts else None
+        manifest["pickle"] = _write_pickle(archive, parts, kind) if parts else None
         archive.writestr(MANIFEST, json.dumps(manifest, indent=1))
 
 
-def _write_pickle(archive: ZipFile, parts: dict[str, Any]) -> dict[str, Any]:
+def _write_pickle(archive: ZipFile, parts: dict[str, Any], kind: str) -> dict[str, Any]:
     with archive.open(PICKLE, "w", force_zip64=True) as file:
-        pickler = Pickler(file)
+        pickler = BlendPickler(file) if kind == "blend" else Pickler(file)
         try:
             pickler.dump(parts)
         except (pickle.PicklingError, TypeError, AttributeError, RecursionError) as error:

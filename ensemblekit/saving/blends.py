@@ -1,5 +1,6 @@
 """A blend cut down to what predicts new rows."""
 
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,8 @@ import pandas as pd
 
 from ensemblekit.analysis.trust.record import memory_for_saving
 from ensemblekit.blending import Blend
+from ensemblekit.estimators import EnsembleClassifier, EnsembleRegressor
+from ensemblekit.pickling import Pickler
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import outline_of
 from ensemblekit.pool.members import Fit, Member
@@ -33,6 +36,10 @@ def without_rows(pool: Pool) -> Pool:
 
 def blend_parts(blend: Blend, models: bool) -> dict[str, Any]:
     """What to pickle: the fitted combiner, what confidence has learned, and the models in use."""
+    return _predicting_parts(blend, models) | {"memory": memory_for_saving(blend)}
+
+
+def _predicting_parts(blend: Blend, models: bool) -> dict[str, Any]:
     parts = {"combiner": blend.combiner, "fitted": replace(blend.fitted, answered=None), "metric": blend.metric}
     members = {}
     if models and all(name in blend.pool.members for name in blend.uses) and blend.pool[blend.uses].shares_features:
@@ -44,7 +51,7 @@ def blend_parts(blend: Blend, models: bool) -> dict[str, Any]:
             members[name] = Member(
                 name, member.estimator, job, dict(zip(member.keys_to_predict(blend.refit), map(Fit, own)))
             )
-    return parts | {"refit": blend.refit, "members": members, "memory": memory_for_saving(blend)}
+    return parts | {"refit": blend.refit, "members": members}
 
 
 def blend_from(pool: Pool, parts: dict[str, Any]) -> Blend:
@@ -52,3 +59,15 @@ def blend_from(pool: Pool, parts: dict[str, Any]) -> Blend:
     blend = Blend(pool, parts["combiner"], parts["fitted"], parts["metric"], parts["refit"])
     blend.memory.update(parts["memory"])
     return blend
+
+
+class BlendPickler(Pickler):
+    """Cuts down the kit's own estimators too, as members or as a second layer: each holds a pool."""
+
+    def reducer_override(self, obj: Any) -> Any:
+        if not (isinstance(obj, EnsembleClassifier | EnsembleRegressor) and hasattr(obj, "blend_")):
+            return super().reducer_override(obj)
+        small = copy(obj)
+        small.blend_ = blend_from(without_rows(obj.pool_), _predicting_parts(obj.blend_, models=True) | {"memory": {}})
+        small.pool_ = small.blend_.pool
+        return small.__reduce_ex__(5)

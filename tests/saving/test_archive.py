@@ -205,3 +205,14 @@ def test_calendars_intervals_and_uuids_come_back_as_index_and_as_groups(labels, 
     ek.save(pool, tmp_path / "pool.ek")
     loaded = ek.load(tmp_path / "pool.ek")
     assert list(loaded.index) == list(loaded.groups) == list(labels)
+
+
+def test_the_kits_own_estimators_inside_a_blend_leave_their_rows_behind_too(tmp_path):
+    (X, y), groups = data(0), [f"patient {n // 10}" for n in range(150)]
+    layer, path = ek.EnsembleRegressor([Ridge(), Ridge(99)], "greedy", cv=2), tmp_path / "blend.ek"
+    blend = ek.blend(ek.cross_fit([layer, Ridge(9)], X, y, cv=3, groups=groups), layer)
+    ek.save(blend, path)
+    ek.save(ek.load(path, trusted=True), path)
+    assert b"patient" not in path.read_bytes() and X[7, 0].tobytes() not in path.read_bytes()
+    pd.testing.assert_series_equal(ek.load(path, trusted=True).predict(X), blend.predict(X))
+    assert len(blend.models["ensembleregressor"][0].estimator.pool_.index) == 150
