@@ -209,7 +209,8 @@ def member_weights(weights: Any, names: list[str]) -> Array:
     if weights is None:
         return np.full(len(names), 1 / len(names))
     if isinstance(weights, Mapping | pd.Series):
-        for name in (name for name, _ in weights.items() if name not in names):
+        weights = {str(name): weight for name, weight in weights.items()}
+        for name in (name for name in weights if name not in names):
             raise ValueError(f"In weights: {unknown('member', name, names)}")
         if missing := [name for name in names if name not in weights]:
             raise ValueError(f"weights has none for {listing(missing)}. Give every member one; 0 leaves it out.")

@@ -192,6 +192,7 @@ def test_masked_predictions_are_absent():
 def test_members_named_by_numbers_answer_to_them():
     pool = from_predictions({1: [1.5, 2.5, 3.5], 2: [1.5, 2.5, 4.5]}, [1.5, 2.5, 3.5])
     assert 1 in pool and pool[[2]].names == ["2"]
+    assert ek.blend(pool, "mean", weights={2: 3, 1: 1}).predict().iloc[2] == 4.25
     assert ek.compare(pool, np.array(["mean"]), against=2).loc["1", "gain"] == pytest.approx(3**-0.5)
 
 
