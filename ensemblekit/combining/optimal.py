@@ -208,9 +208,15 @@ class Simplex(Weighted):
         rows = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
         predictions, y, present = predictions.take(rows, axis=1), y[rows], present[:, rows]
         sample_weight = take(sample_weight, rows)
-        self.weights_ = search_simplex(
-            lambda weights: metric.loss(y, mean(predictions, weights, present), sample_weight), self.weights_
-        )
+        plain = mean(predictions, None, present)
+        predictions[~present] = 0  # once, and not for each of the hundreds of trials
+
+        def loss(weights: Array) -> float:
+            masses = per_row(weights @ present, predictions)
+            column = np.divide(np.tensordot(weights, predictions, 1), masses, out=plain.copy(), where=masses > 0)
+            return metric.loss(y, column, sample_weight)
+
+        self.weights_ = search_simplex(loss, self.weights_)
 
 
 @combiners.register("nnls")
