@@ -42,7 +42,8 @@ def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> A
     if not combiner.learns(plan.pool):
         fit = np.zeros(2)
     elif combiner.plugin is Greedy:
-        trial = np.array(TRIALS.get(kind, TRIALS[None])) * passes
+        rivals = max(width / 4, 1) if metric.needs == "labels" else 1  # classes that may outvote the true one
+        trial = np.array(TRIALS.get(kind, TRIALS[None])) * passes * [1, rivals]
         fit = reading + combiner.params.get("rounds", 50) * (n_members * trial + [2e-5, 0])
     elif combiner.name == "best":
         fit = reading + n_members * scoring
