@@ -1,5 +1,8 @@
 """Time everything public on a small and a large pool, and name what misses its aim.
 
+The members' own fits and predictions are left out of the times; only a forest's predictions count. Plots include
+drawing a PNG, and commands run in this process. It needs about 6 GB.
+
 Run with ``python -m benchmarks.wide``. Cases are chosen by patterns such as ``compare "blend *" "plot.*"``.
 """
 
@@ -299,12 +302,22 @@ def plotted(name, bench):
 
 
 CASES |= {f"plot.{name}": partial(plotted, name) for name in ek.plot.__all__}
-CASES |= {  # which give the time that they add to a call of the members
+CASES |= {
     "one row, Blend": lambda b: partial(b.result("estimator fit").blend_.predict, b.X.iloc[:1]),
     "one row, estimator": lambda b: partial(b.result("estimator fit").predict, b.X.iloc[:1]),
 }
-# The slowest cases meet only these kinds of large pool, unless --all is given.
-ONLY_ON = {}
+# To keep a run under ten minutes, the large pools skip these cases and their plots, unless --all is given.
+SLOWEST = ["*kendall", "view_loss", "view_contributions", "view_subsets", "*report", "*correlate", "explore every tab"]
+SKIPPED = {
+    "numbers": ["command report"],
+    "binary": SLOWEST,
+    "classes": [*SLOWEST, "decompose*", "view_patterns"],
+    "votes": [
+        *SLOWEST,
+        *("decompose*", "column_importance", "Pool.from_ensemble", "combiner_of", "Blend.update", "prune"),
+        *(f"blend {name}" for name in ek.combiners if name not in ("auto", "best", "greedy", "mean", "stack", "vote")),
+    ],
+}
 UNTIMED = {"recover"}  # it hands over a pool that exists
 
 
@@ -337,8 +350,8 @@ def measure(cases, size, kind, options):
         warnings.filterwarnings("ignore", r"\d+ members are too few")  # for the jackknife, which needs hundreds
         bench = Bench(Path(folder), n_members, round(n_rows * (options.scale if size == "large" else 1)), **KINDS[kind])
         for case in cases:
-            only = ONLY_ON.get(TABLES.get(name := case.removeprefix("plot."), name), KINDS)
-            if size == "large" and kind not in only and not options.all:
+            source = TABLES.get(name := case.removeprefix("plot."), name)
+            if size == "large" and not options.all and any(fnmatch(source, pattern) for pattern in SKIPPED[kind]):
                 yield case, "not run", False
                 continue
             try:
@@ -347,6 +360,8 @@ def measure(cases, size, kind, options):
                 print(f"{case} on {size} {kind}: {type(error).__name__}: {error}", file=sys.stderr)
                 yield case, "failed", True
                 continue
+            if options.verbose:
+                print(f"  {case}: {seconds}", file=sys.stderr)
             if seconds is None:
                 yield case, "", False
             elif case.startswith("one row"):
@@ -363,6 +378,7 @@ def main():
     parser.add_argument("--scale", type=float, default=1, help="multiplies the large pool's rows; the aims are for 1")
     parser.add_argument("--all", action="store_true", help="run the slowest cases on every kind of large pool")
     parser.add_argument("--cpu", action="store_true", help="count processor time, for a machine that is busy")
+    parser.add_argument("--verbose", action="store_true", help="show each timing as it comes")
     options = parser.parse_args()
     Stopwatch.clock, known = time.process_time if options.cpu else time.perf_counter, [*CASES, "import"]
     for pattern in (pattern for pattern in options.cases if not any(fnmatch(case, pattern) for case in known)):
