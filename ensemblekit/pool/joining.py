@@ -63,7 +63,7 @@ def check_joinable(ours: "Pool", theirs: "Pool") -> None:
             f"The pools have different rows, or the same in another order: {listing(ours.index)} and "
             f"{listing(theirs.index)}. Give both the same index."
         )
-    arrange = np.asarray if ours.ordered else _partition  # how folds are numbered matters only in time
+    arrange: Any = np.asarray if ours.ordered else _partition  # how folds are numbered matters only in time
     same_splits = not (ours.job and theirs.job) or ours.job.splits.equals(theirs.job.splits)
     agreements = {
         "classes": same_values(ours.classes, theirs.classes),

@@ -27,7 +27,7 @@ def test_two_classes_get_logistic_regression_on_the_log_odds():
     members, y = noisy_predictions(2)
     supports, weights = np.array(list(members.values())), np.resize([1.0, 3.0], len(y))
     odds = np.diff(np.log(supports + SMOOTHING))[..., 0].T
-    model = LogisticRegression(C=1e9, tol=1e-9).fit(odds, y, weights)
+    model = LogisticRegression(tol=1e-9).fit(odds, y, 1e9 * weights)
     stack = Stack(alpha=0)
     stack.fit(supports.copy(), y, weights)
     assert_allclose(stack.combine(supports), model.predict_proba(odds), atol=1e-4)

@@ -199,7 +199,7 @@ def test_wrappers_and_bags_keep_the_absence(clinic):
     X, y = clinic
     lab = ek.per_view(LogisticRegression(), VIEWS)["lab"]
     members = {"inside": ek.Unweighted(lab), "outside": ek.View(ek.Unweighted(KNeighborsClassifier()), VIEWS["lab"])}
-    members |= {"tuned": GridSearchCV(lab, {"estimator__model__C": [1]}, cv=2), "piped": make_pipeline(lab)}
+    members |= {"tuned": GridSearchCV(lab, {"estimator__model__tol": [1e-4]}, cv=2), "piped": make_pipeline(lab)}
     members |= {"calibrated": CalibratedClassifierCV(lab, cv=2)}
     pool = ek.cross_fit(members | ek.bag(lab, 2, "patches"), X, y, sample_weight=np.arange(120) % 2 + 1)
     assert pool.present.eq(X["chol"].notna(), axis=0).all(axis=None)

@@ -37,9 +37,9 @@ class Chance:
         design = self._design(evidence)
         # Half a right and half a wrong average row (Jeffreys' prior) keep a faultless record short of certainty.
         prior = np.tile(design.mean(axis=0), (2, 1))
-        model = LogisticRegression(C=0.5, solver="newton-cholesky").fit(
-            np.vstack([design, prior]), np.append(right, [False, True]), np.append(weights / weights.mean(), [0.5, 0.5])
-        )
+        counts = np.append(weights / weights.mean(), [0.5, 0.5]) / 2  # halved, which doubles the penalty
+        model = LogisticRegression(solver="newton-cholesky")
+        model.fit(np.vstack([design, prior]), np.append(right, [False, True]), counts)
         self.slopes, self.intercept = model.coef_[0], model.intercept_[0]
 
     def __call__(self, evidence: Evidence) -> Array:

@@ -16,9 +16,11 @@ CLEAR_GAIN = 0.02
 
 def _least(losses: list[float], grid: Array, smoothing: float) -> float:
     """Where the smoothed losses are least, nearest to 0 in a tie. Smoothing passes over dips that a few rows make."""
-    if not (finite := np.isfinite(losses)).any():
+    values: Array = np.array(losses)
+    if not (finite := np.isfinite(values)).any():
         return 0.0
-    smooth = gaussian_filter1d(np.where(finite, losses, np.max(np.compress(finite, losses))), smoothing, mode="nearest")
+    values[~finite] = values[finite].max()
+    smooth = gaussian_filter1d(values, smoothing, mode="nearest")
     best = grid[smooth <= smooth.min() + 1e-9 * abs(smooth.min())]
     return float(best[np.abs(best).argmin()])
 
@@ -49,5 +51,5 @@ def class_factors(probabilities: Array, frequencies: Array, loss: Callable[[Arra
 
 def shift(numbers: Array, y: Array, loss: Callable[[Array], float]) -> float:
     """The constant to add for a loss that may be lopsided, such as the pinball loss."""
-    grid = np.sort(np.append(np.quantile(y - numbers, QUANTILES), 0.0))
-    return float(min(sorted(grid, key=abs), key=lambda constant: loss(numbers + constant)))
+    grid: list[float] = np.quantile(y - numbers, QUANTILES).tolist()
+    return min(sorted([0.0, *grid], key=abs), key=lambda constant: loss(numbers + constant))

@@ -98,7 +98,7 @@ class RankSums(Mixture):
             seen = np.flatnonzero(np.bincount(self.y[rows], self.shares[rows]))
             for label in [] if len(seen) < 2 else [1] if self.n_classes == 2 else seen:
                 share = 1 / len(self.parts) / (1 if self.n_classes == 2 else len(seen))
-                self.contests.append((Contest(self, rows, label), share))
+                self.contests.append((Contest(self, rows, int(label)), share))
 
     def add(self, member: int, step: float) -> None:
         self.weights[member] += step
