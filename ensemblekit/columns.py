@@ -78,3 +78,9 @@ def rows_of(column: Array, rows: Rows) -> Array:
 def take(values: Array | None, rows: Rows) -> Array | None:
     """Some rows of an optional array."""
     return None if values is None else values[rows]
+
+
+def floored_log(values: Array, floor: float) -> Array:
+    """Logarithms that stay finite at 0."""
+    floored: Array = np.maximum(values, floor)
+    return np.log(floored)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from ensemblekit.columns import Array, as_codes, as_supports, is_codes
+from ensemblekit.columns import Array, as_codes, as_supports, floored_log, is_codes
 from ensemblekit.wording import unknown
 
 FLOOR = float(np.finfo(float).eps)  # scikit-learn's floor on a probability under the logarithm
@@ -77,7 +77,7 @@ def _mean_of_parts(parts: list[Measured], n_rows: int) -> Measured:
 
 
 def _log_loss(y: Array, supports: Array, weights: Array | None) -> Measured:
-    return _mean_of_rows(-np.log(np.maximum(supports[np.arange(len(y)), y], FLOOR)), weights)
+    return _mean_of_rows(-floored_log(supports[np.arange(len(y)), y], FLOOR), weights)
 
 
 def _brier(y: Array, supports: Array, weights: Array | None) -> Measured:

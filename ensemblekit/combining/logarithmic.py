@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, softmax
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, floored_log
 from ensemblekit.combining.weighted import mean
 from ensemblekit.registry import combiners
 
@@ -13,7 +13,7 @@ FLOOR = 1e-9
 def _logs(probabilities: Array, floor: float) -> Array:
     if not 0 < floor < 0.5:
         raise ValueError(f"floor must be a small positive probability, such as 1e-6, not {floor}.")
-    return np.log(np.maximum(probabilities, floor))
+    return floored_log(probabilities, floor)
 
 
 def _refuse(outside: Array, predictions: Array, present: Array | None, wanted: str) -> None:

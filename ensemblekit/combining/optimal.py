@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import xlogy
 
-from ensemblekit.columns import Array, take
+from ensemblekit.columns import Array, floored_log, take
 from ensemblekit.combining.solvers import (
     JITTER,
     NEWTON_STEPS,
@@ -124,7 +124,7 @@ class _WeightedMean:
 
     def of_column(self, column: Array, rows: Array | slice = slice(None)) -> float:
         if self.loss == "log":
-            losses = -np.log(np.maximum(column, FLOOR))
+            losses = -floored_log(column, FLOOR)
         else:
             errors = column - self.truth[rows]
             losses = errors**2 / 2 if self.loss == "squared" else np.abs(errors)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, floored_log
 
 CHUNK_CELLS = 2**16
 GRAM_CELLS = 2**19
@@ -91,7 +91,7 @@ def cross_entropy(logits: Array, y: Array, weights: Array) -> tuple[float, Array
     probabilities, truth = softmax(logits), (np.arange(len(y)), y)
     gradient = probabilities * weights[:, None]
     gradient[truth] -= weights
-    return -weights @ np.log(np.maximum(probabilities[truth], 1e-300)), gradient, probabilities
+    return -weights @ floored_log(probabilities[truth], 1e-300), gradient, probabilities
 
 
 def _curvature(features: Array, probabilities: Array, weights: Array) -> Array:

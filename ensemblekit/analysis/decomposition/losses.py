@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import log_softmax
 
-from ensemblekit.columns import Array, as_codes, as_supports
+from ensemblekit.columns import Array, as_codes, as_supports, floored_log
 from ensemblekit.metrics import FLOOR
 from ensemblekit.wording import unknown
 
@@ -53,7 +53,7 @@ def _winners(votes: Array) -> Array:
 SQUARED = Loss("squared", as_block, lambda mean: mean, _squared)
 LOG = Loss(
     "log",
-    lambda column, n_classes: np.log(np.maximum(as_supports(column, n_classes), FLOOR)),
+    lambda column, n_classes: floored_log(as_supports(column, n_classes), FLOOR),
     lambda mean: log_softmax(mean, axis=1),
     lambda logs, target: -_dot(logs, target),
 )
