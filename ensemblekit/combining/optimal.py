@@ -160,7 +160,7 @@ class _WeightedMean:
         else:
             residuals, curvature = blended - self.truth, np.ones(len(blended))
         if self.loss == "absolute":
-            curvature = 1 / np.maximum(np.abs(residuals), 1e-4 * abs(value) + 1e-100)
+            curvature = 1 / np.maximum(abs(residuals), 1e-4 * abs(value) + 1e-100)
         total = np.zeros((len(weights), len(weights)))
         for chunk in chunks(self.values):
             slopes = self.values[:, chunk] - blended[chunk]
