@@ -1,6 +1,7 @@
 """The score, the verdict and the line of code above the tabs."""
 
 import json
+import math
 from collections.abc import Mapping
 from html import escape
 from typing import Any
@@ -46,7 +47,7 @@ def _gauge(row: dict[str, Any]) -> str:
     gains = np.array([row["gain_low"], row["gain"], row["gain_high"]])
     if np.isnan(gains).any():
         return ""
-    reach = 2 ** np.ceil(np.log2(np.abs(gains[np.isfinite(gains)]).max() or 1))
+    reach = 2.0 ** math.ceil(math.log2(abs(gains[np.isfinite(gains)]).max() or 1))
     low, gain, high = np.clip(0.5 + gains / reach / 2, 0, 1)
     return (
         f'<span class="ek-gauge" aria-hidden="true"><span class="ek-span" style="left:{low:.1%};right:{1 - high:.1%}">'

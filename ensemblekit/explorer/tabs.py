@@ -1,11 +1,11 @@
 """The tabs. Each computes only when told to show itself, and remembers what was slow."""
 
+import math
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import ipywidgets as widgets
-import numpy as np
 import pandas as pd
 
 from ensemblekit.analysis.comparison import DEFAULT_COMBINERS, compare
@@ -185,7 +185,7 @@ class Confidence(Tab):
 
     def _fit_slider(self, errors: pd.Series) -> None:
         slider = self.controls["threshold"]
-        step = 10 ** np.floor(np.log10(errors.median() / 50 or 1e-3))
+        step = 10.0 ** math.floor(math.log10(errors.median() / 50 or 1e-3))
         fresh, slider.step = slider.max == 0, step
         slider.max = max(slider.max, (errors.max() // step + 1) * step)
         if fresh:

@@ -78,7 +78,7 @@ def pairwise(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     if n <= MOST_FIGURES:
-        for row, column in np.argwhere(~np.isnan(values)):
+        for row, column in np.argwhere(~np.isnan(values)).tolist():
             value = values[row, column]
             ink = "black" if image.cmap(image.norm(value))[1] > 0.6 else "white"
             ax.text(column, row, f"{value:.2f}", color=ink, ha="center", va="center", size="small", in_layout=False)
@@ -120,7 +120,7 @@ def member_map(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         (squares.mean(axis=0) + squares.mean(axis=1)[:, None] - squares - squares.mean()) / 2
     )
     points = np.zeros((len(table), 2))
-    points[:, : len(table)] = (directions * np.sqrt(np.maximum(sizes, 0)))[:, :-3:-1]
+    points[:, : len(table)] = (directions * np.sqrt(sizes.clip(0)))[:, :-3:-1]
     points *= np.where(points[np.abs(points).argmax(axis=0), [0, 1]] < 0, -1, 1)  # the same way up on any machine
     ax, order = axes(ax, height=4.2), np.arange(len(table))
     if scores is None:
@@ -137,7 +137,7 @@ def member_map(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.set(xlim=(x - reach, x + reach), ylim=(y - reach, y + reach), xticks=[], yticks=[])
     ax.set_xlabel(f"Close points are alike by: {table.attrs.get('title', 'the table')}", fontsize="small")
     labels = plain_labels(table.index, 24)
-    _name_points(ax, points, {k: labels[k] for k in order[:MOST_NAMED_POINTS]}, radius=3.5)
+    _name_points(ax, points, {k: labels[k] for k in order[:MOST_NAMED_POINTS].tolist()}, radius=3.5)
     return ax
 
 

@@ -85,7 +85,7 @@ def _factors(errors: Array, present: Array, weights: Array) -> tuple[Array, Arra
     values, vectors = np.linalg.eigh(correlations)
     rest = max(n_members - FACTORS, 1)
     floor = max(values[:rest].mean(), -values[0], LEAST_OWN_SHARE)  # a negative value shows how noisy the others are
-    loadings = vectors[:, rest:] * np.sqrt(np.maximum(values[rest:] - floor, 0))
+    loadings = vectors[:, rest:] * np.sqrt((values[rest:] - floor).clip(0))
     variances = np.diag(spreads) ** 2 / np.diag(counts)
     own_shares = np.maximum(1 - (loadings**2).sum(axis=1), floor / 2)
     return loadings * np.sqrt(variances)[:, None], own_shares * variances

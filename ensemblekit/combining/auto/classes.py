@@ -44,12 +44,13 @@ class ClassStacks:
         features = np.empty((N_RULES + (2 + against) * len(filled), *mixed.shape))
         own = features[N_RULES:].reshape(-1, *filled.shape)
         features[0] = np.log(mixed + 1e-4)
-        logs = np.log(np.add(filled, PRODUCT_FLOOR, out=own[0]), out=own[0])
+        np.add(filled, PRODUCT_FLOOR, out=own[0])
+        logs = np.log(own[0], out=own[0])
         features[1] = logs.sum(axis=0) - (len(filled) - 1) * self.log_prior
         own[1] = filled
         evidence(filled, out=own[0])
         if against:
-            np.maximum(np.subtract(1, filled, out=own[2]), 0, out=own[2])
+            np.subtract(1, filled, out=own[2]).clip(0, out=own[2])
             np.negative(evidence(own[2], out=own[2]), out=own[2])
         return features
 

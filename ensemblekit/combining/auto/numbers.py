@@ -77,7 +77,7 @@ def _ridge(features: Array, target: Array, weights: Array, penalty: Array, absol
         if absolute:
             current = weights / np.maximum(sizes / np.average(sizes, weights=weights), 0.1) / 2
         else:
-            current = weights * np.minimum(1, HUBER * np.sqrt(np.average(sizes**2, weights=weights)) / sizes)
+            current = weights * np.minimum(1, HUBER * float(np.average(sizes**2, weights=weights)) ** 0.5 / sizes)
     if not absolute:  # squared error wants the mean, which Huber's loss misses where errors are skewed
         coefficients[0] += np.average(residuals, weights=weights)
     return coefficients

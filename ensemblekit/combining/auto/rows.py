@@ -87,5 +87,5 @@ class Lesson:
             if groups is not None:
                 train &= ~np.isin(groups, groups[test])
             if train.sum() >= FEWEST_TO_LEARN and tested < ENOUGH_HELD_OUT:
-                tested += test.sum()
+                tested += int(test.sum())
                 yield np.flatnonzero(train), np.flatnonzero(test)

@@ -105,7 +105,8 @@ class LogLoss(Errors):
 
     def row_losses(self, means: Array) -> Array:
         means.clip(*((LEAST_SUPPORT, 1 - LEAST_SUPPORT) if self.signed else (FLOOR, 1)), out=means)
-        return np.negative(np.log(means, out=means), out=means)
+        np.log(means, out=means)
+        return np.negative(means, out=means)
 
     def losses(self, step: float) -> Array:
         if self.signed:
@@ -126,5 +127,5 @@ class LogLoss(Errors):
         if self.complete:
             return np.log(mass) - sums
         # Where a member is absent, take back what was counted: the row keeps the loss that it has now.
-        amends = self.row_losses(self.mean(self.total, self.mass)) + np.log(np.maximum(base, floor) / mass)
+        amends = self.row_losses(self.mean(self.total, self.mass)) + np.log(base.clip(floor) / mass)
         return np.log(mass) @ self.shares - sums + np.einsum("kr,r->k", self.gaps, amends * self.shares)[self.kinds]

@@ -186,7 +186,7 @@ def _differences(ours: np.ndarray, theirs: np.ndarray, role: str) -> np.ndarray:
     if role == "folds":  # how they are numbered is of no account
         wrong[both] = pd.factorize(ours)[0] != pd.factorize(theirs)[0]
     elif ours.dtype.kind + theirs.dtype.kind == "ff":  # one may have been saved in single precision
-        wrong[both] = np.abs(ours - theirs) > np.minimum(1e-6 * np.abs(ours), 1e-3 * ours.std())
+        wrong[both] = abs(ours - theirs) > np.minimum(1e-6 * abs(ours), 1e-3 * ours.std())
     else:
         wrong[both] = ours != theirs
     return wrong
