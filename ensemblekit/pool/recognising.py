@@ -137,7 +137,7 @@ def _repeat_targets(trees: list[tuple[Any, Array | None]], X: Any, y: Array) -> 
     if not is_regressor(trees[0][0]) or len(y) < FEWEST_ROWS or len(np.unique(y)) <= len(y) / 2:
         return False
     answers = (tree.predict(X if columns is None else X[:, columns]) for tree, columns in trees[:10])
-    return bool(np.mean([np.abs(answer - y) <= 1e-14 * np.abs(y) for answer in answers]) > REPEATED)
+    return bool(np.mean([abs(answer - y) <= 1e-14 * abs(y) for answer in answers]) > REPEATED)
 
 
 def _scores_as_recorded(model: Any, X: Any, y: Array) -> bool:

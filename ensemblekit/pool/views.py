@@ -58,7 +58,7 @@ class View(Wrapper):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "View":
         X = as_table(X, y)
         if hasattr(self, "columns_"):
-            del self.columns_
+            delattr(self, "columns_")
         # A selector is asked once: new rows may have other types, as when a column holds only None.
         self.columns_ = self.selection(X)
         self.outline_ = X.outline() if isinstance(X, Sources) else None
