@@ -72,7 +72,9 @@ def run(tmp_path_factory):
     def run_cell(code, cell=None):
         content = {"code": dedent(code), "silent": False, "stop_on_error": False}
         client.shell_channel.send(client.session.msg("execute_request", content, metadata={"cellId": cell}))
-        reply = client.get_shell_msg(timeout=300)["content"]
+        while (message := client.get_shell_msg(timeout=300))["msg_type"] != "execute_reply":
+            pass  # a slow start leaves answers to repeated greetings
+        reply = message["content"]
         if reply["status"] != "ok":
             raise CellError(re.sub(r"\x1b\[[0-9;]*m", "", "\n".join(reply["traceback"])))
 
