@@ -308,13 +308,14 @@ CASES |= {
 }
 # To keep a run under ten minutes, the large pools skip these cases and their plots, unless --all is given.
 SLOWEST = ["*kendall", "view_loss", "view_contributions", "view_subsets", "*report", "*correlate", "explore every tab"]
+SLOWEST += ["decompose*", "column_importance", "bag", "Pool.from_ensemble", "combiner_of", "jackknife_variance"]
 SKIPPED = {
     "numbers": ["command report"],
-    "binary": SLOWEST,
-    "classes": [*SLOWEST, "decompose*", "view_patterns"],
+    "binary": [*SLOWEST, "contributions", "blend local_error"],
+    "classes": [*SLOWEST, "view_patterns", "prune", "blend knora_?", "blend ola", "blend local_error", "explore"],
     "votes": [
         *SLOWEST,
-        *("decompose*", "column_importance", "Pool.from_ensemble", "combiner_of", "Blend.update", "prune"),
+        *("Blend.update", "prune", "pairwise spearman", "pairwise label_disagreement"),
         *(f"blend {name}" for name in ek.combiners if name not in ("auto", "best", "greedy", "mean", "stack", "vote")),
     ],
 }
@@ -324,7 +325,7 @@ UNTIMED = {"recover"}  # it hands over a pool that exists
 def seconds_of(case, bench, repeats):
     """The least of some timings, or None if the case does not apply. Anything slow is timed once."""
     times = []
-    while len(times) < repeats and sum(times) < 1 and (call := CASES[case](bench)):
+    while len(times) < repeats and sum(times) < 0.6 and (call := CASES[case](bench)):
         start = Stopwatch.now()
         bench.results[case] = call()
         times.append(Stopwatch.now() - start)
