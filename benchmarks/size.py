@@ -18,7 +18,12 @@ from benchmarks.peers import data
 
 MOST_MEMORY, MOST_GROWTH = 2.5, 15
 POOLS = {"regression": (100, 1_000_000, 0), "binary": (100, 1_000_000, 2), "10-class": (50, 200_000, 10)}
-JOBS = {"blend": lambda pool: ek.blend(pool).predict(pool), "compare": ek.compare, "diversity": ek.diversity}
+JOBS = {
+    "blend": lambda pool: ek.blend(pool).predict(pool),
+    "greedy": lambda pool: ek.blend(pool, "greedy").predict(pool),
+    "compare": ek.compare,
+    "diversity": ek.diversity,
+}
 
 
 def make_pool(n_members, n_rows, n_classes):

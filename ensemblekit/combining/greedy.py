@@ -91,8 +91,9 @@ class Greedy(Weighted):
         metric: Metric,
         sample_weight: Array | None = None,
         folds: Array | None = None,
+        overwrite: bool = False,
     ) -> None:
-        mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds))
+        mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds), overwrite=overwrite)
         choose, best, kept = Chooser(mixture), np.inf, np.ones(len(predictions))
         for _ in range(self.rounds):
             member, loss = choose(1.0)

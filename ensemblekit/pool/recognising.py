@@ -152,7 +152,8 @@ def _scores_as_recorded(model: Any, X: Any, y: Array) -> bool:
     if (first := next(stages(model, X))).ndim == 1:
         loss = np.mean((first - y) ** 2) / 2
     else:
-        loss = -np.log(first[y[:, None] == model.classes_]).sum() / len(y)
+        chances: Array = first[y[:, None] == model.classes_]
+        loss = -np.log(chances).sum() / len(y)
     varied = len(np.unique(first.round(6), axis=0)) > first[0].size + 1  # or any easy task would score the same
     return bool(varied and np.isclose(loss, recorded, rtol=1e-9, atol=0))
 

@@ -11,7 +11,9 @@ from ensemblekit.metrics import METRICS
 from ensemblekit.scoring import Judge
 
 
-def mixture_for(predictions: Array, present: Array, judge: Judge, signed: bool = False) -> Mixture:
+def mixture_for(
+    predictions: Array, present: Array, judge: Judge, signed: bool = False, overwrite: bool = False
+) -> Mixture:
     """The quickest mixture for the judge's metric. With `signed`, steps may be negative and nobody may be absent."""
     metric, known = judge.metric, METRICS.get(judge.metric.name)
     built_in = known is not None and known.definition in (metric.definition, getattr(metric.definition, "func", None))
@@ -26,4 +28,4 @@ def mixture_for(predictions: Array, present: Array, judge: Judge, signed: bool =
         kind = LogLoss if name == "log_loss" else RankSums
     elif (name in ("accuracy", "balanced_accuracy") or (name == "f1" and binary)) and not signed:
         kind = Hits
-    return kind(predictions, present, judge, signed)
+    return kind(predictions, present, judge, signed, overwrite)

@@ -37,10 +37,13 @@ def round_off(scores: Array, mask: int = NOISE) -> Array:
 class Mixture:
     """The mean of the members present under `weights`, which start at 0; where none has weight, their plain mean.
 
-    `predictions` holds numbers, supports or codes, and is never changed.
+    `predictions` holds numbers, supports or codes, and is changed only with `overwrite`.
     """
 
-    def __init__(self, predictions: Array, present: Array, judge: Judge, signed: bool = False) -> None:
+    def __init__(
+        self, predictions: Array, present: Array, judge: Judge, signed: bool = False, overwrite: bool = False
+    ) -> None:
+        self.overwrite = overwrite
         self.predictions, self.present, self.judge, self.signed = predictions, present, judge, signed
         self.y, self.metric, self.complete = judge.y, judge.metric, bool(present.all())
         self.n_members, self.n_rows = present.shape

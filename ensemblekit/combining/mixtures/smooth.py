@@ -90,7 +90,10 @@ class LogLoss(Errors):
             self.truths = (self.predictions == self.y).astype(float)
         else:
             places = np.arange(self.n_rows) * self.n_classes + self.y
-            self.truths = self.predictions.reshape(self.n_members, -1).take(places, axis=1)
+            flat = self.predictions.reshape(self.n_members, -1)
+            self.truths = flat[:, : self.n_rows] if self.overwrite else np.empty((self.n_members, self.n_rows))
+            for member, supports in enumerate(flat):
+                self.truths[member] = supports.take(places)
         if not self.complete:
             np.fmax(self.truths, 0, out=self.truths)
             self.kinds = pattern_numbers(self.present.T)  # the members of one view are absent together
