@@ -84,3 +84,12 @@ def floored_log(values: Array, floor: float) -> Array:
     """Logarithms that stay finite at 0."""
     floored: Array = np.maximum(values, floor)
     return np.log(floored)
+
+
+def true_chances(supports: Array, y: Array, overwrite: bool = False) -> Array:
+    """Each member's support for the true class, from (members, rows, classes); with `overwrite`, in that memory."""
+    flat, places = supports.reshape(len(supports), -1), np.arange(len(y)) * supports.shape[2] + y
+    chances = flat[:, : len(y)] if overwrite else np.empty((len(flat), len(y)))
+    for member, own in enumerate(flat):
+        chances[member] = own.take(places)
+    return chances

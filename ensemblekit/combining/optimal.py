@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import xlogy
 
-from ensemblekit.columns import Array, floored_log, take
+from ensemblekit.columns import Array, floored_log, take, true_chances
 from ensemblekit.combining.solvers import (
     JITTER,
     NEWTON_STEPS,
@@ -45,6 +45,7 @@ def simplex_weights(
     loss: Loss,
     shrinkage: float = 0.0,
     tolerance: float = 1e-7,
+    overwrite: bool = False,
 ) -> Array:
     """The weights, summing to 1, with which the mean of the members present has the least loss.
 
@@ -57,12 +58,14 @@ def simplex_weights(
         weights = np.zeros(len(present))
         weights[seen] = simplex_weights(predictions[seen], y, present[seen], row_weights, loss, shrinkage, tolerance)
         return weights
-    problem = _WeightedMean(predictions, y, present, row_weights, loss)
+    sample = None
+    if loss != "squared" and not shrinkage and len(y) > 2 * WARM_UP_ROWS and present.all():
+        rows, counts = draw_evenly(row_weights, WARM_UP_ROWS)
+        sample = _WeightedMean(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss, True)
+    problem = _WeightedMean(predictions, y, present, row_weights, loss, overwrite)
     if problem.quadratic and not shrinkage:
         return solve_on_simplex(problem.gram_of_errors())
-    if problem.complete and not shrinkage and len(y) > 2 * WARM_UP_ROWS:  # a sample takes the first steps
-        rows, counts = draw_evenly(row_weights, WARM_UP_ROWS)
-        sample = _WeightedMean(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss)
+    if sample is not None:  # it takes the first steps
         start = _descend(sample, np.full(len(present), 1 / len(present)), 0, 1e-3)
         if loss == "log":
             problem.borrow_curvature(sample, start)
@@ -108,15 +111,16 @@ def _divergence_gram(weights: Array) -> Array:
 class _WeightedMean:
     """The mean loss of a weighted mean of the members present, and its quadratic approximation."""
 
-    def __init__(self, predictions: Array, y: Array, present: Array, row_weights: Array, loss: Loss) -> None:
+    def __init__(
+        self, predictions: Array, y: Array, present: Array, row_weights: Array, loss: Loss, overwrite: bool = False
+    ) -> None:
         self.present, self.complete, self.loss = present, bool(present.all()), loss
         self.quadratic = self.complete and loss == "squared"
         self.shares = row_weights / row_weights.sum()
         self.values, self.truth = predictions, y
         self.curvature: Array | None = None
         if loss == "log":  # only the chance of the true class counts
-            places = np.arange(len(y)) * predictions.shape[2] + y
-            self.values = np.take(predictions.reshape(len(predictions), -1), places, axis=1, mode="clip")
+            self.values = true_chances(predictions, y, overwrite)
         elif predictions.ndim == 3 and predictions.shape[2] == 2:
             self.values = predictions[..., 1]
         elif predictions.ndim == 3:
@@ -199,10 +203,17 @@ class Simplex(Weighted):
     """
 
     def fit(
-        self, predictions: Array, y: Array, present: Array, metric: Metric, sample_weight: Array | None = None
+        self,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        metric: Metric,
+        sample_weight: Array | None = None,
+        overwrite: bool = False,
     ) -> None:
         row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.name, "squared"))
+        loss = LOSSES.get(metric.name, "squared")
+        self.weights_ = simplex_weights(predictions, y, present, row_weights, loss, overwrite=overwrite)
         if metric.name in LOSSES:
             return
         rows = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])

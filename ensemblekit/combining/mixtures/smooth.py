@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemblekit.columns import ALL, Array, is_codes
+from ensemblekit.columns import ALL, Array, is_codes, true_chances
 from ensemblekit.combining.door import pattern_numbers
 from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, TILE, Mixture, spans
 from ensemblekit.metrics import FLOOR
@@ -89,11 +89,7 @@ class LogLoss(Errors):
         if is_codes(self.predictions):
             self.truths = (self.predictions == self.y).astype(float)
         else:
-            places = np.arange(self.n_rows) * self.n_classes + self.y
-            flat = self.predictions.reshape(self.n_members, -1)
-            self.truths = flat[:, : self.n_rows] if self.overwrite else np.empty((self.n_members, self.n_rows))
-            for member, supports in enumerate(flat):
-                self.truths[member] = supports.take(places)
+            self.truths = true_chances(self.predictions, self.y, self.overwrite)
         if not self.complete:
             np.fmax(self.truths, 0, out=self.truths)
             self.kinds = pattern_numbers(self.present.T)  # the members of one view are absent together
