@@ -43,6 +43,22 @@ def draw_evenly(weights: Array, size: int) -> tuple[Array, Array]:
     return np.unique(np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1]), return_counts=True)
 
 
+def draw_sparing(
+    size: int, y: Array, present: Array, sample_weight: Array | None, n_classes: int
+) -> tuple[Array, Array] | None:
+    """About `size` of more rows, sparing rare classes and rarely present members, with the chance that each had."""
+    if len(y) <= size:
+        return None
+    weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
+    chances = weights * (size / weights.sum())
+    if n_classes:
+        chances = np.maximum(chances, size / (4 * n_classes) / np.bincount(y)[y])
+    for there in present[~present.all(axis=1)]:
+        chances = np.maximum(chances, there * (size / (4 * len(present)) / max(there.sum(), 1)))
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances)
+    return rows, np.minimum(chances[rows], 1)
+
+
 def square_root(matrix: Array) -> tuple[Array, Array]:
     """An upper triangle R and scales s such that the matrix is (R s)'(R s), even if it is singular."""
     scales = np.sqrt(np.diag(matrix))

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ensemblekit.columns import Array
-from ensemblekit.combining.solvers import chunks, fit_logistic, gram, softmax, solve_nonnegative
+from ensemblekit.combining.solvers import chunks, draw_sparing, fit_logistic, gram, softmax, solve_nonnegative
 from ensemblekit.registry import combiners
 
 SMOOTHING = 1e-3  # trees and neighbours give exact zeros
+MOST_CELLS, FEWEST_ROWS = 25_000_000, 10_000  # ample for one weight a member
 
 
 def evidence(supports: Array, out: Array | None = None) -> Array:
@@ -20,7 +21,8 @@ class Stack:
     """Linear stacking (Wolpert, 1992; Breiman, 1996), with the weights shrunk towards the plain mean's.
 
     Ridge regression on the members' numbers, or logistic regression on their log probabilities, with an intercept.
-    Weights may be negative. An absent member counts as the mean of those present.
+    Weights may be negative. An absent member counts as the mean of those present. Where members times rows times
+    classes pass 25 million, it learns from a sample of the rows.
 
     Parameters
     ----------
@@ -41,7 +43,22 @@ class Stack:
             raise ValueError(f"alpha must be 0 or more, not {alpha}.")
         self.alpha = alpha
 
-    def fit(self, predictions: Array, y: Array, sample_weight: Array | None = None, overwrite: bool = False) -> None:
+    def draw_rows(
+        self, y: Array, present: Array, sample_weight: Array | None, n_classes: int
+    ) -> tuple[Array, Array] | None:
+        size = max(MOST_CELLS // (len(present) * n_classes), FEWEST_ROWS) if n_classes else len(y)
+        return draw_sparing(size, y, present, sample_weight, n_classes)
+
+    def fit(
+        self,
+        predictions: Array,
+        y: Array,
+        sample_weight: Array | None = None,
+        overwrite: bool = False,
+        chances: Array | None = None,
+    ) -> None:
+        if chances is not None:
+            sample_weight = (1 if sample_weight is None else sample_weight) / chances
         predictions = predictions if overwrite else predictions.copy()
         rows = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
         even = np.full(len(predictions), 1 / len(predictions))

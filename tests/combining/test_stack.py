@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import ensemblekit as ek
-from ensemblekit.combining import solvers
+from ensemblekit.combining import solvers, stack
 from ensemblekit.combining.stack import SMOOTHING, Stack
 from tests.support import noisy_pool, noisy_predictions
 
@@ -48,3 +48,12 @@ def test_duplicates_share_their_weight(alpha):
 def test_negative_shrinkage_is_refused():
     with pytest.raises(ValueError, match="alpha must be 0 or more"):
         ek.blend(noisy_pool(), "stack", alpha=-1)
+
+
+def test_a_sample_of_a_large_pool_gives_nearly_the_same_stack(monkeypatch):
+    pool = noisy_pool(3, rows=12_000, sample_weight=np.tile([1.0, 5.0], 6000))
+    whole = ek.blend(pool, "stack").weights
+    monkeypatch.setattr(stack, "MOST_CELLS", 1)
+    monkeypatch.setattr(stack, "FEWEST_ROWS", 5000)
+    sampled = ek.blend(pool, "stack").weights
+    assert 0 < (sampled / whole - 1).abs().max() < 0.1

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import Array, take
+from ensemblekit.combining.solvers import draw_sparing
 from ensemblekit.pool.splits import deal_folds
 
 MAX_CELLS = 4_000_000
@@ -17,18 +18,9 @@ FEWEST_TO_LEARN = 10
 
 
 def sample(y: Array, present: Array, sample_weight: Array | None, n_classes: int) -> tuple[Array, Array] | None:
-    """Of many rows, some that spare rare classes and rarely present members, with the chance that each one had."""
+    """The rows that `auto` reads of a large pool: fewer where members and classes are many."""
     size = int(np.clip(MAX_CELLS // (len(present) * max(n_classes, 1)), FEWEST_KEPT, MOST_KEPT))
-    if len(y) <= size:
-        return None
-    weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
-    chances = weights * (size / weights.sum())
-    if n_classes:
-        chances = np.maximum(chances, size / (4 * n_classes) / np.bincount(y)[y])
-    for there in present[~present.all(axis=1)]:
-        chances = np.maximum(chances, there * (size / (4 * len(present)) / max(there.sum(), 1)))
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances)
-    return rows, np.minimum(chances[rows], 1)
+    return draw_sparing(size, y, present, sample_weight, n_classes)
 
 
 @dataclass(frozen=True)
