@@ -54,7 +54,8 @@ def draw(plot: Callable[..., Axes], table: Any, about: str, height: float = HEIG
             if text.get_color() in ("black", DARK):  # it lies on an image, whose colours follow no theme
                 text.set_color("#111111")
         figure.savefig(buffer := StringIO(), format="svg", transparent=True, metadata=NO_METADATA)
-        box = Bbox.union([figure.bbox_inches, figure.get_tightbbox()])  # long names push the legend over the edge
+        ink = figure.get_tightbbox(bbox_extra_artists=[*figure.get_default_bbox_extra_artists(), ax.xaxis.label])
+        box = Bbox.union([figure.bbox_inches, ink])  # long names push the legend or the label over the edge
     svg, view = buffer.getvalue(), 72 * np.array([box.x0, height - box.y1, box.width, box.height])
     body = re.sub(r"<[^>]*>", _themed, svg[svg.index("</defs>") + len("</defs>") :])
     opening = f'<svg viewBox="{" ".join(f"{x:.1f}" for x in view)}" role="img" aria-label="{escape(about)}">'
