@@ -24,6 +24,7 @@ from ensemblekit.pool.cache import Cache
 from ensemblekit.pool.core import Pool, recover
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.fitting import MemberError
+from ensemblekit.pool.preparing import Prepare
 from ensemblekit.pool.sources import Sources
 from ensemblekit.pool.views import View, per_view
 from ensemblekit.pool.wrappers import Unweighted
@@ -41,6 +42,7 @@ __all__ = [
     "MemberError",
     "PluginError",
     "Pool",
+    "Prepare",
     "Sample",
     "Sampler",
     "Sources",

@@ -83,7 +83,7 @@ def verdict_sentence(scores: pd.DataFrame) -> str:
     row = scores.loc[name]
     if np.isnan(row["gain"]):
         return f"No verdict: {metric} is undefined on these rows."
-    both = f"scores {cell(row['score'])} in {metric} against {cell(scores['score']['best'])} for the best single member"
+    both = f"scores {cell(row['score'])} in {metric} against {cell(scores['score']['best'])} for picking one member"
     opening = {
         "better": f"Combining helps: the combiner {name!r}",
         "unclear": f"Combining shows no clear gain: the leading combiner, {name!r},",

@@ -34,7 +34,7 @@ def obstacle(section: str, pool: Pool) -> str | None:
         return f"This takes two members or more, and there is only {pool.names[0]!r}."
     if section == "Views":
         if any(view_in(member.estimator) for member in pool.members.values()):
-            return None
+            return None if len(Layout.of(pool).views) > 1 else "All members see the same columns, which are one view."
         if pool.out_of_bag:
             return "This pool has no views: its members are absent only from the rows that they were fitted on."
         if pool.predictions.present[:, pool.predictions.covered].all():

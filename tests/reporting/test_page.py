@@ -7,7 +7,7 @@ from sklearn.metrics import make_scorer
 import ensemblekit as ek
 from ensemblekit.reporting.page import leader, verdict_sentence
 from tests.pages import KINDS, ODD_NAMES, Page, oddly_named
-from tests.support import noisy_pool, noisy_predictions
+from tests.support import data, members, noisy_pool, noisy_predictions
 
 
 @pytest.fixture
@@ -81,3 +81,9 @@ def test_bad_input_leaves_the_old_page(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         ek.report(pool, path, metric=make_scorer(interrupt))
     assert path.read_text() == "old" and os.listdir(tmp_path) == ["report.html"]
+
+
+def test_members_on_the_same_columns_get_no_section_on_views(tmp_path):
+    X, y = data(0)
+    pool = ek.cross_fit(ek.per_view(members(0), {name: [0, 1] for name in members(0)}), X, y)
+    assert "What each view adds" not in ek.report(pool, tmp_path / "page.html").read_text(encoding="utf-8")
