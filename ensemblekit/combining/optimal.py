@@ -212,8 +212,8 @@ class Simplex(Weighted):
         overwrite: bool = False,
     ) -> None:
         row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        loss = LOSSES.get(metric.name, "squared")
-        self.weights_ = simplex_weights(predictions, y, present, row_weights, loss, overwrite=overwrite)
+        smooth = LOSSES.get(metric.name, "squared")
+        self.weights_ = simplex_weights(predictions, y, present, row_weights, smooth, overwrite=overwrite)
         if metric.name in LOSSES:
             return
         rows = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
