@@ -1,10 +1,13 @@
 """The small convex problems behind the learned combiners, solved from Gram matrices that are built in chunks."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import nnls
+from threadpoolctl import ThreadpoolController
 
 from ensemblekit.columns import Array, floored_log
 
@@ -14,6 +17,14 @@ JITTER = 1e-10  # lets duplicated members share their weight evenly
 CURVATURE_CELLS = 20_000  # rows times classes behind a Hessian; the gradient always reads every row
 NEWTON_STEPS = 50
 STEP_LENGTHS = 0.5 ** np.arange(20)
+
+
+_thread_pools = cache(ThreadpoolController)  # finding the libraries takes milliseconds
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """For many small solves in a row: NumPy's and SciPy's BLAS threads wait on each other, and triple the time."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def chunks(values: Array) -> Iterator[slice]:

@@ -12,7 +12,7 @@ from ensemblekit.combining.auto.layers import FEW_ROWS, NAMES, Layers, mean_weig
 from ensemblekit.combining.auto.rows import Lesson, sample
 from ensemblekit.combining.auto.shares import best_shares, steady_share
 from ensemblekit.combining.optimal import LOSSES, Loss, search_simplex
-from ensemblekit.combining.solvers import chunks, draw_evenly, gram, per_row, solve_nonnegative
+from ensemblekit.combining.solvers import chunks, draw_evenly, gram, one_thread, per_row, solve_nonnegative
 from ensemblekit.combining.stack import evidence
 from ensemblekit.combining.weighted import mean
 from ensemblekit.metrics import METRICS, Metric
@@ -87,10 +87,11 @@ class Auto:
         present = np.ones(predictions.shape[:2], bool) if present is None else present
         lesson = Lesson.of(predictions, y, present, sample_weight, groups, chances)
         weighted = sample_weight is not None
-        if predictions.ndim == 3 and _only_votes(lesson):
-            scored, column = self._fit_vote(lesson)
-        else:
-            scored, column = self._fit_layers(lesson, metric, ordered, weighted)
+        with one_thread():
+            if predictions.ndim == 3 and _only_votes(lesson):
+                scored, column = self._fit_vote(lesson)
+            else:
+                scored, column = self._fit_layers(lesson, metric, ordered, weighted)
         if metric is None or metric.name in LOSSES or metric.name == "accuracy":
             return
         if metric.needs == "labels" and np.ptp(scored.y) > 0:
