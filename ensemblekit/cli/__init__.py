@@ -12,6 +12,7 @@ from ensemblekit.cli.arguments import parse
 _AS_OPTIONS = {
     r"\b(id|folds)=False\b": r"--no-\1",
     r"\ballow_absent=True\b": "--allow-absent",
+    r"\bexact=True\b": "--exact",
     r'\btask="(\w+)"': r"--task \1",
     r'\bmetric="(\w+)"': r"--metric \1",
     r"\by= \(truth= for files\)": "out-of-fold files with --oof and --truth",

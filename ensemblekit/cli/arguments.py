@@ -32,7 +32,9 @@ def parse(argv: list[str]) -> Namespace:
     )
     _add_scoring(blend)
 
-    _add_files(command("correlate", "correlating", "print Pearson, Spearman and Kendall correlations"))
+    correlate = command("correlate", "correlating", "print Pearson, Spearman and Kendall correlations")
+    _add_files(correlate)
+    correlate.add_argument("--exact", action="store_true", help="never estimate Kendall's tau, however long it takes")
 
     report = command("report", "reporting", "write an HTML report on out-of-fold prediction files")
     _add_files(report)

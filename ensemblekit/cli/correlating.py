@@ -3,6 +3,8 @@
 from argparse import Namespace
 
 from ensemblekit.analysis.pairs.measures import pairwise
+from ensemblekit.analysis.pairs.sampled import DECIMALS
+from ensemblekit.cli import in_options
 from ensemblekit.cli.inputs import is_quantity, pools_by_target, read
 from ensemblekit.pool.files.naming import named_paths
 
@@ -18,10 +20,14 @@ def run(arguments: Namespace) -> None:
     blocks = []
     for target, pool in pools_by_target(files, task).items():
         for measure, title in (_OF_LABELS if pool.predictions.labels_only else _OF_NUMBERS).items():
-            table = pairwise(pool, measure)
+            table = pairwise(pool, measure, arguments.exact)
+            estimated = table.attrs["standard_error"] > 0
+            # The other notes were given as warnings.
+            notes = [in_options(table.attrs["notes"][-1])] if estimated else []
             # Numbers head the columns, as file names are long.
             table = table.set_axis([f"{i} {name}" for i, name in enumerate(pool.names, 1)])
             table = table.set_axis(range(1, len(table) + 1), axis=1)
             heading = title if target is None else f"{title}, {target}"
-            blocks.append(f"{heading}\n{table.to_string(float_format='{:.4f}'.format)}")
+            figures = table.to_string(float_format=f"%.{DECIMALS if estimated else 4}f")
+            blocks.append("\n".join([heading, figures, *notes]))
     print("\n\n".join(blocks))

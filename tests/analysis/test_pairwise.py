@@ -10,7 +10,7 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import cohen_kappa_score, matthews_corrcoef
 
 import ensemblekit as ek
-from ensemblekit.analysis.pairs import counting
+from ensemblekit.analysis.pairs import counting, sampled
 from ensemblekit.analysis.pairs.measures import MEASURES, measures_for
 from tests.support import noisy_pool, noisy_predictions
 
@@ -191,3 +191,63 @@ def test_kendall_by_merging_counts_every_pair_of_rows(n_rows, distinct, weighted
     pool = ek.Pool.from_predictions({"a": a, "b": b}, sample_weight=weights if weighted else None)
     expected = np.vdot(first, second) / np.linalg.norm(first) / np.linalg.norm(second)
     assert ek.pairwise(pool, "kendall").loc["a", "b"] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_hard_labels_with_gaps_match_scikit_learn(weighted, monkeypatch):
+    monkeypatch.setattr(counting, "CHUNK_CELLS", 300)
+    rng = np.random.default_rng(0)
+    a, b = np.where(rng.random((2, 400)) < 0.5, rng.integers(7, size=400), rng.integers(5, size=(2, 400))) * 1.0
+    a[150:200] = b[180:260] = np.nan
+    weights, shared = rng.random(400) if weighted else np.ones(400), ~np.isnan(a + b)
+    pool = ek.Pool.from_predictions(
+        {"a": a, "b": b}, task="classification", sample_weight=weights if weighted else None
+    )
+    for measure, score in {"kappa": cohen_kappa_score, "pearson": matthews_corrcoef}.items():
+        expected = score(a[shared], b[shared], sample_weight=weights[shared])
+        assert ek.pairwise(pool, measure).loc["a", "b"] == pytest.approx(expected)
+
+
+@pytest.fixture
+def every_pool_is_large(monkeypatch):
+    for name, value in {"FEW_ROWS": 0, "MOST_SORTED": 0, "DRAWS": 300_000, "MOST_ERROR": 0.005}.items():
+        monkeypatch.setattr(sampled, name, value)
+
+
+@pytest.mark.usefixtures("every_pool_is_large")
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+@pytest.mark.parametrize(("absent", "weighted"), [(0, False), (0.2, False), (0, True), (0.2, True)])
+def test_estimated_kendall_is_within_its_standard_error(n_classes, absent, weighted):
+    predictions, y = noisy_predictions(n_classes, 6, absent=absent)
+    if n_classes < 3:
+        predictions = {name: values.round(1) for name, values in predictions.items()}  # ties
+    weights = np.random.default_rng(0).lognormal(size=300) if weighted else None
+    pool = ek.Pool.from_predictions(predictions, y, folds=np.arange(300) % 5 - 1, sample_weight=weights)
+    table, exact = ek.pairwise(pool, "kendall"), ek.pairwise(pool, "kendall", exact=True)
+    misses = (table - exact).to_numpy()[np.triu_indices(6, 1)] / table.attrs["standard_error"]
+    assert 0.1 < np.sqrt(np.mean(misses**2)) < 1.3 and np.abs(misses).max() < 3.5
+    assert table.equals(table.round(3)) and table.equals(ek.pairwise(pool[pool.names[::-1]], "kendall").T[::-1].T[::-1])
+    assert f"standard error of at most {table.attrs['standard_error']:g}" in repr(table)
+    assert exact.attrs["standard_error"] == 0 and not exact.attrs["notes"]
+
+
+@pytest.mark.usefixtures("every_pool_is_large")
+def test_pairs_that_a_sample_says_little_about_are_sorted_after_all():
+    predictions, _ = noisy_predictions(0, 3, 3000)
+    predictions["m2"][12:] = np.nan
+    predictions |= {"rare": np.where(np.arange(3000) < 4, predictions["m0"], 0.5), "constant": np.full(3000, 0.5)}
+    pool = ek.Pool.from_predictions(predictions, task="regression")
+    with pytest.warns(UndefinedMetricWarning, match="'constant'"):
+        table, exact = ek.pairwise(pool, "kendall"), ek.pairwise(pool, "kendall", exact=True)
+    assert table.attrs["standard_error"] > 0
+    assert table[["m2", "rare", "constant"]].equals(exact[["m2", "rare", "constant"]].round(3))
+
+
+@pytest.mark.parametrize(
+    ("n_members", "n_rows", "weighted", "large"),
+    [(300, 10_000, True, False), (20, 200_000, False, False), (20, 200_000, True, True), (40, 200_000, False, True)],
+)
+def test_only_sizes_decide_whether_kendall_is_estimated(n_members, n_rows, weighted, large):
+    members = dict.fromkeys(range(n_members), np.linspace(0, 9, n_rows))
+    pool = ek.Pool.from_predictions(members, sample_weight=np.linspace(1, 2, n_rows) if weighted else None)
+    assert sampled.is_too_large_to_sort(pool) == large

@@ -1,5 +1,6 @@
 import pytest
 
+from ensemblekit.analysis.pairs import sampled
 from ensemblekit.cli import main
 
 
@@ -25,3 +26,14 @@ def test_each_target_has_its_own(files, capsys):
 def test_text_labels_get_agreement(files, capsys):
     found = printed(capsys, *files(a="id,y|1,a|2,a|3,b|4,b", b="id,y|1,a|2,b|3,b|4,b"))
     assert found == {"Cohen's kappa": 0.5, "Share of rows with different labels": 0.25}
+
+
+def test_an_estimate_says_so_and_shows_fewer_digits(files, capsys, monkeypatch):
+    monkeypatch.setattr(sampled, "FEW_ROWS", 0)
+    monkeypatch.setattr(sampled, "MOST_SORTED", 0)
+    paths = files(a="id,p|w,1|x,2|y,3|z,4", b="id,p|z,10|y,2|x,3|w,1")
+    assert main(["correlate", *paths]) == 0
+    *_, last_row, note = capsys.readouterr().out.splitlines()
+    assert last_row.split()[-1] == "1.000" and float(last_row.split()[-2]) == pytest.approx(4 / 6, abs=0.002)
+    assert "6,000,000 pairs of rows" in note and "at most 0.0005" in note and "Pass --exact" in note
+    assert printed(capsys, *paths, "--exact")["Kendall"] == 0.6667

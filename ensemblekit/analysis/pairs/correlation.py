@@ -8,7 +8,14 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from ensemblekit.analysis.pairs.concordant import concordance, untied
-from ensemblekit.analysis.pairs.counting import chunks, counted_rows, together
+from ensemblekit.analysis.pairs.counting import (
+    chance_disagreement,
+    chunks,
+    counted_rows,
+    label_disagreement,
+    label_shares,
+    together,
+)
 from ensemblekit.columns import ALL, Array, Rows, is_codes, presence, take
 from ensemblekit.pool.core import Pool
 from ensemblekit.progress import progress
@@ -19,6 +26,8 @@ CONSTANT = 1e-11  # a spread this small beside the sum of squares is rounding
 Reader = Callable[[Array, Rows], Array]
 # For each pair, on its shared rows: how the two vary together, and how the first varies alone.
 Moments = tuple[Array, Array]
+# For two sets of members on the same rows: how each two vary together, and how those of each set vary alone.
+Block = tuple[Array, Array, Array]
 
 
 def _support(label: int, column: Array, rows: Rows) -> Array:
@@ -72,7 +81,7 @@ def _ranks(levels: Array, weights: Array | None) -> Array:
     return (ends - (sizes + ends[-1]) / 2).take(levels)
 
 
-def _spearman(first: Iterable[Array], second: Iterable[Array], weights: Array | None) -> tuple[Array, Array, Array]:
+def _spearman(first: Iterable[Array], second: Iterable[Array], weights: Array | None) -> Block:
     scale = 1 if weights is None else np.sqrt(weights)
     ours = [_ranks(levels, weights) * scale for levels in first]
     theirs = ours if first is second else [_ranks(levels, weights) * scale for levels in second]
@@ -82,12 +91,12 @@ def _spearman(first: Iterable[Array], second: Iterable[Array], weights: Array | 
     return products, np.array([ranks @ ranks for ranks in ours]), np.array([ranks @ ranks for ranks in theirs])
 
 
-def _kendall(first: Iterable[Array], second: Iterable[Array], weights: Array | None) -> tuple[Array, Array, Array]:
+def _kendall(first: Iterable[Array], second: Iterable[Array], weights: Array | None, wanted: Array) -> Block:
     """Concordant less discordant pairs of rows. No matrix product counts them, so each pair of members is sorted."""
     same, first = first is second, list(first)
     second = first if same else list(second)
     ours, theirs = (np.array([untied(levels, weights) for levels in side]) for side in (first, second))
-    varying = np.outer(ours, theirs) > 0
+    varying = wanted & (np.outer(ours, theirs) > 0)
     pairs, products = np.argwhere(np.triu(varying, 1) if same else varying), np.zeros(varying.shape)
     for i, j in progress(pairs, len(pairs), "Kendall's tau"):
         products[i, j] = concordance(first[i], second[j], weights, ours[i] + theirs[j])
@@ -95,14 +104,14 @@ def _kendall(first: Iterable[Array], second: Iterable[Array], weights: Array | N
 
 
 def _rank_moments(
-    method: str, columns: list[Array], read: Reader, counted: Array, sample_weight: Array | None
+    method: str, wanted: Array, columns: list[Array], read: Reader, counted: Array, sample_weight: Array | None
 ) -> Moments:
     """Ranks depend on which rows are shared, so members are taken in blocks that have the same rows."""
     by_rows = defaultdict(list)
-    for member, column in enumerate(columns):
-        by_rows[np.packbits(presence(column) & counted).tobytes()].append(member)
+    for member in np.flatnonzero(wanted.any(axis=0)).tolist():
+        by_rows[np.packbits(presence(columns[member]) & counted).tobytes()].append(member)
     blocks = [(members, presence(columns[members[0]]) & counted) for members in by_rows.values()]
-    levels = [_levels(np.nan_to_num(read(column, ALL))) for column in columns] if len(blocks) > 1 else None
+    levels = {m: _levels(np.nan_to_num(read(columns[m], ALL))) for own, _ in blocks if len(blocks) > 1 for m in own}
 
     def levels_of(members: list[int], rows: Rows) -> Iterable[Array]:
         return (levels[m][rows] if levels else _levels(read(columns[m], rows)) for m in members)
@@ -110,29 +119,44 @@ def _rank_moments(
     products, spreads = np.zeros((2, len(columns), len(columns)))
     meetings = list(combinations_with_replacement(blocks, 2))
     for (first, its_rows), (second, their_rows) in progress(meetings, len(meetings), "Ranking shared rows"):
-        if (shared := its_rows & their_rows).any():
+        forth, back = np.ix_(first, second), np.ix_(second, first)
+        if wanted[forth].any() and (shared := its_rows & their_rows).any():
             rows = ALL if shared.all() else np.flatnonzero(shared)
             ours = levels_of(first, rows)
             theirs = ours if first is second else levels_of(second, rows)
-            measure = _spearman if method == "spearman" else _kendall
+            measure = _spearman if method == "spearman" else partial(_kendall, wanted=wanted[forth])
             block, our_spreads, their_spreads = measure(ours, theirs, take(sample_weight, rows))
-            forth, back = np.ix_(first, second), np.ix_(second, first)
             products[forth], products[back] = block, block.T
             spreads[forth], spreads[back] = our_spreads[:, None], their_spreads[:, None]
     return products, spreads
 
 
-def correlations(pool: Pool, method: str, of_errors: bool = False) -> Array:
+def _label_moments(pool: Pool) -> Moments:
+    """Those of one-hot labels, summed over the classes, follow from counts, as in the Matthews correlation."""
+    shares = label_shares(pool)
+    spreads = (shares * (1 - shares)).sum(axis=2)
+    return np.where(spreads * spreads.T > 0, chance_disagreement(shares) - label_disagreement(pool), 0), spreads
+
+
+def readers_of(pool: Pool) -> list[Reader]:
+    """What is correlated: the numbers, the last of two classes' supports, or each class's in turn."""
+    n_classes = pool.predictions.n_classes
+    return [partial(_support, label) for label in range(int(n_classes == 2), max(n_classes, 1))]
+
+
+def correlations(pool: Pool, method: str, of_errors: bool = False, wanted: Array | None = None) -> Array:
     """Pearson's, Spearman's or Kendall's correlation for each pair; NaN where a member does not vary.
 
     From three classes up, covariances and variances are summed over the classes before they are divided.
+    With `wanted`, a symmetric mask, the other pairs' values mean nothing.
     """
-    n_classes, columns = pool.predictions.n_classes, list(pool.predictions.columns.values())
-    if of_errors:
-        readers = [partial(_error, pool.truth("Correlating errors"))]
+    columns, labels_only = list(pool.predictions.columns.values()), pool.predictions.labels_only
+    if labels_only and not of_errors:
+        products, spreads = _label_moments(pool)
     else:
-        readers = [partial(_support, label) for label in range(int(n_classes == 2), max(n_classes, 1))]
-    plain = method == "pearson" or pool.predictions.labels_only  # on zeros and ones the three are the same
-    moments = _moments if plain else partial(_rank_moments, method)
-    products, spreads = sum(np.array(moments(columns, r, counted_rows(pool), pool.sample_weight)) for r in readers)  # type: ignore[misc]
+        readers = [partial(_error, pool.truth("Correlating errors"))] if of_errors else readers_of(pool)
+        wanted = np.ones((len(columns), len(columns)), bool) if wanted is None else wanted
+        plain = method == "pearson" or labels_only  # on zeros and ones the three are the same
+        moments, counted = _moments if plain else partial(_rank_moments, method, wanted), counted_rows(pool)
+        products, spreads = np.sum([moments(columns, read, counted, pool.sample_weight) for read in readers], axis=0)
     return np.clip(products / (np.sqrt(spreads) * np.sqrt(spreads.T)), -1, 1)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from scipy.sparse import csc_array
 
 from ensemblekit.columns import Array, Rows, take
 from ensemblekit.pool.core import Pool
@@ -26,6 +27,12 @@ def chunks(counted: Array, cells_a_row: int) -> Iterator[Rows]:
             yield slice(start, start + size)
         elif inside.any():
             yield start + np.flatnonzero(inside)
+
+
+def _labels(pool: Pool) -> Iterator[tuple[Array, Array | None]]:
+    """The class positions, of shape (members, rows), and the weights of a few rows at a time."""
+    for rows in chunks(counted_rows(pool), len(pool.names)):
+        yield pool.predictions.codes(rows), take(pool.sample_weight, rows)
 
 
 def _packed(flags: Array) -> Array:
@@ -90,20 +97,33 @@ def outcomes(pool: Pool) -> Outcomes:
     return _OUTCOMES[pool]
 
 
-def label_shares(pool: Pool) -> tuple[Array, Array]:
-    """The share of each pair's rows with different labels, and what it would be if the two were independent."""
-    n_members, n_classes = len(pool.names), pool.predictions.n_classes
-    differing = np.zeros((n_members, n_members))
-    # How often the first of a pair gives each class; the second matters only if it can be absent.
-    complete = all(column.min() >= 0 for column in pool.predictions.columns.values())
-    given = np.zeros((n_classes, n_members, 1 if complete else n_members))
-    for rows in chunks(counted_rows(pool), n_members):
-        codes, weights = pool.predictions.codes(rows), take(pool.sample_weight, rows)
+def label_disagreement(pool: Pool) -> Array:
+    """The share of each pair's rows with different labels."""
+    differing, totals = np.zeros((2, len(pool.names), len(pool.names)))
+    for codes, weights in _labels(pool):
         present = codes >= 0
-        for label in range(n_classes):
-            chosen = codes == label
-            given[label] += together(chosen, present[:1] if complete else present, weights)
-            if label:
-                differing += together(chosen, present & (codes < label), weights)
-    totals = given.sum(axis=0)
-    return (differing + differing.T) / totals, sum((share * (1 - share.T) for share in given / totals), np.zeros(()))
+        sharing = present[:1] if present.all() else present
+        totals += together(sharing, sharing, weights)
+        for member in range(1, len(codes)):
+            differs = (codes[:member] != codes[member]) & present[:member]
+            differing[member, :member] += together(present[member, None], differs, weights)[0]
+    return (differing + differing.T) / totals
+
+
+def label_shares(pool: Pool) -> Array:
+    """How often the first of each pair gives each class on their shared rows, as (members, members, classes)."""
+    n_members, n_classes = len(pool.names), pool.predictions.n_classes
+    given, starts = np.zeros((n_members * n_classes, n_members)), np.arange(n_members)[:, None] * n_classes
+    for codes, weights in _labels(pool):
+        present = codes >= 0
+        # A line for each member and class, and a column for each row: sparse, so that many classes cost no more.
+        cells = (present * (1.0 if weights is None else weights)).T.ravel(), (starts + codes * present).T.ravel()
+        chosen = csc_array((*cells, np.arange(0, codes.size + 1, n_members)), (len(given), codes.shape[1]))
+        given += chosen @ (present[:1] if present.all() else present).T
+    by_pair = given.reshape(n_members, n_classes, n_members).swapaxes(1, 2)
+    return by_pair / by_pair.sum(axis=2, keepdims=True)
+
+
+def chance_disagreement(shares: Array) -> Array:
+    """What `label_disagreement` would be if two members with these `label_shares` were independent."""
+    return (shares * (1 - shares.swapaxes(0, 1))).sum(axis=2)

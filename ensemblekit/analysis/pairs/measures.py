@@ -10,7 +10,8 @@ import pandas as pd
 from sklearn.exceptions import UndefinedMetricWarning
 
 from ensemblekit.analysis.pairs.correlation import correlations
-from ensemblekit.analysis.pairs.counting import label_shares, outcomes
+from ensemblekit.analysis.pairs.counting import chance_disagreement, label_disagreement, label_shares, outcomes
+from ensemblekit.analysis.pairs.sampled import DECIMALS, DRAWS, estimated_kendall, is_too_large_to_sort
 from ensemblekit.analysis.tables import Table
 from ensemblekit.columns import Array
 from ensemblekit.pool.core import Pool, expect_pool
@@ -38,13 +39,8 @@ def _double_fault(pool: Pool) -> Array:
     return counts.neither / counts.total
 
 
-def _label_disagreement(pool: Pool) -> Array:
-    return label_shares(pool)[0]
-
-
 def _kappa(pool: Pool) -> Array:
-    observed, by_chance = label_shares(pool)
-    return 1 - observed / by_chance
+    return 1 - label_disagreement(pool) / chance_disagreement(label_shares(pool))
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ MEASURES = {
     "pearson": _correlating("pearson", of_errors=False),
     "spearman": _correlating("spearman", of_errors=False),
     "kendall": _correlating("kendall", of_errors=False),
-    "label_disagreement": Measure(_label_disagreement, "Share of rows with different labels", True),
+    "label_disagreement": Measure(label_disagreement, "Share of rows with different labels", True),
     "kappa": Measure(_kappa, "Cohen's kappa of labels", True, False, "one label throughout"),
 }
 
@@ -120,7 +116,7 @@ def accuracies(pool: Pool) -> Array:
         return counts.both.diagonal() / counts.total.diagonal()
 
 
-def pairwise(pool: Pool, measure: str | None = None) -> pd.DataFrame:
+def pairwise(pool: Pool, measure: str | None = None, exact: bool = False) -> pd.DataFrame:
     """How alike each two members are, on the rows that they share and with the pool's row weights.
 
     Parameters
@@ -133,12 +129,17 @@ def pairwise(pool: Pool, measure: str | None = None) -> pd.DataFrame:
         - ``label_disagreement``, ``kappa``: of the predicted labels (Cohen, 1960). No truth is needed.
         - ``pearson``, ``spearman``, ``kendall``: of the predicted numbers or probabilities. No truth is needed.
         - ``error_pearson``, ``error_spearman``: of the residuals, or of the probability given to wrong classes.
+    exact : bool
+        Compute ``kendall`` exactly however long it takes. By default, where that means sorting over 100 million
+        rows, it is estimated from a seeded sample with a standard error of at most 0.001, and a note says so.
+        The other measures are always exact.
 
     Returns
     -------
     DataFrame
         A row and a column for each member. An undefined value is NaN, and one warning says why. For the plots,
         ``attrs["scores"]`` holds each member's accuracy or RMSE, where there is a truth.
+        ``attrs["standard_error"]`` bounds the estimated values' standard errors, and is 0 if all are exact.
 
     Examples
     --------
@@ -159,10 +160,17 @@ def pairwise(pool: Pool, measure: str | None = None) -> pd.DataFrame:
             f"The measure {name!r} needs {lacking}, which this pool lacks. "
             f"Without, choose from {listing(measures_for(pool), len(MEASURES))}."
         )
-    values = chosen(pool)
+    estimating = name == "kendall" and not exact and is_too_large_to_sort(pool)
+    values, error = estimated_kendall(pool) if estimating else (chosen(pool), 0.0)
     notes = warn_once([why_undefined(name, np.isnan(values), pool.names)] if np.isnan(values).any() else [])
+    if error:
+        notes.append(
+            f"Estimated from a seeded sample of {DRAWS:,} pairs of rows, with a standard error of at most {error:g}, "
+            f"and rounded to {DECIMALS} decimals. Pass exact=True for the exact values, which take longer."
+        )
     table = Table(values, pool.names, pool.names)
-    table.attrs = {"measure": name, "title": chosen.title, "notes": notes}
+    table.attrs = {"measure": name, "title": chosen.title + ", estimated" * bool(error)}
+    table.attrs |= {"notes": notes, "standard_error": error}
     if pool.target is not None:
         metric, scores = ("rmse", pool.scores("rmse")) if pool.classes is None else ("accuracy", accuracies(pool))
         table.attrs |= {"metric": metric, "scores": dict(zip(pool.names, scores.tolist()))}
