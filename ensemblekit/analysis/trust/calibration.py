@@ -4,26 +4,31 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 
 from ensemblekit.analysis.trust.conformal import ENOUGH_ROWS
-from ensemblekit.analysis.trust.evidence import Evidence, pick
+from ensemblekit.analysis.trust.evidence import Evidence
 from ensemblekit.columns import Array
 
 MOST_ROWS = 30_000  # a few dozen coefficients gain nothing from more
 MOST_LEVELS = 16
 FLOOR = 1e-4
 LEAST_SHARE = 0.1
+PENALTY = 2.0
+NEWTON_STEPS = 100
+SETTLED = 1e-3  # the most that a last step moves any log odds; it leaves an error of about the square of that
 
 
 class Chance:
     """The chance that the predicted class is right: Platt's (1999) scaling, with more to go on than one score.
 
     It reads the blend's support and margin, the members' mean support, their agreement and their number. Common
-    patterns of members, and common predicted classes, get terms of their own.
+    patterns of members, and common predicted classes, get terms of their own. One that was fitted on much the same
+    rows, `near`, only saves steps.
     """
 
-    def __init__(self, evidence: Evidence, right: Array, weights: Array, scores: bool) -> None:
+    def __init__(
+        self, evidence: Evidence, right: Array, weights: Array, scores: bool, near: "Chance | None" = None
+    ) -> None:
         if len(right) > MOST_ROWS:
             rows = np.random.default_rng(0).choice(len(right), MOST_ROWS, replace=False)
             evidence, right, weights = evidence[rows], right[rows], weights[rows]
@@ -34,33 +39,59 @@ class Chance:
         self.range = signs.min(axis=1, keepdims=True), signs.max(axis=1, keepdims=True)
         self.centre, scale = signs.mean(axis=1, keepdims=True), signs.std(axis=1, keepdims=True)
         self.scale = np.where(scale > 1e-9 * np.abs(self.centre), scale, np.inf)
-        design = self._design(evidence)
+        design = self._design(evidence, signs)
         # Half a right and half a wrong average row (Jeffreys' prior) keep a faultless record short of certainty.
-        prior = np.tile(design.mean(axis=0), (2, 1))
-        counts = np.append(weights / weights.mean(), [0.5, 0.5]) / 2  # halved, which doubles the penalty
-        model = LogisticRegression(solver="newton-cholesky")
-        model.fit(np.vstack([design, prior]), np.append(right, [False, True]), counts)
-        self.slopes, self.intercept = model.coef_[0], model.intercept_[0]
+        design = np.hstack([design, np.tile(design.mean(axis=1, keepdims=True), 2)])
+        counts = np.append(weights / weights.mean(), [0.5, 0.5])
+        start = near.slopes if near and len(near.slopes) == len(design) else None
+        self.slopes: Array = logistic_slopes(design, np.append(right, [False, True]), counts, start)
 
     def __call__(self, evidence: Evidence) -> Array:
         # Rounded, so that equal rows tie exactly whatever batch they come in.
-        return expit(self._design(evidence) @ self.slopes + self.intercept).round(10)
+        return expit(self.slopes @ self._design(evidence, self._signs(evidence))).round(10)
 
     def _signs(self, evidence: Evidence) -> Array:
-        assert evidence.supports is not None and evidence.consensus is not None and evidence.agreement is not None
-        support = pick(evidence.supports, evidence.answer)
-        odds = support if self.scores else _log_odds(support)
-        mean_odds = _log_odds(pick(evidence.consensus, evidence.answer))
-        signs = [odds, evidence.margin, mean_odds, evidence.agreement]
+        support, agreement = evidence.signs["support"], evidence.signs["agreement"]
+        mean_odds = _log_odds(evidence.signs["consensus"])
+        signs = [support if self.scores else _log_odds(support), evidence.signs["margin"], mean_odds, agreement]
         if self.counts[0] < self.counts[1]:  # evidence adds up: three members that agree count for more than one
             members = np.clip(evidence.members, *self.counts)
-            signs += [np.log(members), members * mean_odds, members * (2 * evidence.agreement - 1)]
+            signs += [np.log(members), members * mean_odds, members * (2 * agreement - 1)]
         return np.array(signs)
 
-    def _design(self, evidence: Evidence) -> Array:
-        signs = (np.clip(self._signs(evidence), *self.range) - self.centre) / self.scale
+    def _design(self, evidence: Evidence, signs: Array) -> Array:
+        signs = (np.clip(signs, *self.range) - self.centre) / self.scale
         patterns, classes = evidence.pattern == self.patterns[:, None], evidence.answer == self.classes[:, None]
-        return np.vstack([signs, patterns, patterns * signs[0], classes]).T
+        return np.vstack([np.ones(signs.shape[1]), signs, patterns, patterns * signs[0], classes])
+
+
+def logistic_slopes(design: Array, right: Array, counts: Array, start: Array | None = None) -> Array:
+    """A ridge logistic regression on (terms, rows), whose first term is the constant, by Newton's method.
+
+    A table takes dozens of these, and scikit-learn's checks of a small one take several times as long as solving it.
+    """
+    penalty, sign = np.append(0.0, np.full(len(design) - 1, PENALTY)), np.where(right, -1.0, 1.0)
+
+    def loss(slopes: Array, odds: Array) -> float:
+        against = sign * odds
+        tails: Array = np.exp(-np.abs(against))
+        return counts @ np.maximum(against, 0) + counts @ np.log1p(tails) + penalty @ slopes**2 / 2
+
+    slopes = np.eye(len(design))[0] * np.log(counts[right].sum() / counts[~right].sum()) if start is None else start
+    least = loss(slopes, odds := slopes @ design)
+    for _ in range(NEWTON_STEPS):
+        chances = expit(odds)
+        scaled = design * np.sqrt(counts * chances * (1 - chances))
+        gradient = design @ (counts * (chances - right)) + penalty * slopes
+        step = np.linalg.solve(scaled @ scaled.T + np.diag(penalty + 1e-9), -gradient)
+        move = step @ design
+        while (reach := np.abs(move).max()) > SETTLED and (tried := loss(slopes + step, odds + move)) > least:
+            step, move = step / 2, move / 2
+        slopes, odds = slopes + step, odds + move
+        if not reach > SETTLED:
+            break
+        least = tried
+    return slopes
 
 
 class ErrorSize:
@@ -97,7 +128,7 @@ class ErrorSize:
     @staticmethod
     def _signs(evidence: Evidence) -> Array:
         members = evidence.members
-        return np.array([np.ones(len(members)), evidence.spread, 1 / members, members == 1])
+        return np.array([np.ones(len(members)), evidence.signs["spread"], 1 / members, members == 1])
 
 
 def _log_odds(shares: Array) -> Array:
@@ -108,4 +139,4 @@ def _common(keys: Array) -> Array:
     """The most frequent keys that have enough rows; none if all rows share one."""
     distinct, counts = np.unique(keys, return_counts=True)
     first = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
-    return distinct[first[(counts[first] >= ENOUGH_ROWS) & (counts[first] < len(keys))]]
+    return np.sort(distinct[first[(counts[first] >= ENOUGH_ROWS) & (counts[first] < len(keys))]])

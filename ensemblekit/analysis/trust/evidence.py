@@ -1,11 +1,12 @@
 """What is known about each row before its truth: the blend's answer, and how the members behind it stand."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import entr
 
-from ensemblekit.columns import Array, Rows, as_codes, as_supports, is_codes, take
+from ensemblekit.columns import Array, Rows, as_codes, is_codes, rows_of
 from ensemblekit.pool.predictions import Predictions
 
 TIE_BREAK = 1e-6
@@ -15,55 +16,60 @@ TIE_BREAK = 1e-6
 class Evidence:
     """An entry for each row, none without a member.
 
-    `answer` holds class positions or numbers, and `pattern` a key shared by rows with the same members. Regression
-    has `spread`; classes have the blend's `supports`, the members' plain mean (`consensus`) and `agreement`.
+    `answer` holds class positions or numbers, and `pattern` a key shared by rows with the same members. The `signs`
+    are by name. Regression has ``spread``. Classes have the blend's ``support`` for its answer and its ``margin`` over
+    the next, the members' mean support for it (``consensus``), their ``agreement`` and the ``entropy`` of their mean;
+    and `oddness`, how implausible each class is.
     """
 
     answer: Array
     members: Array
     pattern: Array
-    spread: Array | None = None
-    supports: Array | None = None
-    consensus: Array | None = None
-    agreement: Array | None = None
+    signs: dict[str, Array]
+    oddness: Array | None = None
 
     @classmethod
     def of(cls, predictions: Predictions, rows: Rows, present: Array, column: Array, answer: Array) -> "Evidence":
         """For some rows of `predictions`, to which the other arguments are already cut."""
         members, pattern = present.sum(axis=0), pattern_keys(present)
-        speaking = [(own, here) for own, here in zip(predictions.columns.values(), present) if here.any()]
         total, tally = np.zeros(column.shape), np.zeros(len(answer))
-        for own, here in speaking:
-            own = _cut(own, rows)
-            if predictions.n_classes:
-                total += _where(here, as_supports(own, predictions.n_classes))
-                tally += here & (as_codes(own) == answer)
-            else:  # measured from the answer, so that a target near 1e9 keeps its precision
+        for own, here in _speaking(predictions, rows, present):
+            if not predictions.n_classes:  # measured from the answer, so that a target near 1e9 keeps its precision
                 gap = _where(here, own - answer)
                 total += gap
                 tally += gap**2
-        if predictions.n_classes:
-            return cls(answer, members, pattern, None, column, total / members[:, None], tally / members)
-        return cls(answer, members, pattern, np.sqrt(np.maximum(tally / members - (total / members) ** 2, 0)))
+                continue
+            tally += here & (as_codes(own) == answer)
+            if is_codes(own):
+                total[here, own[here]] += 1
+            else:
+                total += _where(here, own)
+        if not predictions.n_classes:
+            spread = np.sqrt(np.maximum(tally / members - (total / members) ** 2, 0))
+            return cls(answer, members, pattern, {"spread": spread})
+        mean = total / members[:, None]
+        signs = {
+            "support": pick(column, answer),
+            "margin": _margin(column, answer),
+            "consensus": pick(mean, answer),
+            "agreement": tally / members,
+            "entropy": entropy(mean),
+        }
+        # The members' mean breaks ties, which votes have and which inflate sets.
+        return cls(answer, members, pattern, signs, -(column + TIE_BREAK * mean))
 
     def __getitem__(self, rows: Rows) -> "Evidence":
-        return Evidence(**{name: take(values, rows) for name, values in vars(self).items()})  # type: ignore[arg-type]
+        signs = {name: values[rows] for name, values in self.signs.items()}
+        oddness = None if self.oddness is None else rows_of(self.oddness, rows)
+        return Evidence(self.answer[rows], self.members[rows], self.pattern[rows], signs, oddness)
 
-    @property
-    def oddness(self) -> Array:
-        """How implausible each class is. The members' mean breaks ties, which votes have and which inflate sets."""
-        assert self.supports is not None and self.consensus is not None
-        return -(self.supports + TIE_BREAK * self.consensus)
 
-    @property
-    def margin(self) -> Array:
-        """The lead of the predicted class over the next."""
-        assert self.supports is not None
-        if self.supports.shape[1] == 1:
-            return self.supports[:, 0]
-        rivals = self.supports.T.copy()  # reductions along short rows are slow
-        rivals[self.answer, np.arange(len(self.answer))] = -np.inf
-        return pick(self.supports, self.answer) - rivals.max(axis=0)
+def _margin(supports: Array, answer: Array) -> Array:
+    if supports.shape[1] == 1:
+        return supports[:, 0]
+    rivals = supports.T.copy()  # reductions along short rows are slow
+    rivals[answer, np.arange(len(answer))] = -np.inf
+    return pick(supports, answer) - rivals.max(axis=0)
 
 
 def pick(by_class: Array, classes: Array) -> Array:
@@ -71,9 +77,8 @@ def pick(by_class: Array, classes: Array) -> Array:
     return by_class[np.arange(len(classes)), classes]
 
 
-def voices(predictions: Predictions, rows: Rows, heard: Array) -> Array:
+def voices(present: Array, heard: Array) -> Array:
     """Which of the members `heard` are present on each row or, if none is, which others stood in."""
-    present = predictions.present[:, rows]
     return present if heard.all() else present & (heard[:, None] | ~present[heard].any(axis=0))
 
 
@@ -98,14 +103,15 @@ def entropy(supports: Array) -> Array:
 def mean_entropy(predictions: Predictions, rows: Rows, present: Array) -> Array:
     """The doubt that the members have each by themselves. A bare label has none."""
     total = np.zeros(present.shape[1])
-    for own, here in zip(predictions.columns.values(), present):
-        if here.any() and not is_codes(own):
-            total += _where(here, entropy(_cut(own, rows)))
+    for own, here in _speaking(predictions, rows, present):
+        if not is_codes(own):
+            total += _where(here, entropy(own))
     return total / present.sum(axis=0)
 
 
-def _cut(column: Array, rows: Rows) -> Array:
-    return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
+def _speaking(predictions: Predictions, rows: Rows, present: Array) -> Iterator[tuple[Array, Array]]:
+    """Each member that has a say: its column on these rows, and where it is present."""
+    return ((rows_of(own, rows), here) for own, here in zip(predictions.columns.values(), present) if here.any())
 
 
 def _where(here: Array, values: Array) -> Array:

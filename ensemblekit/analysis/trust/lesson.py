@@ -1,6 +1,8 @@
 """All that one set of held-out rows teaches about trusting a blend."""
 
 from copy import copy
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -40,10 +42,13 @@ class Lesson:
         errors = np.abs(y - evidence.answer) if pool.classes is None else (y != evidence.answer) * 1.0
         units = stretches(len(rows)) if pool.ordered else groups
 
-        def fit(some: Rows) -> Chance | ErrorSize:
+        oddness, evidence = evidence.oddness, replace(evidence, oddness=None)  # which would be copied for each fit
+
+        def fit(some: Rows, near: Any = None) -> Chance | ErrorSize:
             if pool.classes is None:
                 return ErrorSize(evidence[some], errors[some], weights[some])
-            return Chance(evidence[some], errors[some] == 0, weights[some], blend.combiner.traits.output == "scores")
+            scores = blend.combiner.traits.output == "scores"
+            return Chance(evidence[some], errors[some] == 0, weights[some], scores, near)
 
         self.calibrator, self.sign = fit(ALL), -1 if pool.classes is None else 1
         values = self.calibrator(evidence)
@@ -51,12 +56,13 @@ class Lesson:
         # A calibrator finds safe-looking rows even in noise, so a threshold must also hold on rows that it never saw.
         unseen, folds = values.copy(), _inner_folds(len(rows), units)
         for fold in range(folds.max() + 1 if folds.any() else 0):
-            unseen[folds == fold] = fit(folds != fold)(evidence[folds == fold])
+            own, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+            unseen[own] = fit(others, self.calibrator)(evidence[own])
         self.curves = [
             RiskCurve.learn(self.sign * ranking, errors, weights, units, error_measure(blend))
             for ranking in (values, unseen)
         ]
-        scores = errors / unseen if pool.classes is None else pick(evidence.oddness, y)
+        scores = errors / unseen if oddness is None else pick(oddness, y)
         self.conformal = Conformal(scores, weights, groups, y, _kinds(evidence))
         self.n_rows, self.patterns = len(rows), np.unique(evidence.pattern[evidence.members <= FEW_MEMBERS])
         # The fewest members that it has seen often.
@@ -73,7 +79,7 @@ class Lesson:
 
     def limits(self, evidence: Evidence, coverage: float, by_class: bool) -> Array:
         """The largest score to allow, of shape (rows, 1), or (rows, classes) by class."""
-        labels = range(evidence.supports.shape[1]) if by_class and evidence.supports is not None else [None]
+        labels = range(evidence.oddness.shape[1]) if by_class and evidence.oddness is not None else [None]
         return np.column_stack([self.conformal.limits(_kinds(evidence), coverage, label) for label in labels])
 
     def without_rows(self, n_classes: int) -> "Lesson":

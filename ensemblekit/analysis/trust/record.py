@@ -1,21 +1,18 @@
 """A blend's track record on held-out rows, and which part of it each row is judged by."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ensemblekit.analysis.trust.evidence import Evidence, entropy, mean_entropy, voices
+from ensemblekit.analysis.trust.evidence import Evidence, mean_entropy, voices
 from ensemblekit.analysis.trust.lesson import Lesson
 from ensemblekit.analysis.trust.teacher import Part, Teacher, evidence_of, members_of
 from ensemblekit.blending import Blend
-from ensemblekit.columns import ALL, Array, presence
+from ensemblekit.columns import ALL, Array, presence, rows_of
 from ensemblekit.evaluation import plan_for
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.predictions import Predictions
-
-CLASS_MEASURES = ("agreement", "margin", "entropy", "noise", "spread")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +25,41 @@ class Assessment:
     parts: list[Part]
 
 
+class _Sheet:
+    """What a blend made of a pool's rows, as if only the members `heard` had been asked."""
+
+    def __init__(self, blend: Blend, heard: Array, new: Pool | None = None) -> None:
+        column = blend.column()[0] if new is None else blend.combine(new)
+        if blend.classes is None:
+            self.answer = column
+        else:
+            self.answer = blend.column(decide=True)[0] if new is None else blend.combine(new, decide=True)
+        self.predictions, self.heard = members_of(blend, blend.pool if new is None else new), heard
+        self.present, self.answered = voices(self.predictions.present, heard), presence(self.answer)
+        self.known = known = ALL if self.answered.all() else np.flatnonzero(self.answered)
+        self._evidence = evidence_of(
+            blend, self.predictions, known, self.present[:, known], rows_of(column, known), self.answer[known]
+        )
+
+    def about(self, rows: Array) -> Evidence:
+        """The evidence about some answered rows."""
+        return self._evidence[(self.answered.cumsum() - 1)[rows]]
+
+    def measures(self) -> dict[str, Array]:
+        """How the members stand on the `known` rows."""
+        signs = self._evidence.signs
+        if "spread" in signs:
+            return signs
+        noise = mean_entropy(self.predictions, self.known, self.present[:, self.known])
+        noise = np.minimum(noise, signs["entropy"])  # rounding must not make the spread negative
+        shown = {name: signs[name] for name in ("agreement", "margin", "entropy")}
+        return shown | {"noise": noise, "spread": signs["entropy"] - noise}
+
+
 def assess_new(blend: Blend, new: Pool, asked: Container[str]) -> Assessment:
     """Rows from `Blend.new_pool`, judged by all the held-out rows. Only the members `asked` had a say on them."""
     teacher = _teacher(blend, everyone=all(name in asked for name in blend.fitted.names))
-    column = blend.combine(new)
-    answer = column if blend.classes is None else blend.combine(new, decide=True)
-    return _assess(blend, new, column, answer, [(np.arange(len(answer)), teacher)])
+    return _assess(blend, _Sheet(blend, teacher.heard, new), [(np.arange(len(new.index)), teacher)])
 
 
 def memory_for_saving(blend: Blend) -> dict[str, Any]:
@@ -50,13 +76,11 @@ def memory_for_saving(blend: Blend) -> dict[str, Any]:
 def assess_own(blend: Blend) -> Assessment:
     """The pool's rows, each judged by the other folds, or by earlier blocks."""
     if "assessment" not in blend.memory:
-        held_out, (repeat,) = _held_out(blend), plan_for(blend.pool).repeats
-        everyone = np.ones(len(blend.fitted.names), bool)
-        teachers = _teachers(blend, [step.train for step in repeat.steps], everyone)
-        lessons = [(step.test, teacher) for step, teacher in zip(repeat.steps, teachers)]
+        sheet, (repeat,) = _Sheet(blend, np.ones(len(blend.fitted.names), bool)), plan_for(blend.pool).repeats
+        lessons = [(step.test, _taught(blend, sheet, step.train)) for step in repeat.steps]
         unscored = np.flatnonzero((repeat.folds < 0) | (not repeat.steps))
-        lessons.append((unscored, Teacher(np.empty(0, int), everyone, None)))
-        blend.memory["assessment"] = _assess(blend, blend.pool, *held_out, lessons)
+        lessons.append((unscored, Teacher(np.empty(0, int), sheet.heard, None)))
+        blend.memory["assessment"] = _assess(blend, sheet, lessons)
     return blend.memory["assessment"]
 
 
@@ -69,52 +93,31 @@ def _teacher(blend: Blend, everyone: bool) -> Teacher:
                 "This blend was loaded without its pool's rows, and has no calibration: it had too few held-out rows, "
                 "or was updated since. Make it again from a pool with enough rows."
             )
-        (teachers[heard.tobytes()],) = _teachers(blend, [np.arange(len(blend.pool.index))], heard)
+        teachers[heard.tobytes()] = _taught(blend, _Sheet(blend, heard), np.arange(len(blend.pool.index)))
     return teachers[heard.tobytes()]
 
 
-def _teachers(blend: Blend, sets_of_rows: list[Array], heard: Array) -> Iterator[Teacher]:
-    pool, (column, answer) = blend.pool, _held_out(blend)
-    answered = presence(answer)
-    usable = answered & (True if pool.folds is None else pool.folds >= 0)
+def _taught(blend: Blend, sheet: _Sheet, rows: Array) -> Teacher:
+    """The teacher that has learned from those of these rows that were held out and have some weight."""
+    pool = blend.pool
+    usable = sheet.answered & (True if pool.folds is None else pool.folds >= 0)
     usable &= True if pool.sample_weight is None else pool.sample_weight > 0
-    predictions, known = members_of(blend, pool), ALL if answered.all() else np.flatnonzero(answered)
-    evidence = evidence_of(blend, predictions, known, voices(predictions, known, heard), column[known], answer[known])
-    places = answered.cumsum() - 1
-    for given in sets_of_rows:
-        rows = given[usable[given]]
-        if pool.ordered and pool.folds is not None:
-            rows = rows[np.argsort(pool.folds[rows], kind="stable")]
-        yield Teacher(rows, heard, Lesson(blend, rows, evidence[places[rows]]) if len(rows) else None)
+    rows = rows[usable[rows]]
+    if pool.ordered and pool.folds is not None:
+        rows = rows[np.argsort(pool.folds[rows], kind="stable")]
+    return Teacher(rows, sheet.heard, Lesson(blend, rows, sheet.about(rows)) if len(rows) else None)
 
 
-def _assess(blend: Blend, pool: Pool, column: Array, answer: Array, lessons: list[tuple[Array, Teacher]]) -> Assessment:
-    predictions, parts = members_of(blend, pool), list[Part]()
-    names = ["expected_error", "spread"] if blend.classes is None else ["confidence", *CLASS_MEASURES]
-    columns = {name: np.full(len(answer), np.nan) for name in [*names, "risk"]}
-    everyone, answered = np.zeros(predictions.present.shape, bool), presence(answer)
+def _assess(blend: Blend, sheet: _Sheet, lessons: list[tuple[Array, Teacher]]) -> Assessment:
+    parts, measures = list[Part](), sheet.measures()
+    names = ["expected_error" if blend.classes is None else "confidence", *measures, "risk"]
+    columns = {name: np.full(len(sheet.answer), np.nan) for name in names}
+    for name, values in measures.items():
+        columns[name][sheet.known] = values
     for rows, teacher in lessons:
-        everyone[:, rows] = voices(predictions, rows, teacher.heard)
-        if not len(rows := rows[answered[rows]]):
-            continue
-        present = everyone[:, rows]
-        evidence = evidence_of(blend, predictions, rows, present, column[rows], answer[rows])
-        for name, values in _measures(predictions, rows, present, evidence).items():
-            columns[name][rows] = values
-        parts += teacher.parts(blend, rows, present, evidence)
+        if len(rows := rows[sheet.answered[rows]]):
+            parts += teacher.parts(blend, rows, sheet.present[:, rows], sheet.about(rows))
     for part in parts:
         for name, values in (part.lesson.assess(part.evidence) if part.lesson else {}).items():
             columns[name][part.rows] = values
-    return Assessment(answer, everyone, columns, parts)
-
-
-def _measures(predictions: Predictions, rows: Array, present: Array, evidence: Evidence) -> dict[str, Any]:
-    if evidence.consensus is None:
-        return {"spread": evidence.spread}
-    total = entropy(evidence.consensus)
-    noise = np.minimum(mean_entropy(predictions, rows, present), total)  # rounding must not make the spread negative
-    return dict(zip(CLASS_MEASURES, (evidence.agreement, evidence.margin, total, noise, total - noise)))
-
-
-def _held_out(blend: Blend) -> tuple[Array, Array]:
-    return blend.column()[0], blend.column(decide=True)[0]
+    return Assessment(sheet.answer, sheet.present, columns, parts)

@@ -166,6 +166,7 @@ def _intervals(found: Assessment, limits: Array, truth: pd.Series | None) -> dic
 def _sets(found: Assessment, limits: Array, classes: Array, truth: pd.Series | None) -> dict[str, Any]:
     inside = np.ones((len(limits), len(classes)), bool)  # with nothing to go on, no class is ruled out
     for part in found.parts:
+        assert part.evidence.oddness is not None
         inside[part.rows] = ~(part.evidence.oddness > limits[part.rows])
     _, first, kind = np.unique(pattern_numbers(inside.T), return_index=True, return_inverse=True)
     sets = np.fromiter((tuple(classes[inside[row]].tolist()) for row in first), object, len(first))[kind]

@@ -11,7 +11,7 @@ from ensemblekit.analysis.trust.conformal import ENOUGH_ROWS
 from ensemblekit.analysis.trust.evidence import Evidence, pattern_keys, voices
 from ensemblekit.analysis.trust.lesson import FEW_MEMBERS, Lesson
 from ensemblekit.blending import Blend
-from ensemblekit.columns import ALL, Array, scatter, take
+from ensemblekit.columns import ALL, Array, Rows, scatter, take
 from ensemblekit.combining.door import PluginError
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import take_rows
@@ -54,7 +54,7 @@ class Teacher:
             ordinary[alike] = False
             yield Part(rows[alike], evidence[alike], lesson)
         if ordinary.any():
-            yield Part(rows[ordinary], evidence if ordinary.all() else evidence[ordinary], self.lesson)
+            yield Part(rows[ordinary], evidence[ALL if ordinary.all() else np.flatnonzero(ordinary)], self.lesson)
 
     def without_rows(self, blend: Blend) -> "Teacher":
         """A copy that needs the pool no more, as it has made every replay that a new row could call for."""
@@ -95,7 +95,7 @@ class Teacher:
             return None
         rows = rows[np.sort(rng.permutation(len(rows))[:REPLAYED_ROWS])]
         if isinstance(members, int):
-            present = voices(predictions, rows, self.heard)
+            present = voices(predictions.present_on(rows), self.heard)
             kept = np.where(present, rng.random(present.shape), 2).argsort(axis=0).argsort(axis=0) < members
         else:
             kept = np.repeat(members[:, None], len(rows), axis=1)
@@ -107,8 +107,10 @@ class Teacher:
         return Lesson(blend, rows, evidence_of(blend, hidden, ALL, kept, column, answer))
 
 
-def evidence_of(blend: Blend, *rows: Any) -> Evidence:
-    evidence = Evidence.of(*rows)
+def evidence_of(
+    blend: Blend, predictions: Predictions, rows: Rows, present: Array, column: Array, answer: Array
+) -> Evidence:
+    evidence = Evidence.of(predictions, rows, present, column, answer)
     if blend.pool.out_of_bag:  # who is present there is pure chance, and new rows have everyone
         return replace(evidence, members=np.ones_like(evidence.members), pattern=np.zeros_like(evidence.pattern))
     return evidence

@@ -1,4 +1,4 @@
-"""The conformal quantile, the bound on the error and the effective number of rows, against their definitions."""
+"""The conformal quantile, the error bound, the effective rows and the calibrator's fit, against their definitions."""
 
 from fractions import Fraction
 from math import ceil
@@ -8,8 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from sklearn.linear_model import LogisticRegression
 
 from ensemblekit.analysis.trust.abstention import CHANCE, RiskCurve, highest_rate
+from ensemblekit.analysis.trust.calibration import PENALTY, logistic_slopes
 from ensemblekit.analysis.trust.conformal import Quantiles
 from ensemblekit.analysis.trust.information import effective_rows
 
@@ -84,6 +86,16 @@ def test_the_curve_is_a_sequence_of_binomial_tests(seed, limit):
             chance = 0
     curve = RiskCurve.learn(trust, errors, np.ones(400), None, "error rate")
     assert (curve(trust) <= limit).sum() == answered
+
+
+@given(st.integers(0, 100), st.sampled_from([0, 1, 1000]), st.sampled_from([None, 0.1, 5]))
+def test_the_calibrators_fit_is_scikit_learns_from_any_start(seed, strength, distance):
+    rng = np.random.default_rng(seed)
+    design, counts = np.vstack([np.ones(200), rng.normal(size=(4, 200))]), rng.uniform(0.1, 3, 200)
+    right = 1 + strength * design[1] + rng.logistic(size=200) > 0
+    model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky", tol=1e-10).fit(design[1:].T, right, counts)
+    slopes = logistic_slopes(design, right, counts, distance and distance * rng.normal(size=5))
+    assert slopes == pytest.approx([*model.intercept_, *model.coef_[0]], abs=1e-5)
 
 
 def test_one_confident_mistake_does_not_silence_the_rest():
