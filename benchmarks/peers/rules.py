@@ -1,7 +1,11 @@
 """Jobs that learn nothing: diversity measures, votes, ranks and blending files."""
 
+import os
+import subprocess
+import sys
 from contextlib import redirect_stderr, redirect_stdout
-from functools import partial, reduce
+from functools import partial
+from inspect import getsource
 from io import StringIO
 from itertools import combinations
 from pathlib import Path
@@ -94,28 +98,50 @@ def ranks(options):
     yield Race("Rank mean", f"20 x {len(y):,}", "SciPy rankdata", 4, ours, scipy)
 
 
+def pandas_script(output, *paths):
+    """What one would write by hand. Its source is also run as a program, so it has its own import."""
+    import pandas as pd
+
+    merged = pd.read_csv(paths[0]).rename(columns={"target": paths[0]})
+    for path in paths[1:]:
+        merged = merged.merge(pd.read_csv(path).rename(columns={"target": path}), on="id")
+    merged[["id"]].assign(target=merged[list(paths)].mean(axis=1)).to_csv(output, index=False)
+
+
 def files(options):
     members, y = predictions(20, options.rows(1_000_000), 0)
     rng = np.random.default_rng(0)
     with TemporaryDirectory() as folder:
         *paths, our_path, their_path = (str(Path(folder, f"{name}.csv")) for name in [*members, "ours", "theirs"])
-        for path, values in zip(paths, members.values()):
-            order = rng.permutation(len(y))
-            pyarrow.csv.write_csv(pa.table({"id": order, "target": values[order]}), path)
+        command = ["blend", *paths, "-o", our_path]
+
+        def write(ids):
+            for path, values in zip(paths, members.values()):
+                pyarrow.csv.write_csv(pa.table({"id": ids, "target": values}).take(rng.permutation(len(y))), path)
 
         def ours():
             with redirect_stdout(StringIO()), redirect_stderr(StringIO()) as messages:
-                if main(["blend", *paths, "-o", our_path]):
+                if main(command):
                     raise RuntimeError(messages.getvalue())
-            return our_path
 
-        def script():
-            frames = (pd.read_csv(path).rename(columns={"target": path}) for path in paths)
-            merged = reduce(partial(pd.merge, on="id"), frames)
-            merged[["id"]].assign(target=merged[paths].mean(axis=1)).to_csv(their_path, index=False)
-            return their_path
+        def program(*words):
+            """A new interpreter, with its bytecode cached from the second run on, as it is after installing."""
+            cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+            return partial(subprocess.run, [sys.executable, *words], env=cached, stdout=subprocess.DEVNULL, check=True)
 
-        def gap(*outputs):
-            return largest_gap(*map(pd.read_csv, outputs))
+        def gap(*_):
+            ours, theirs = pd.read_csv(our_path), pd.read_csv(their_path)
+            return largest_gap(ours["target"], theirs["target"]) if ours["id"].equals(theirs["id"]) else np.inf
 
-        yield Race("Blend shuffled files", f"20 x {len(y):,}", "pandas script", 2, ours, script, gap)
+        race = partial(Race, size=f"20 x {len(y):,}", peer="pandas script", target=2, gap=gap)
+        write(np.arange(len(y)))
+        yield race("Blend shuffled files", ours=ours, theirs=partial(pandas_script, their_path, *paths))
+        if not options.cpu:  # that clock leaves out other processes
+            script = f"{getsource(pandas_script)}import sys; pandas_script(*sys.argv[1:])"
+            sides = {
+                "ours": program("-m", "ensemblekit", *command),
+                "theirs": program("-c", script, their_path, *paths),
+            }
+            yield race("The same from a shell", **sides)
+            write([f"{number:016x}" for number in rng.integers(2**63, size=len(y))])
+            yield race("The same from a shell, text ids", **sides)

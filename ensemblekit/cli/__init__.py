@@ -1,5 +1,6 @@
 """The ``ensemblekit`` command."""
 
+import gc
 import re
 import sys
 import warnings
@@ -22,6 +23,8 @@ _AS_OPTIONS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A failure is one message, never a traceback."""
+    if argv is None:  # the process is ours: spare it a fifth of a second of searching the libraries for garbage
+        gc.freeze()
     arguments = parse(list(sys.argv[1:] if argv is None else argv))
     try:
         with warnings.catch_warnings():

@@ -19,15 +19,25 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
 
 
+def all_match(text: pa.Array, pattern: str) -> bool:
+    """Whether every cell matches. Where not, the first few nearly always settle it."""
+    return all(matches(part, pattern).all() for part in (text[:100], text))
+
+
 def exact_integers(text: pa.Array) -> pa.Array | None:
     """The text as integers, if each of them would be written just as it was read."""
-    if not matches(text[:100], r"^-?\d+$").all():  # a cast that fails is slow
+    if (integers := _cast(text, pa.int64(), r"^-?\d+$")) is None:
         return None
+    doubtful = pc.or_(pc.starts_with(text, "0"), pc.less_equal(integers, 0))  # Arrow also reads 007, 0x1F and -0
+    return integers if integers.filter(doubtful).cast(pa.string()).equals(text.filter(doubtful)) else None
+
+
+def _cast(text: pa.Array, kind: pa.DataType, pattern: str) -> pa.Array | None:
+    """None if a cell is not of this kind. A cast that fails is slow, so the first cells must fit the pattern."""
     try:
-        integers = text.cast(pa.int64())
+        return text.cast(kind) if matches(text[:100], pattern).all() else None
     except pa.ArrowInvalid:
         return None
-    return integers if integers.cast(pa.string()).equals(text) else None
 
 
 def read_values(sheet: Sheet, name: str, labels: bool = False) -> np.ndarray:
@@ -65,18 +75,17 @@ def bad_cell(sheet: Sheet, name: str, wrong: np.ndarray, complaint: str) -> Valu
 
 def _numbers(sheet: Sheet, name: str, text: pa.Array, labels: bool) -> np.ndarray | None:
     """None for a column of labels."""
-    if matches(text[:1000], r"^(0\d+|\d*)$").all() and matches(text[:1000], r"^0\d").any():
+    if all_match(text, r"^\d*$") and matches(text, r"^0\d").any():
         return None  # codes such as 007
     if sheet.delimiter == ";" and _may_be_thousands(text, r"\."):
         raise bad_cell(sheet, name, matches(text, r"\."), _AMBIGUOUS)
-    if matches(text[:100], r"^[-+.\deE]+$").all():
-        try:
-            return text.cast(pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
-    gaps = pc.is_in(pc.utf8_lower(text), _NO_NUMBER).to_numpy(zero_copy_only=False)
-    if (wrong := ~gaps & ~matches(text, NUMBER)).any():
-        if labels or 2 * matches(text, _LIKE_A_NUMBER).sum() < np.count_nonzero(~gaps):
+    if (numbers := _cast(text, pa.float64(), r"^[-+.\deE]+$")) is not None:
+        return numbers.to_numpy()
+    coded = text.dictionary_encode()  # labels repeat, so each is examined once
+    words, places = coded.dictionary, coded.indices.to_numpy()
+    gaps = pc.is_in(pc.utf8_lower(words), _NO_NUMBER).to_numpy(zero_copy_only=False)[places]
+    if (wrong := ~gaps & ~matches(words, NUMBER)[places]).any():
+        if labels or 2 * matches(words, _LIKE_A_NUMBER)[places].sum() < np.count_nonzero(~gaps):
             return None
         advice = 'Mend it (no units or thousands marks) or, if these are labels, pass task="classification".'
         raise bad_cell(sheet, name, wrong, f"is not a plain, finite number. {advice}")

@@ -1,21 +1,19 @@
 """Several prediction files, checked against each other and lined up with the first."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from ensemblekit.pool.files.cells import bad_cell, read_values
 from ensemblekit.pool.files.joining import Keys, reorder
 from ensemblekit.pool.files.naming import match_columns
 from ensemblekit.pool.files.roles import Request, Roles, assign_roles, unclear
-from ensemblekit.pool.files.sheets import Sheet, is_blank, plain, read_sheet
+from ensemblekit.pool.files.sheets import THREADS, Sheet, is_blank, plain, read_sheet
 from ensemblekit.wording import count, listing, unknown
-
-READERS = 4  # files held as text at once
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +39,7 @@ class _File:
 
     path: Path
     predictions: list[np.ndarray]
-    beside: dict[str, pd.Series]  # the truth and the folds, where it has them
+    beside: dict[str, pd.Series]  # the truth and the folds, unless it lacks them or repeats the first file's
     headings: list[str]
 
 
@@ -65,16 +63,23 @@ def collect(paths: dict[str, Path], request: Request, allow_absent: bool = False
                 raise bad_cell(sheet, name, gaps, f"gives no value{whose}. Fill it in, or {way_out}.")
             return reorder(column, order)
 
+        def repeats_first(name: str, theirs: str | None) -> bool:
+            if sheet is first or theirs is None or len(sheet.rows) != len(first.rows):
+                return False
+            cells = sheet.columns[name]
+            return (cells if order is None else cells.take(order)).equals(first.columns[theirs])
+
         way_out = None if allow_absent else "pass allow_absent=True to blend the files present"
         beside = {
             role: pd.Series(values(name, "delete the row", labels or role == "folds"), index, name=name.strip())
-            for role, name in {"truth": own.truth, "folds": own.folds}.items()
-            if name is not None
+            for role, name, theirs in (("truth", own.truth, roles.truth), ("folds", own.folds, roles.folds))
+            if name is not None and not repeats_first(name, theirs)
         }
         return _File(path, [values(name, way_out, labels) for name in names], beside, names)
 
-    with ThreadPoolExecutor(min(READERS, os.cpu_count() or 1)) as readers:
+    with ThreadPoolExecutor(THREADS) as readers:
         files = list(readers.map(read, paths.values()))
+    pa.default_memory_pool().release_unused()  # or the files' text would stay in memory beside the pool
     truth, folds = (_agreed(role, files, bool(roles.ids)) for role in ("truth", "folds"))
     for name, found in ((request.truth, truth), (request.folds, folds)):
         if name and found is None and not request.optional:

@@ -4,6 +4,8 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from io import TextIOWrapper
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from ensemblekit.wording import count
 
 COMPRESSED = (".gz", ".bz2", ".zst")
 _DELIMITERS = "\t;|, "  # of those that fit equally the first wins, as a comma may be a decimal mark
-_PEEK_BYTES, _PEEK_LINES = 1 << 20, 100  # where the header is looked for
+_PEEK_LINES = 100  # where the header is looked for
 _MEASUREMENT = re.compile(r"[-+]?\d*\.\d{4,}([eE][-+]?\d+)?")  # nobody names a column so
 
 
@@ -32,13 +34,12 @@ class Header:
 def read_delimited(path: Path) -> tuple[Header, list[pa.Array], np.ndarray]:
     """The header, the columns below it as text, and the line of each row."""
     try:
-        with pa.input_stream(path) as stream:
-            head = stream.read(_PEEK_BYTES)
-        whole = head.splitlines()[: -1 if len(head) == _PEEK_BYTES else None] or [head]
-        if b"\0" in head:
+        with TextIOWrapper(pa.input_stream(path), "utf-8-sig") as text:
+            head = [line.removesuffix("\n") for line in islice(text, _PEEK_LINES)]
+        if "\0" in "".join(head):
             raise UnicodeError
-        header = _find_header(path, [line.decode("utf-8-sig") for line in whole[:_PEEK_LINES]])
-        return (header, *_parse(path, header)) if len(whole) > header.skip else (header, [], np.arange(0))
+        header = _find_header(path, head)
+        return (header, *_parse(path, header)) if len(head) > header.skip else (header, [], np.arange(0))
     except (UnicodeError, csv.Error, pa.ArrowInvalid) as error:
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise ValueError(f"{path} is not UTF-8 text. Save it as CSV in UTF-8.") from error

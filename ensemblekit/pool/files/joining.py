@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemblekit.pool.files.cells import bad_cell, exact_integers, matches
-from ensemblekit.pool.files.sheets import Sheet, as_text, is_blank
+from ensemblekit.pool.files.cells import all_match, bad_cell, exact_integers
+from ensemblekit.pool.files.sheets import Sheet, as_text, is_blank, is_visible_ascii
 from ensemblekit.wording import count, listing
 
 Order = np.ndarray | None  # for each row of the first file, its position in another or -1; None if they agree
@@ -48,7 +48,7 @@ class Keys:
     def text(self) -> pa.Array:
         columns = list(self.columns.values())
         text = columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, _BETWEEN)
-        if pc.all(pc.string_is_ascii(text)).as_py():
+        if is_visible_ascii(text) or pc.all(pc.string_is_ascii(text)).as_py():
             return text
         return pa.array([normalize("NFC", key) for key in text.to_pylist()])  # macOS spells é as two characters
 
@@ -161,5 +161,4 @@ def _id_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_temporal(cells.type):
         return pa.array(cells.to_pandas().astype(str), pa.string())
     text = as_text(cells)
-    floats = all(matches(part, r"^-?\d+\.0$").all() for part in (text[:100], text))
-    return pc.utf8_slice_codeunits(text, 0, -2) if floats else text
+    return pc.utf8_slice_codeunits(text, 0, -2) if all_match(text, r"^-?\d+\.0$") else text

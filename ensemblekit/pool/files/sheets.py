@@ -1,6 +1,7 @@
 """One CSV, Parquet or NPY file as named columns. CSV cells stay text until their role is known."""
 
 import json
+import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from ensemblekit.wording import listing
 
 PARQUET = (".parquet", ".pq")
 SUFFIXES = (".csv", ".tsv", ".txt", ".npy", *PARQUET, *COMPRESSED)
+THREADS = min(os.cpu_count() or 1, 4)  # Arrow works outside Python's lock; each reader holds a file as text
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,17 +63,21 @@ def match(name: object, names: list[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def is_visible_ascii(text: pa.Array) -> bool:
+    """True only if no cell holds a space or an accent. Seeing that is ten times as quick as mending either."""
+    return bool(np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" "))
+
+
 def as_text(cells: pa.Array) -> pa.Array:
     """The cells as text without surrounding space; a missing cell is empty."""
     text = cells.cast(pa.string()).fill_null("")
-    # Seeing that every byte is a visible ASCII character is ten times as quick as trimming.
-    visible = np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
-    return text if visible else pc.utf8_trim_whitespace(text)
+    return text if is_visible_ascii(text) else pc.utf8_trim_whitespace(text)
 
 
 def is_blank(cells: pa.Array) -> np.ndarray:
-    blank = pc.equal(as_text(cells), "") if pa.types.is_string(cells.type) else cells.is_null(nan_is_null=True)
-    return blank.to_numpy(zero_copy_only=False)
+    if pa.types.is_string(cells.type):
+        return pc.binary_length(as_text(cells)).to_numpy() == 0
+    return cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
 
 
 def read_sheet(path: Path) -> Sheet:

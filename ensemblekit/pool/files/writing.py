@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,7 +18,7 @@ from ensemblekit.pool.files.delimited import COMPRESSED
 from ensemblekit.pool.files.joining import Keys
 from ensemblekit.pool.files.naming import match_columns
 from ensemblekit.pool.files.roles import Names, Request, Roles, assign_roles
-from ensemblekit.pool.files.sheets import PARQUET, SUFFIXES, Sheet, as_text, read_sheet
+from ensemblekit.pool.files.sheets import PARQUET, SUFFIXES, THREADS, Sheet, as_text, read_sheet
 from ensemblekit.wording import count, listing
 
 _BATCH = 1 << 16  # rows turned into text at a time
@@ -104,7 +106,8 @@ def as_columns(predictions: pd.Series | pd.DataFrame, sheet: Sheet, names: list[
 
 def write_sheet(path: Path, sheet: Sheet, roles: Roles, predictions: Mapping[str, pd.Series]) -> None:
     """Write `sheet` with these columns replaced."""
-    cells = sheet.columns | {name: pa.array(values, from_pandas=True) for name, values in predictions.items()}
+    # Arrow asks a Series for attributes, which pandas would look up among a million ids.
+    cells = sheet.columns | {name: pa.array(values.reset_index(drop=True)) for name, values in predictions.items()}
     for name in cells.keys() - {*predictions, *roles.ids} if sheet.delimiter == ";" else ():
         if matches(as_text(cells[name]), f"{NUMBER}|^$").all():  # the output has decimal points throughout
             cells[name] = pc.replace_substring(cells[name], ",", ".")
@@ -150,13 +153,18 @@ def _write_parquet(path: Path, sheet: Sheet, roles: Roles, cells: dict[str, Any]
 def _write_csv(path: Path, header: list[str] | None, table: pa.Table, delimiter: str) -> None:
     # Arrow's own writer quotes all text or none, and pandas' is ten times slower.
     batches = [[pa.array([name]) for name in header]] if header else []
-    with pa.output_stream(path) as stream:
-        for columns in batches + [batch.columns for batch in table.to_batches(_BATCH)]:
-            cells = [_csv_cells(column, delimiter) for column in columns]
-            lines = pc.binary_join_element_wise(*cells, delimiter)
-            lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # a blank line would be skipped by most readers
-            stream.write(pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer())
+    batches += [batch.columns for batch in table.to_batches(_BATCH)]
+    with pa.output_stream(path) as stream, ThreadPoolExecutor(THREADS) as threads:
+        for lines in threads.map(partial(_csv_lines, delimiter=delimiter), batches):
+            stream.write(lines)
             stream.write(b"\n")
+
+
+def _csv_lines(columns: list[pa.Array], delimiter: str) -> pa.Buffer:
+    lines = pc.binary_join_element_wise(*(_csv_cells(column, delimiter) for column in columns), delimiter)
+    if len(columns) == 1:
+        lines = pc.if_else(pc.equal(lines, ""), '""', lines)  # a blank line would be skipped by most readers
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "\n")[0].as_buffer()
 
 
 def _csv_cells(column: pa.Array, delimiter: str) -> pa.Array:
