@@ -4,7 +4,8 @@ A column is one of three arrays: numbers (rows,), class supports (rows, classes)
 small integer type, called codes. An absent row is NaN, or -1 among codes.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from math import prod
 
 import numpy as np
 
@@ -41,7 +42,7 @@ def as_supports(column: Array, n_classes: int) -> Array:
     """Floats as they are, and codes one-hot."""
     if not is_codes(column):
         return column
-    supports = (column[:, None] == np.arange(n_classes)).astype(float)
+    supports = (column[..., None] == np.arange(n_classes)).astype(float)
     supports[column < 0] = np.nan
     return supports
 
@@ -75,9 +76,27 @@ def rows_of(column: Array, rows: Rows) -> Array:
     return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
 
 
+def spans(length: int, size: int) -> Iterator[slice]:
+    """Consecutive slices of about this size that cover the length."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+def some_rows(n_rows: int, limit: int) -> Rows:
+    """All rows, or past the limit a seeded sample of them."""
+    return ALL if n_rows <= limit else np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False))
+
+
 def take(values: Array | None, rows: Rows) -> Array | None:
     """Some rows of an optional array."""
     return None if values is None else values[rows]
+
+
+def weighted_sum(weights: Array, values: Array) -> Array:
+    """Over the first axis of `values`: `np.tensordot`, without an overhead that small pools would feel."""
+    return (weights @ values.reshape(len(values), prod(values.shape[1:]))).reshape(
+        weights.shape[:-1] + values.shape[1:]
+    )
 
 
 def floored_log(values: Array, floor: float) -> Array:
@@ -86,10 +105,7 @@ def floored_log(values: Array, floor: float) -> Array:
     return np.log(floored)
 
 
-def true_chances(supports: Array, y: Array, overwrite: bool = False) -> Array:
-    """Each member's support for the true class, from (members, rows, classes); with `overwrite`, in that memory."""
-    flat, places = supports.reshape(len(supports), -1), np.arange(len(y)) * supports.shape[2] + y
-    chances = flat[:, : len(y)] if overwrite else np.empty((len(flat), len(y)))
-    for member, own in enumerate(flat):
-        chances[member] = own.take(places)
-    return chances
+def true_chances(supports: Array, y: Array) -> Array:
+    """Each member's support for the true class, from (members, rows, classes)."""
+    flat = supports.reshape(len(supports), -1)
+    return flat if supports.shape[2] == 1 else flat.take(np.arange(len(y)) * supports.shape[2] + y, axis=1)

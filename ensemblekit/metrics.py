@@ -41,6 +41,12 @@ class Metric:
         """1 if greater is better, else -1."""
         return 1 if self.greater_is_better else -1
 
+    @property
+    def built_in(self) -> str | None:
+        """Its name if it is one of the kit's own, which a user's scorer of the same name is not."""
+        definition = getattr(METRICS.get(self.name), "definition", self)
+        return self.name if definition in (self.definition, getattr(self.definition, "func", None)) else None
+
     def measure(self, y: Array, predictions: Array, sample_weight: Array | None = None) -> Measured:
         """The score, NaN where undefined, and its influence function where one is known."""
         if len(y) == 0 or (sample_weight is not None and not sample_weight.any()):

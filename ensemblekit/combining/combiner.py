@@ -137,6 +137,14 @@ class Combiner(HoldsPlugin):
             )
         return None
 
+    def among(self, names: list[str], everyone: list[str]) -> tuple["Combiner", list[str]]:
+        """The combiner for some of the members that its weights are for, and those of them that have any weight."""
+        if self.params.get("weights") is None or not self.asks_for("weights"):
+            return self, names
+        weights = dict(zip(everyone, member_weights(self.params["weights"], everyone)))
+        names = [name for name in names if weights[name]]
+        return Combiner(self, weights={name: weights[name] for name in names}), names
+
     def fit(self, pool: Pool, metric: Metric, rows: Rows = ALL, predictions: Predictions | None = None) -> Fitted:
         """Fit on some rows of a pool, optionally with other predictions of them than the pool's."""
         if objection := self.objection(pool):
@@ -184,10 +192,10 @@ class Combiner(HoldsPlugin):
             if drawn := fitted.call(fitted.rule.draw_rows, *known):
                 rows, drawing = np.arange(len(usable))[rows][drawn[0]], {"chances": drawn[1]}
                 present = predictions.present_on(rows)
-        values, inputs = fitted.inputs(fitted.rule.fit, predictions, rows, present, beside)
-        y = [] if self._target is None else [None if pool.target is None else pool.target[rows].copy()]
-        fitted.call(fitted.rule.fit, values, *y, **inputs, **drawing)
-        if rows is ALL and not y and hasattr(fitted.rule, "own_"):
+        y = None if self._target is None or pool.target is None else pool.target[rows].copy()
+        values, y, inputs = fitted.teaching(predictions, rows, y, present, beside)
+        fitted.call(fitted.rule.fit, values, *[y] * (self._target is not None), **inputs, **drawing)
+        if rows is ALL and self._target is None and hasattr(fitted.rule, "own_"):
             fitted.answered = predictions
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, code_type
+from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, code_type, is_codes
 from ensemblekit.pickling import HoldsPlugin
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.predictions import Predictions
@@ -91,23 +91,42 @@ class Fitted(HoldsPlugin):
         except Exception as error:
             raise PluginError(f"The combiner {self.name!r} failed: {type(error).__name__}: {error}") from error
 
+    def teaching(
+        self, predictions: Predictions, rows: Rows, y: Array | None, present: Array, beside: dict[str, Any]
+    ) -> tuple[Array, Array | None, dict[str, Any]]:
+        """What `fit` gets for these rows: the predictions, the truth, and the row inputs that it names."""
+        values = None
+        # Log loss reads one class a row, so the same scores come from a problem that has only that class.
+        one_class = getattr(self.rule, "only_scores", False) and self.settings["metric"].built_in == "log_loss"
+        if one_class and y is not None and not predictions.labels_only:
+            values, y = predictions.true_chances(rows, y)[..., None], np.zeros_like(y)
+        values, inputs = self.inputs(self.rule.fit, predictions, rows, present, beside, values)
+        return values, y, inputs
+
+    def _read(self, predictions: Predictions, rows: Rows, present: Array) -> Array:
+        """The predictions of these rows, absent wherever `present` says so."""
+        if self.traits.takes_codes and predictions.labels_only:
+            return predictions.codes(rows) if present.all() else np.where(present, predictions.codes(rows), -1)
+        visible = np.logical_or.reduce(present, axis=1)
+        values = predictions.supports(rows, visible)
+        if not present.all() and (hidden := ~present & predictions.present_on(rows) & visible[:, None]).any():
+            values[hidden] = np.nan
+        return values
+
     def inputs(
-        self, function: Any, predictions: Predictions, rows: Rows, present: Array, beside: dict[str, Any]
+        self,
+        function: Any,
+        predictions: Predictions,
+        rows: Rows,
+        present: Array,
+        beside: dict[str, Any],
+        values: Array | None = None,
     ) -> tuple[Array, dict[str, Any]]:
         """The members' predictions of these rows as the function takes them, and the row inputs that it names."""
         wanted = {parameter.name: parameter for parameter in parameters_of(function)}
-        if self.traits.takes_codes and predictions.labels_only:
-            values = predictions.codes(rows)
-            if not present.all():
-                values[~present] = -1
-        else:
-            visible = np.logical_or.reduce(present, axis=1)
-            values = predictions.supports(rows, visible)
-            if "present" in wanted and not present.all():
-                if (hidden := ~present & predictions.present_on(rows) & visible[:, None]).any():
-                    values[hidden] = np.nan
-            elif "present" not in wanted and hasattr(self.rule, "combine"):
-                fill_absent(values, present)
+        values = self._read(predictions, rows, present) if values is None else values
+        if "present" not in wanted and hasattr(self.rule, "combine") and not is_codes(values):
+            fill_absent(values, present)
         inputs: dict[str, Any] = {"present": present} if "present" in wanted else {}
         if "features" in wanted:
             inputs["features"] = predictions.features(rows, values)

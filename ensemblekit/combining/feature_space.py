@@ -6,16 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ensemblekit.columns import ALL, Array, Rows
+from ensemblekit.columns import Array
 from ensemblekit.pool.preparing import Prepare
 from ensemblekit.pool.sources import Sources
 
 MAX_DIMENSIONS = 64
-
-
-def some_rows(n_rows: int, limit: int) -> Rows:
-    """All rows, or past the limit a seeded sample of them."""
-    return ALL if n_rows <= limit else np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False))
 
 
 class FeatureSpace:

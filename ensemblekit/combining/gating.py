@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from ensemblekit.columns import Array
-from ensemblekit.combining.feature_space import FeatureSpace, some_rows
+from ensemblekit.columns import Array, some_rows
+from ensemblekit.combining.feature_space import FeatureSpace
 from ensemblekit.combining.weighted import check_counts, check_positive, mean_by_row, zeroed
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.registry import combiners

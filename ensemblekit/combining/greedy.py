@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from functools import cache
 from hashlib import sha1
-from numbers import Integral
 
 import numpy as np
 
-from ensemblekit.columns import Array, is_codes
+from ensemblekit.columns import Array, as_supports, is_codes, weighted_sum
 from ensemblekit.combining.door import fill_absent
 from ensemblekit.combining.mixtures import mixture_for
 from ensemblekit.combining.mixtures.plain import Mixture, as_probabilities
-from ensemblekit.combining.weighted import Weighted, mean, vote
+from ensemblekit.combining.weighted import Weighted, check_counts
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
 from ensemblekit.scoring import Judge
@@ -62,12 +61,6 @@ class Chooser:
         return members[best], steps[best], losses[best]
 
 
-def _checked_rounds(rounds: int) -> int:
-    if not isinstance(rounds, Integral) or rounds < 1:
-        raise ValueError(f"rounds must be a whole number of at least 1, not {rounds!r}.")
-    return rounds
-
-
 @combiners.register("greedy", takes_codes=True)
 class Greedy(Weighted):
     """Add, `rounds` times, the member that most improves the mean, and keep the best prefix (Caruana et al., 2004).
@@ -80,8 +73,11 @@ class Greedy(Weighted):
     {'low': 0.75, 'high': 0.25, 'far': 0.0}
     """
 
+    only_scores = True
+
     def __init__(self, rounds: int = 50) -> None:
-        self.rounds = _checked_rounds(rounds)
+        check_counts(rounds=rounds)
+        self.rounds = rounds
 
     def fit(
         self,
@@ -91,9 +87,8 @@ class Greedy(Weighted):
         metric: Metric,
         sample_weight: Array | None = None,
         folds: Array | None = None,
-        overwrite: bool = False,
     ) -> None:
-        mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds), overwrite=overwrite)
+        mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds))
         choose, best, kept = Chooser(mixture), np.inf, np.ones(len(predictions))
         for _ in range(self.rounds):
             member, loss = choose(1.0)
@@ -102,17 +97,8 @@ class Greedy(Weighted):
                 best, kept = loss, mixture.weights.copy()
         self.weights_ = kept / kept.sum()
 
-    def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
-        if not is_codes(predictions):
-            return mean(predictions, self.weights_, present)
-        with np.errstate(invalid="ignore"):
-            shares = vote(predictions, self.weights_, present, n_classes)
-        if (orphans := np.isnan(shares[:, 0])).any():
-            shares[orphans] = vote(predictions[:, orphans], n_classes=shares.shape[1])
-        return shares
 
-
-@combiners.register("hill_climb")
+@combiners.register("hill_climb", takes_codes=True)
 class HillClimb(Weighted):
     """From the best member, mix in whichever member and share of it improves the metric most, until none does.
 
@@ -139,7 +125,9 @@ class HillClimb(Weighted):
     def __init__(self, negative: bool = False, rounds: int = 50, tolerance: float = 1e-5) -> None:
         if not tolerance >= 0:
             raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}.")
-        self.negative, self.rounds, self.tolerance = negative, _checked_rounds(rounds), tolerance
+        check_counts(rounds=rounds)
+        self.negative, self.rounds, self.tolerance = negative, rounds, tolerance
+        self.only_scores = not negative  # negative weights need every class, to bring the sum back to 1
 
     def fit(
         self,
@@ -150,6 +138,8 @@ class HillClimb(Weighted):
         sample_weight: Array | None = None,
         folds: Array | None = None,
     ) -> None:
+        if self.negative and is_codes(predictions):
+            predictions = as_supports(predictions, metric.n_classes)
         self.fills_ = self.negative and not present.all()
         if self.fills_:  # weights of both signs can sum to nothing over the members present
             predictions, present = fill_absent(predictions.copy(), present), np.ones_like(present)
@@ -172,9 +162,10 @@ class HillClimb(Weighted):
     def used_(self) -> Array:
         return (self.weights_ != 0) | self.fills_
 
-    def combine(self, predictions: Array, present: Array | None = None) -> Array:
+    def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
         if not self.negative:
-            return mean(predictions, self.weights_, present)
+            return super().combine(predictions, present, n_classes)
+        predictions = as_supports(predictions, n_classes)
         filled = predictions if present is None or present.all() else fill_absent(predictions.copy(), present)
-        combined = np.tensordot(self.weights_, filled, 1)
+        combined = weighted_sum(self.weights_, filled)
         return combined if combined.ndim == 1 else as_probabilities(combined)

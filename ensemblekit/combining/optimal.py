@@ -7,20 +7,21 @@ from typing import Literal
 import numpy as np
 from scipy.special import xlogy
 
-from ensemblekit.columns import Array, floored_log, take, true_chances
+from ensemblekit.columns import ALL, Array, Rows, floored_log, true_chances, weighted_sum
 from ensemblekit.combining.solvers import (
     JITTER,
     NEWTON_STEPS,
     STEP_LENGTHS,
     chunks,
     draw_evenly,
+    draw_sparing,
     gram,
     nonnegative_least_squares,
     per_row,
     solve_on_simplex,
     square_root,
 )
-from ensemblekit.combining.weighted import Weighted, inverse_weights, mean
+from ensemblekit.combining.weighted import Weighted, inverse_weights, mean, zeroed
 from ensemblekit.metrics import FLOOR, Metric
 from ensemblekit.registry import combiners
 
@@ -33,7 +34,7 @@ LOSSES: dict[str, Loss] = {
 }
 SEARCH_ROWS = 20_000
 SEARCH_STEPS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 0.04)
-REFILLS = 4
+REFILLS, REFILL_CHUNKS = 3, 64
 WARM_UP_ROWS = 10_000
 
 
@@ -45,7 +46,6 @@ def simplex_weights(
     loss: Loss,
     shrinkage: float = 0.0,
     tolerance: float = 1e-7,
-    overwrite: bool = False,
 ) -> Array:
     """The weights, summing to 1, with which the mean of the members present has the least loss.
 
@@ -61,8 +61,8 @@ def simplex_weights(
     sample = None
     if loss != "squared" and not shrinkage and len(y) > 2 * WARM_UP_ROWS and present.all():
         rows, counts = draw_evenly(row_weights, WARM_UP_ROWS)
-        sample = _WeightedMean(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss, True)
-    problem = _WeightedMean(predictions, y, present, row_weights, loss, overwrite)
+        sample = _WeightedMean(predictions.take(rows, axis=1), y[rows], present[:, rows], counts, loss)
+    problem = _WeightedMean(predictions, y, present, row_weights, loss)
     if problem.quadratic and not shrinkage:
         return solve_on_simplex(problem.gram_of_errors())
     if sample is not None:  # it takes the first steps
@@ -111,16 +111,14 @@ def _divergence_gram(weights: Array) -> Array:
 class _WeightedMean:
     """The mean loss of a weighted mean of the members present, and its quadratic approximation."""
 
-    def __init__(
-        self, predictions: Array, y: Array, present: Array, row_weights: Array, loss: Loss, overwrite: bool = False
-    ) -> None:
+    def __init__(self, predictions: Array, y: Array, present: Array, row_weights: Array, loss: Loss) -> None:
         self.present, self.complete, self.loss = present, bool(present.all()), loss
         self.quadratic = self.complete and loss == "squared"
         self.shares = row_weights / row_weights.sum()
         self.values, self.truth = predictions, y
         self.curvature: Array | None = None
         if loss == "log":  # only the chance of the true class counts
-            self.values = true_chances(predictions, y, overwrite)
+            self.values = true_chances(predictions, y)
         elif predictions.ndim == 3 and predictions.shape[2] == 2:
             self.values = predictions[..., 1]
         elif predictions.ndim == 3:
@@ -176,15 +174,42 @@ class _WeightedMean:
         return total
 
 
-def search_simplex(loss: Callable[[Array], float], weights: Array) -> Array:
-    """Improve the weights for a loss with no gradient, by ever shorter moves towards and away from each member."""
-    best = loss(weights)
+def loss_on(y: Array, weights: Array, metric: Metric, weighted: bool) -> Callable[[Array], float]:
+    """A column's loss on a sample of rows. `weighted` says whether the user gave weights, or only sampling did."""
+    rows: Rows = ALL
+    used: Array | None = weights
+    if not weighted and not metric.built_in:  # a scorer may take no weights, so rows are repeated instead
+        rows, used = np.repeat(*draw_evenly(weights, len(y))), None
+
+    def loss(column: Array) -> float:
+        try:
+            return metric.loss(y[rows], column[rows], used)
+        except ValueError:  # a trial may leave the metric's domain, as a negative number does under a logarithm
+            return np.inf
+
+    return loss
+
+
+def search_simplex(predictions: Array, present: Array, weights: Array, loss: Callable[[Array], float]) -> Array:
+    """Improve the weights for any loss of their mean, by ever shorter moves towards and away from each member."""
+    values, plain = zeroed(predictions, present), mean(predictions, None, present)
+    least = 0 if values.ndim == 3 else -np.inf  # taking a member out must not round a probability below 0
+
+    def loss_of(total: Array, masses: Array) -> float:
+        masses = per_row(masses, values)
+        return loss(np.divide(total, masses, out=plain.copy(), where=masses > JITTER))
+
+    total, masses = weighted_sum(weights, values), weights @ present
+    best = loss_of(total, masses)
     for step in SEARCH_STEPS:
         for member in np.argsort(-weights, kind="stable"):
             for change in (step / (1 - step), -min(step, weights[member])):
                 trial = weights + change * (np.arange(len(weights)) == member)
-                if change and trial.any() and (value := loss(trial / trial.sum())) < best - 1e-12 * abs(value):
-                    weights, best = trial / trial.sum(), value
+                if change and trial.any():
+                    value = loss_of((total + change * values[member]).clip(least), masses + change * present[member])
+                    if value < best - 1e-12 * abs(value):
+                        weights, best = trial / trial.sum(), value
+                        total, masses = weighted_sum(weights, values), weights @ present
     return weights
 
 
@@ -193,14 +218,21 @@ class Simplex(Weighted):
     """The weighted mean whose weights, non-negative and summing to 1, are best for the metric (Breiman, 1996).
 
     Log loss, the Brier score, and squared and absolute error are minimised by Newton steps. Other metrics start from
-    the weights for squared error and search locally, on at most 20,000 rows. Where members are absent, the weights of
-    those present are rescaled, in learning too.
+    the weights for squared error and search locally, on about 20,000 rows at most. Where members are absent, the
+    weights of those present are rescaled, in learning too.
 
     >>> import ensemblekit as ek
     >>> pool = ek.Pool.from_predictions({"high": [1.5, 2.5], "low": [-2.5, -1.5]}, [0.5, 1.5])
     >>> ek.blend(pool, "simplex").weights.round(3).to_dict()
     {'high': 0.75, 'low': 0.25}
     """
+
+    only_scores = True
+
+    def draw_rows(
+        self, y: Array, present: Array, sample_weight: Array | None, metric: Metric, n_classes: int
+    ) -> tuple[Array, Array] | None:
+        return None if metric.name in LOSSES else draw_sparing(SEARCH_ROWS, y, present, sample_weight, n_classes)
 
     def fit(
         self,
@@ -209,25 +241,15 @@ class Simplex(Weighted):
         present: Array,
         metric: Metric,
         sample_weight: Array | None = None,
-        overwrite: bool = False,
+        chances: Array | None = None,
     ) -> None:
-        row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        smooth = LOSSES.get(metric.name, "squared")
-        self.weights_ = simplex_weights(predictions, y, present, row_weights, smooth, overwrite=overwrite)
-        if metric.name in LOSSES:
-            return
-        rows = np.sort(np.random.default_rng(0).permutation(len(y))[:SEARCH_ROWS])
-        predictions, y, present = predictions.take(rows, axis=1), y[rows], present[:, rows]
-        sample_weight = take(sample_weight, rows)
-        plain = mean(predictions, None, present)
-        predictions[~present] = 0  # once, and not for each of the hundreds of trials
-
-        def loss(weights: Array) -> float:
-            masses = per_row(weights @ present, predictions)
-            column = np.divide(np.tensordot(weights, predictions, 1), masses, out=plain.copy(), where=masses > 0)
-            return metric.loss(y, column, sample_weight)
-
-        self.weights_ = search_simplex(loss, self.weights_)
+        row_weights = (np.ones(len(y)) if sample_weight is None else sample_weight) / (
+            1 if chances is None else chances
+        )
+        self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.name, "squared"))
+        if metric.name not in LOSSES:
+            loss = loss_on(y, row_weights, metric, weighted=sample_weight is not None)
+            self.weights_ = search_simplex(predictions, present, self.weights_, loss)
 
 
 @combiners.register("nnls")
@@ -258,10 +280,12 @@ class NonNegativeLeastSquares(Weighted):
         truth = y if predictions.ndim == 2 else np.eye(predictions.shape[2])[y]
         seen = present.any(axis=1)
         weights = seen / seen.sum()
-        for _ in range(1 if present.all() else REFILLS):
+        parts = list(chunks(predictions))
+        some = parts[:: max(len(parts) // REFILL_CHUNKS, 1)]  # enough to tell what to fill the gaps with
+        for read in [some] * (0 if present.all() else REFILLS) + [parts]:
             # The products of the truth and the errors keep their precision where those of the predictions would not.
             products = np.zeros((1 + seen.sum(), 1 + seen.sum()))
-            for chunk in chunks(predictions):
+            for chunk in read:
                 values, there = predictions[seen, chunk], present[seen, chunk]
                 if not there.all():
                     values = np.where(per_row(there, values), values, mean(values, weights[seen], there))
@@ -271,5 +295,5 @@ class NonNegativeLeastSquares(Weighted):
                 weights[seen] = solution
         self.weights_ = weights / weights.sum() if self.normalise else weights
 
-    def combine(self, predictions: Array, present: Array | None = None) -> Array:
-        return super().combine(predictions, present) * (1 if self.normalise else self.weights_.sum())
+    def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
+        return super().combine(predictions, present, n_classes) * (1 if self.normalise else self.weights_.sum())

@@ -7,6 +7,7 @@ from ensemblekit.combining.weighted import mean
 from ensemblekit.registry import combiners
 
 FEW_CLASSES = 60  # up to here, comparing every pair of classes is quicker than sorting
+SHORT_SCALE = 16
 GRID = np.linspace(0, 1, 2001)
 
 
@@ -106,7 +107,8 @@ class RankMean:
             for part, scale in enumerate(scales):
                 values = np.ascontiguousarray(parts[member, :, part])
                 order = np.flatnonzero(~np.isnan(values))
-                order = order[values[order].argsort()]  # sorted look-ups stay in the cache
+                if len(scale[0]) > SHORT_SCALE:  # sorted look-ups stay in the cache
+                    order = order[values[order].argsort()]
                 ranks[member, order, part] = np.interp(values[order], *scale)
         return _shaped_like(predictions, mean(ranks, weights, present))
 

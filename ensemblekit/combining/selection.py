@@ -9,7 +9,15 @@ from zlib import crc32
 import numpy as np
 
 from ensemblekit.columns import Array, as_supports
-from ensemblekit.combining.weighted import Weighted, check_counts, check_positive, inverse_weights, mean, mean_by_row
+from ensemblekit.combining.weighted import (
+    Weighted,
+    check_counts,
+    check_positive,
+    inverse_weights,
+    mean,
+    mean_by_row,
+    mean_or_vote,
+)
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
 from ensemblekit.scoring import Judge
@@ -53,6 +61,8 @@ class Best:
     Van der Laan et al. (2007) call it the discrete super learner.
     """
 
+    only_scores = True
+
     def fit(
         self,
         predictions: Array,
@@ -80,6 +90,8 @@ class TopK:
     On a row where all of them are absent, the best `k` of the others stand in.
     """
 
+    only_scores = True
+
     def __init__(self, k: int = 3) -> None:
         check_counts(k=k)
         self.k = k
@@ -105,7 +117,7 @@ class TopK:
         return mean_by_row(predictions, chosen, present)
 
 
-@combiners.register("score_weighted")
+@combiners.register("score_weighted", takes_codes=True)
 class ScoreWeighted(Weighted):
     """Weights from each member's own score: how far it falls short of a perfect one, to the power of `-power`.
 
@@ -113,6 +125,8 @@ class ScoreWeighted(Weighted):
     repeat each other. A member that is sometimes absent is judged against the plain mean on its own rows, so that
     easy rows do not flatter it.
     """
+
+    only_scores = True
 
     def __init__(self, power: float = 2.0) -> None:
         check_positive(power=power)
@@ -135,7 +149,7 @@ class ScoreWeighted(Weighted):
 
         errors = shortfalls(predictions)
         if not present.all():
-            difficulty = shortfalls(repeat(mean(predictions, None, present)))
+            difficulty = shortfalls(repeat(mean_or_vote(predictions, None, present, metric.n_classes)))
             slack = 1e-9 * np.fmax.reduce(errors) or 1.0  # the mean may be perfect on a member's rows
             errors = (errors + slack) / (difficulty + slack)
         weights = inverse_weights(np.where(np.isnan(errors), np.inf, errors), self.power)

@@ -5,17 +5,17 @@ from contextlib import AbstractContextManager
 from functools import cache
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dtrtrs
 from scipy.optimize import nnls
 from threadpoolctl import ThreadpoolController
 
-from ensemblekit.columns import Array, floored_log
+from ensemblekit.columns import Array, floored_log, spans
 
 CHUNK_CELLS = 2**16
 GRAM_CELLS = 2**19
 JITTER = 1e-10  # lets duplicated members share their weight evenly
 CURVATURE_CELLS = 20_000  # rows times classes behind a Hessian; the gradient always reads every row
-NEWTON_STEPS = 50
+NEWTON_STEPS, STALE = 50, 30
 STEP_LENGTHS = 0.5 ** np.arange(20)
 
 
@@ -29,13 +29,12 @@ def one_thread() -> AbstractContextManager[object]:
 
 def chunks(values: Array) -> Iterator[slice]:
     """Slices of the rows of a (members, rows, ...) array, so that temporaries stay small."""
-    size = max(256, CHUNK_CELLS // values[:, 0].size)
-    return (slice(start, start + size) for start in range(0, values.shape[1], size))
+    return spans(values.shape[1], max(256, CHUNK_CELLS // values[:, 0].size))
 
 
 def gram(values: Array, weights: Array) -> Array:
     """The weighted sums of products of the members of a (members, rows, ...) array."""
-    equal = np.ptp(weights) == 0
+    equal = (weights == weights[0]).all()
     if not equal and values.size > GRAM_CELLS and (half := len(weights) // 2):  # so that no large copy is made
         return gram(values[:, :half], weights[:half]) + gram(values[:, half:], weights[half:])
     flat = (values if equal else values * per_row(np.sqrt(weights), values)).reshape(len(values), -1)
@@ -72,9 +71,12 @@ def draw_sparing(
 
 def square_root(matrix: Array) -> tuple[Array, Array]:
     """An upper triangle R and scales s such that the matrix is (R s)'(R s), even if it is singular."""
-    scales = np.sqrt(np.diag(matrix))
-    scales = np.where(sound := scales > 1e-100, scales, JITTER * scales[sound].min(initial=1.0))
-    return np.linalg.cholesky(matrix / np.outer(scales, scales) + JITTER * np.eye(len(matrix))).T, scales
+    scales = np.sqrt(matrix.diagonal())
+    if not (sound := scales > 1e-100).all():
+        scales[~sound] = JITTER * scales[sound].min(initial=1.0)
+    scaled = matrix / (scales[:, None] * scales)
+    scaled.flat[:: len(scaled) + 1] += JITTER
+    return np.linalg.cholesky(scaled).T, scales
 
 
 def nonnegative_least_squares(design: Array, target: Array) -> Array:
@@ -84,13 +86,13 @@ def nonnegative_least_squares(design: Array, target: Array) -> Array:
 def solve_nonnegative(matrix: Array, vector: Array, n_free: int = 0) -> Array:
     """Minimise ``x'Ax / 2 - b'x`` where all but the first `n_free` entries of x are at least 0."""
     root, scales = square_root(matrix)
-    target = solve_triangular(root, vector / scales, trans="T", check_finite=False)
+    target = dtrtrs(root, vector / scales, trans=1)[0]  # solve_triangular's checks take longer than this does
     free, bound = slice(n_free), slice(n_free, None)
     solution = np.zeros(len(vector))
     if n_free < len(vector):
         solution[bound] = nonnegative_least_squares(root[bound, bound], target[bound])
     if n_free:
-        solution[free] = solve_triangular(root[free, free], (target - root @ solution)[free], check_finite=False)
+        solution[free] = dtrtrs(root[free, free], (target - root @ solution)[free])[0]
     return solution / scales
 
 
@@ -132,9 +134,7 @@ def _curvature(features: Array, probabilities: Array, weights: Array) -> Array:
         rows = np.arange(n_rows)
     hessian = np.zeros((n_classes + len(features),) * 2)
     across, among = hessian[n_classes:, :n_classes], hessian[n_classes:, n_classes:]
-    size = max(32, 2 * CHUNK_CELLS // features[:, 0].size)
-    for start in range(0, len(rows), size):
-        chunk = slice(start, start + size)
+    for chunk in spans(len(rows), max(32, 2 * CHUNK_CELLS // features[:, 0].size)):
         values, chances = features.take(rows[chunk], axis=1), probabilities[rows[chunk]]
         masses = chances.T * weights[chunk]
         hessian[:n_classes, :n_classes] += np.diag(masses.sum(axis=1)) - masses @ chances
@@ -162,12 +162,13 @@ def fit_logistic(
     intercept_penalty: float,
     nonnegative: bool = False,
     tolerance: float = 1e-3,
+    start: tuple[Array, Array] | None = None,
 ) -> tuple[Array, Array]:
     """The coefficients and intercepts of a conditional logit model (McFadden, 1974), by projected Newton steps.
 
     `features` is (features, rows, classes), and each has one coefficient for all classes. The summed log loss is
     penalised by ``penalty * (coefficients - prior)**2 / 2``, and likewise for the intercepts around 0. It stops when
-    a step gains less than the share `tolerance` of that sum.
+    a step gains less than the share `tolerance` of that sum. `start` is the fit of a model with the first features.
     """
     n_features, n_rows, n_classes = features.shape
     flat = features.reshape(n_features, -1)
@@ -179,11 +180,12 @@ def fit_logistic(
         loss, errors, probabilities = cross_entropy(logits, y, weights)
         return loss + penalties @ (theta - centre) ** 2 / 2, errors, probabilities
 
-    theta = centre
-    loss, errors, probabilities = evaluate(theta)
+    theta = centre if start is None else np.concatenate([start[1], start[0], prior[len(start[0]) :]])
+    (loss, errors, probabilities), before = evaluate(theta), np.inf
     for _ in range(NEWTON_STEPS):
         gradient = np.concatenate([errors.sum(axis=0), flat @ errors.ravel()]) + penalties * (theta - centre)
-        hessian = _curvature(features, probabilities, weights) + np.diag(penalties)
+        if before - loss > STALE * tolerance * loss:  # after a short step, the last curvature still serves
+            hessian = _curvature(features, probabilities, weights) + np.diag(penalties)
         step = solve_nonnegative(hessian, hessian @ theta - gradient, n_classes if nonnegative else len(theta)) - theta
         before = loss
         for length in STEP_LENGTHS:

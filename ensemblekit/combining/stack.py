@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, weighted_sum
 from ensemblekit.combining.solvers import chunks, draw_sparing, fit_logistic, gram, softmax, solve_nonnegative
 from ensemblekit.registry import combiners
 
@@ -77,4 +77,4 @@ class Stack:
     def combine(self, predictions: Array) -> Array:
         if predictions.ndim == 2:
             return self.weights_ @ predictions + self.intercept_
-        return softmax(np.tensordot(self.weights_, evidence(predictions), 1) + self.intercept_)
+        return softmax(weighted_sum(self.weights_, evidence(predictions)) + self.intercept_)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, is_codes, weighted_sum
 from ensemblekit.registry import combiners
 
 FEW_CLASSES = 30  # up to here, a pass for each class is quicker than a look-up for each vote
@@ -21,11 +21,11 @@ def mean(predictions: Array, weights: Array | None = None, present: Array | None
         if present is not None and (orphans := ~present[used].any(axis=0)).any():
             result[orphans] = mean(predictions[:, orphans], None, present[:, orphans])
         return result
-    if np.ptp(weights) == 0:  # so that the mean of 7, 4 and 4 is exactly 5
+    if (weights == weights[0]).all():  # so that the mean of 7, 4 and 4 is exactly 5
         weights = np.ones(len(weights))
     if present is None or present.all():
-        return np.tensordot(weights, predictions, 1) / weights.sum()
-    totals = np.tensordot(weights, zeroed(predictions, present), 1)
+        return weighted_sum(weights, predictions) / weights.sum()
+    totals = weighted_sum(weights, zeroed(predictions, present))
     with np.errstate(invalid="ignore"):
         return (totals.T / (weights @ present)).T
 
@@ -59,6 +59,17 @@ def vote(predictions: Array, weights: Array | None = None, present: Array | None
     return shares.T
 
 
+def mean_or_vote(predictions: Array, weights: Array | None, present: Array | None, n_classes: int) -> Array:
+    """`mean`, for combiners that take codes too."""
+    if not (n_classes and is_codes(predictions)):
+        return mean(predictions, weights, present)
+    with np.errstate(invalid="ignore"):
+        shares = vote(predictions, weights, present, n_classes)
+    if (orphans := np.isnan(shares[:, 0])).any():
+        shares[orphans] = vote(predictions[:, orphans], n_classes=n_classes)
+    return shares
+
+
 def mean_by_row(predictions: Array, weights: Array, present: Array) -> Array:
     """The mean under weights of shape (members, rows); the plain mean on rows where no member present has any."""
     weights = np.where(present, weights, 0.0)
@@ -71,7 +82,11 @@ def zeroed(predictions: Array, present: Array) -> Array:
     """The predictions with 0 for absent members, ready to be summed."""
     if present.all():
         return predictions
-    return np.where(present if predictions.ndim == 2 else present[..., None], predictions, 0)
+    if predictions.ndim == 2:
+        return np.where(present, predictions, 0)
+    values = predictions.copy()
+    values[~present] = 0
+    return values
 
 
 def squared_errors(predictions: Array, y: Array, present: Array) -> Array:
@@ -109,5 +124,5 @@ class Weighted:
     def used_(self) -> Array:
         return self.weights_ != 0
 
-    def combine(self, predictions: Array, present: Array | None = None) -> Array:
-        return mean(predictions, self.weights_, present)
+    def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
+        return mean_or_vote(predictions, self.weights_, present, n_classes)

@@ -61,6 +61,11 @@ class Predictions:
         """Which rows have a member."""
         return np.logical_or.reduce(self.present)
 
+    @cached_property
+    def complete(self) -> bool:
+        """Whether the members all predict the same rows."""
+        return bool((self.present == self.covered).all())
+
     def present_on(self, rows: Rows) -> Array:
         """A copy of `present` for some rows."""
         return self.present[:, rows].copy() if isinstance(rows, slice) else self.present.take(rows, axis=1)
@@ -69,7 +74,12 @@ class Predictions:
         if (names := list(names)) == self.names:
             return self
         columns = {name: self.columns[name] for name in names}
-        return Predictions(columns, self.n_classes, {n: m for n, m in self.margins.items() if n in columns})
+        some = Predictions(columns, self.n_classes, {n: m for n, m in self.margins.items() if n in columns})
+        if "present" in vars(self):  # finding it again would read every column
+            places = {name: place for place, name in enumerate(self.columns)}
+            vars(some)["present"] = self.present[[places[name] for name in columns]]
+            some.present.flags.writeable = False
+        return some
 
     def join(self, other: "Predictions") -> "Predictions":
         return Predictions({**self.columns, **other.columns}, self.n_classes, {**self.margins, **other.margins})
@@ -91,6 +101,16 @@ class Predictions:
             else:  # only the default mode would write to a buffer first
                 np.take(column, rows, axis=0, out=stacked[number], mode="wrap")
         return stacked
+
+    def true_chances(self, rows: Rows, y: Array) -> Array:
+        """New floats of shape (members, rows): the supports for the classes `y` of these rows; absent is NaN."""
+        chances, places = np.empty((len(self.columns), len(y))), np.arange(self.n_rows)[rows] * self.n_classes + y
+        for own, column in zip(chances, self.columns.values()):
+            if is_codes(column):
+                own[:] = self._one_hot[column[rows], y]
+            else:
+                np.take(column, places, out=own, mode="wrap")
+        return chances
 
     def codes(self, rows: Rows = ALL) -> Array:
         """New class positions of shape (members, rows); absent is -1."""

@@ -8,6 +8,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 
 import ensemblekit as ek
 from ensemblekit.combining.auto import Auto, rows
+from ensemblekit.combining.auto.layers import Layers
 from ensemblekit.combining.auto.rows import Lesson
 from ensemblekit.metrics import METRICS
 from tests.support import noisy_pool, noisy_predictions
@@ -201,7 +202,7 @@ def test_the_unit_of_the_target_does_not_matter(scale):
 
 
 def test_a_sample_of_many_rows_spares_rare_classes_and_members_and_is_unbiased(monkeypatch):
-    monkeypatch.setattr(rows, "MOST_KEPT", 2000)
+    monkeypatch.setattr(rows, "MOST_KEPT", 1000)  # and as many again to hold out
     values, y = np.full((2, 50_000, 2), 0.5), (np.arange(50_000) % 500 == 0).astype(int)
     values[1, 150:] = np.nan
     lesson = Lesson.of(values, y, present(values), None, None)
@@ -245,9 +246,21 @@ def test_it_is_deterministic_and_survives_pickling():
 
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_rows_drawn_before_they_are_copied_give_the_same_fit(n_classes, monkeypatch):
-    monkeypatch.setattr(rows, "MOST_KEPT", 2000)
+    monkeypatch.setattr(rows, "MOST_KEPT", 1000)
     weights = np.random.default_rng(0).uniform(0.5, 2, 4000)
     pool = noisy_pool(n_classes, 3, 4000, absent=0.2, sample_weight=weights, groups=np.arange(4000) // 4)
     early = ek.blend(pool).combine(pool)
     monkeypatch.delattr(Auto, "draw_rows")
     np.testing.assert_allclose(early, ek.blend(pool).combine(pool), atol=1e-7)
+
+
+@pytest.mark.parametrize("beside", [{}, {"ordered": True}, {"groups": np.arange(4000) // 4}])
+def test_a_large_pool_spares_its_held_out_rows_unless_they_are_the_latest_or_whole_groups(beside, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_KEPT", 1000)
+    taught, teach = [], Layers.__init__
+    monkeypatch.setattr(
+        Layers, "__init__", lambda self, lesson, loss: taught.append(len(lesson)) or teach(self, lesson, loss)
+    )
+    ek.blend(noisy_pool(0, 3, 4000, **beside))
+    assert taught[-1] == pytest.approx(2000 if beside else 1000, rel=0.1)
+    assert (len(taught) > 1) == bool(beside)

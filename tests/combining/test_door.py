@@ -3,7 +3,7 @@ import pytest
 
 import ensemblekit as ek
 from ensemblekit.combining import door
-from tests.support import noisy_pool
+from tests.support import noisy_pool, noisy_predictions
 
 GAPS = ek.Pool.from_predictions({"a": [1.5, np.nan, 1.5], "b": [3.5, 4.5, np.nan], "c": [9.5, 6.5, 2.5]}, [1.5, 2, 3])
 
@@ -79,3 +79,25 @@ def test_a_wrong_output_names_the_plugin(body, message):
 
     with pytest.raises(ek.PluginError, match=f"'faulty'.*{message}"):
         ek.blend(noisy_pool(), faulty).predict()
+
+
+@pytest.mark.parametrize("name", ["best", "top_k", "score_weighted", "greedy", "hill_climb", "simplex"])
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_true_class_alone_teaches_the_same_weights_for_log_loss(name, n_classes):
+    members, y = noisy_predictions(n_classes, 5, 200, absent=0.2)
+    members["labels"] = np.where(np.arange(200) % 7, np.nan, y)
+    pool = ek.Pool.from_predictions(members, y, sample_weight=np.arange(200) % 3)
+    every_class = ek.combiners[name]()
+    every_class.only_scores = False
+    np.testing.assert_allclose(ek.blend(pool, name).weights, ek.blend(pool, every_class).weights, atol=1e-9)
+
+
+def test_a_scorer_that_is_merely_called_log_loss_sees_every_class():
+    widths = set()
+
+    def log_loss(model, supports, y):
+        widths.add(model.predict_proba(supports).shape[1])
+        return 0.0
+
+    ek.blend(noisy_pool(3), "best", metric=log_loss)
+    assert widths == {3}

@@ -8,7 +8,7 @@ from sklearn.metrics import make_scorer, matthews_corrcoef, max_error
 
 import ensemblekit as ek
 from ensemblekit.combining.greedy import Greedy
-from ensemblekit.combining.mixtures import discrete, mixture_for, plain, smooth
+from ensemblekit.combining.mixtures import counting, mixture_for, plain, ranking, smooth
 from ensemblekit.combining.weighted import mean
 from ensemblekit.metrics import get_metric
 from ensemblekit.scoring import Judge
@@ -77,7 +77,7 @@ def check_losses(given, supports, present, judge, steps, signed=False):
 @pytest.mark.parametrize(("n_classes", "metric"), JOBS)
 @pytest.mark.parametrize("kind", ["smooth", "coarse", "labels"])
 def test_every_shortcut_gives_the_plain_losses(n_classes, metric, kind, monkeypatch):
-    for module in (smooth, discrete):
+    for module in (smooth, counting, ranking):
         monkeypatch.setattr(module, "TILE", 200)
     monkeypatch.setattr(smooth, "TILE_ROWS", 32)
     for absent, weighted in product([0, 0.4], [False, True]):

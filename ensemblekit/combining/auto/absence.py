@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, weighted_sum
 from ensemblekit.combining.auto.rows import Lesson
-from ensemblekit.combining.solvers import gram, per_row, softmax
+from ensemblekit.combining.solvers import gram, softmax
 from ensemblekit.combining.stack import SMOOTHING, evidence
 
 FACTORS = 6
@@ -28,8 +28,11 @@ class Filler:
             truth = np.eye(lesson.predictions.shape[2])[y]
             self.centre = evidence(lesson.class_prior)
             values = self._centred(lesson.predictions, present)
+            values -= values @ np.full((len(self.centre), 1), 1 / len(self.centre))  # a softmax ignores shifts
             class_means = (truth.T * weights) @ values / np.maximum(masses @ truth, 1e-300)[..., None]
-            errors, shared = values - truth @ class_means, np.empty((len(present), 0))
+            for own, means in zip(values, class_means):
+                own -= means.take(y, axis=0)
+            errors, shared = values, np.empty((len(present), 0))
         else:
             y = y - np.average(y, weights=weights)
             values, totals = np.where(present, lesson.predictions, 0), masses.sum(axis=1, keepdims=True)
@@ -39,17 +42,17 @@ class Filler:
             spreads = (masses * around**2).sum(axis=1, keepdims=True) + 1e-9 * variance + 1e-300
             slopes = (masses * values * around).sum(axis=1, keepdims=True) / spreads
             self.centre, errors, shared = means - slopes * levels, values - slopes * around, slopes * variance**0.5
-        loadings, noise = _factors(errors * per_row(present, errors), present, weights)
+        errors[~present] = 0
+        loadings, noise = _factors(errors, present, weights)
         self.loadings = np.hstack([shared, loadings])
         self.noise = np.maximum(noise, 1e-8 * (self.loadings**2).sum(axis=1) + 1e-100)
 
     def _centred(self, predictions: Array, present: Array) -> Array:
         if predictions.ndim == 2:
             return np.where(present, predictions - self.centre, 0)
-        logs, n_classes = evidence(predictions), predictions.shape[2]
-        logs -= self.centre
+        logs = evidence(predictions, out=np.empty(predictions.shape))
+        logs.reshape(len(logs), -1)[:] -= np.tile(self.centre, present.shape[1])  # short rows broadcast slowly
         logs[~present] = 0
-        logs -= logs @ np.full((n_classes, 1), 1 / n_classes)
         return logs
 
     def fill(self, predictions: Array, present: Array) -> Array:
@@ -60,13 +63,14 @@ class Filler:
         n_members, n_factors = self.loadings.shape
         values = self._centred(given, there).reshape(n_members, len(rows), -1)
         scaled = self.loadings / self.noise[:, None]
-        precision = np.tensordot(there.T, scaled[:, :, None] * self.loadings[:, None], 1) + np.eye(n_factors)
-        factors = np.linalg.solve(precision, np.tensordot(scaled.T, values, 1).transpose(1, 0, 2))
-        guesses = np.tensordot(self.loadings, factors, (1, 1)).reshape(given.shape) + self.centre
+        precision = weighted_sum(there.T, scaled[:, :, None] * self.loadings[:, None]) + np.eye(n_factors)
+        factors = np.linalg.solve(precision, weighted_sum(scaled.T, values).transpose(1, 0, 2))
         members, places = np.nonzero(~there)
-        guesses = guesses[members, places]
+        guesses = weighted_sum(self.loadings, factors.transpose(1, 0, 2)).reshape(given.shape)[members, places]
         if given.ndim == 3:
-            guesses = np.maximum(softmax(guesses) * (1 + SMOOTHING * given.shape[2]) - SMOOTHING, 0)
+            guesses = (softmax(guesses + self.centre) * (1 + SMOOTHING * given.shape[2]) - SMOOTHING).clip(0, 1)
+        else:
+            guesses += self.centre[members, 0]
         filled = predictions.copy()
         filled[members, rows[places]] = guesses
         return filled

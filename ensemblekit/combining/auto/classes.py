@@ -3,16 +3,16 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, weighted_sum
 from ensemblekit.combining.auto.kernel import Kernel
 from ensemblekit.combining.auto.rows import Lesson
 from ensemblekit.combining.solvers import cross_entropy, fit_logistic, softmax
-from ensemblekit.combining.stack import evidence
+from ensemblekit.combining.stack import SMOOTHING, evidence
 
 # Precisions of Gaussian priors. Logs range several times as widely as probabilities, so they are held more tightly.
 ON_RULES, ON_LOGS, ON_PROBABILITIES, ON_INTERCEPTS, ON_KERNEL = 1.0, 30.0, 0.5, 5.0, 0.3
 N_RULES = 2  # the sum rule and the product rule come before the members' own features
-PRODUCT_FLOOR = 1e-6
+PRODUCT_FLOOR, FACTORS = 1e-6, 50  # the product of this many floors is still a normal float
 KERNEL_WIDTH = 2.0
 KERNEL_STEPS = 25
 ON_VOTES = 2.0
@@ -34,7 +34,7 @@ class ClassStacks:
         prior = (np.arange(len(features)) == 0).astype(float)
         penalty = np.repeat([ON_RULES, ON_LOGS, ON_PROBABILITIES, ON_LOGS], [N_RULES, *[n_members] * 3])[: len(prior)]
         self.linear = fit_logistic(features[linear], y, weights, prior[linear], penalty[linear], ON_INTERCEPTS, True)
-        self.free = fit_logistic(features, y, weights, prior, penalty, ON_INTERCEPTS)
+        self.free = fit_logistic(features, y, weights, prior, penalty, ON_INTERCEPTS, start=self.linear)
         self.kernel = Kernel(KERNEL_WIDTH)
         bumps = self.kernel.fit_transform(_points(features, n_members))
         self.kernel.keep(_fit_correction(bumps, _logits(features, *self.free), y, weights))
@@ -45,13 +45,13 @@ class ClassStacks:
         own = features[N_RULES:].reshape(-1, *filled.shape)
         features[0] = np.log(mixed + 1e-4)
         np.add(filled, PRODUCT_FLOOR, out=own[0])
-        logs = np.log(own[0], out=own[0])
-        features[1] = logs.sum(axis=0) - (len(filled) - 1) * self.log_prior
+        products = [own[0, start : start + FACTORS].prod(axis=0) for start in range(0, len(filled), FACTORS)]
+        features[1] = np.log(products).sum(axis=0) - (len(filled) - 1) * self.log_prior
         own[1] = filled
         evidence(filled, out=own[0])
         if against:
-            np.subtract(1, filled, out=own[2]).clip(0, out=own[2])
-            np.negative(evidence(own[2], out=own[2]), out=own[2])
+            np.subtract(1 + SMOOTHING, filled, out=own[2])
+            np.log(own[2], out=own[2])
         return features
 
     def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:
@@ -65,7 +65,7 @@ def _points(features: Array, n_members: int) -> Array:
 
 
 def _logits(features: Array, coefficients: Array, intercepts: Array) -> Array:
-    return np.tensordot(coefficients, features[: len(coefficients)], 1) + intercepts
+    return weighted_sum(coefficients, features[: len(coefficients)]) + intercepts
 
 
 def _fit_correction(bumps: Array, logits: Array, y: Array, weights: Array) -> Array:
@@ -89,10 +89,10 @@ class Vote:
     right, which are optimal (Nitzan and Paroush, 1982); voters that copy each other share one such weight."""
 
     def __init__(self, lesson: Lesson) -> None:
-        votes = np.nan_to_num(lesson.predictions)
+        votes = np.fmax(lesson.predictions, 0)
         even = np.full(len(votes), 1 / len(votes))
         weights, _ = fit_logistic(votes, lesson.y, lesson.weights, even, ON_VOTES, 1e12, nonnegative=True)
         self.weights = np.maximum(weights, 1e-6)  # a voter who is alone on a row still decides it
 
     def predict(self, votes: Array) -> Array:
-        return softmax(np.tensordot(self.weights, np.nan_to_num(votes), 1))
+        return softmax(weighted_sum(self.weights, np.fmax(votes, 0)))

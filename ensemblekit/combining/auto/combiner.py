@@ -1,21 +1,20 @@
 """`auto`: which model suits the pool, and how far held-out rows trust each of its layers."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from ensemblekit.columns import ALL, Array, Rows
+from ensemblekit.columns import Array, weighted_sum
 from ensemblekit.combining.auto import tuning
 from ensemblekit.combining.auto.classes import Vote
 from ensemblekit.combining.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
 from ensemblekit.combining.auto.rows import Lesson, sample
 from ensemblekit.combining.auto.shares import best_shares, steady_share
-from ensemblekit.combining.optimal import LOSSES, Loss, search_simplex
-from ensemblekit.combining.solvers import chunks, draw_evenly, gram, one_thread, per_row, solve_nonnegative
+from ensemblekit.combining.optimal import LOSSES, Loss, loss_on, search_simplex
+from ensemblekit.combining.solvers import chunks, gram, one_thread, per_row, solve_nonnegative
 from ensemblekit.combining.stack import evidence
 from ensemblekit.combining.weighted import mean
-from ensemblekit.metrics import METRICS, Metric
+from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
 
 SUMMARY_ROWS = 2_000
@@ -42,7 +41,7 @@ class Auto:
 
     With labels only it is a vote with learned weights. With under 50 rows, or none to hold out, it is the weighted
     mean alone. With no target, or out of bag, it is the plain mean or vote. Of a large pool it reads a sample of
-    about 25,000 rows, or fewer if members and classes are many.
+    about 29,000 rows, or fewer if members and classes are many.
 
     Attributes
     ----------
@@ -94,11 +93,11 @@ class Auto:
                 scored, column = self._fit_layers(lesson, metric, ordered, weighted)
         if metric is None or metric.name in LOSSES or metric.name == "accuracy":
             return
+        loss = loss_on(scored.y, scored.weights, metric, weighted)
         if metric.needs == "labels" and np.ptp(scored.y) > 0:
-            frequencies = np.bincount(lesson.y, lesson.weights, column.shape[1])
-            self.factors_ = tuning.class_factors(column, frequencies, _loss_on(scored, metric, weighted))
+            self.factors_ = tuning.class_factors(column, np.bincount(lesson.y, lesson.weights, column.shape[1]), loss)
         elif metric.needs == "numbers" and self.layers_ is not None:
-            self.shift_ = tuning.shift(column, scored.y, _loss_on(scored, metric, weighted))
+            self.shift_ = tuning.shift(column, scored.y, loss)
 
     def _fit_vote(self, lesson: Lesson) -> tuple[Lesson, Array]:
         if len(lesson) < FEW_ROWS:
@@ -127,10 +126,10 @@ class Auto:
         held, trials = lesson[np.concatenate([test for _, test in splits])], np.concatenate(columns, axis=1)
         self.shares_ = best_shares(trials, held, held.weights * np.concatenate(steadiness), aim)
         if metric is not None and name not in LOSSES and metric.needs in ("numbers", "probabilities"):
-            loss_of = _loss_on(held, metric, weighted)
-            self.shares_ = search_simplex(lambda shares: loss_of(np.tensordot(shares, trials, 1)), self.shares_)
+            loss_of = loss_on(held.y, held.weights, metric, weighted)
+            self.shares_ = search_simplex(trials, np.ones(trials.shape[:2], bool), self.shares_, loss_of)
 
-        self.layers_ = Layers(lesson, loss)
+        self.layers_ = layers if lesson.can_spare_rows(ordered) else Layers(lesson, loss)
         if ordered:
             self.shares_[1:] *= steady_share(lesson, mean(lesson.predictions, self.layers_.weights, lesson.present))
             self.shares_[0] = max(0, 1 - self.shares_[1:].sum())
@@ -138,7 +137,7 @@ class Auto:
         self.weights_ = _closest_linear_weights(self.layers_, self.shares_, lesson)
         parts = [f"{share:.0%} {layer}" for share, layer in zip(self.shares_, NAMES) if share >= 0.005]
         self.method_ = f"Chosen on held-out rows: {', '.join(parts)}. The weights show how much each member matters."
-        return held, np.tensordot(self.shares_, trials, 1)
+        return held, weighted_sum(self.shares_, trials)
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
         if self.vote_ is not None:
@@ -146,8 +145,7 @@ class Auto:
         if self.layers_ is None:
             return mean(predictions, self.weights_, present)
         present = np.ones(predictions.shape[:2], bool) if present is None else present
-        columns = [self.layers_.predict(predictions[:, rows], present[:, rows]) for rows in _parts(predictions)]
-        column = np.tensordot(self.shares_, np.concatenate(columns, axis=1), 1) + self.shift_
+        column = weighted_sum(self.shares_, self.layers_.predict(predictions, present)) + self.shift_
         if self.nonnegative_:  # a count or a price goes below 0 only as far as some member does
             column = np.maximum(column, np.fmin.reduce(predictions, axis=0, initial=0))
         return column
@@ -164,35 +162,15 @@ class Auto:
         return f"{self.method_} The classes' thresholds are tuned to the metric."
 
 
-def _parts(predictions: Array) -> list[slice]:
-    size = max(256, min(2048, 2**17 // predictions[:, 0].size))
-    return [slice(start, start + size) for start in range(0, predictions.shape[1], size)]
-
-
 def _only_votes(lesson: Lesson) -> bool:
     parts = (lesson.predictions[:, rows] for rows in chunks(lesson.predictions))
     return not any(((part > 0) & (part < 1)).any() for part in parts)
 
 
-def _loss_on(lesson: Lesson, metric: Metric, weighted: bool) -> Callable[[Array], float]:
-    rows: Rows = ALL
-    weights: Array | None = lesson.weights
-    if not weighted and metric.name not in METRICS:  # a scorer may take no weights, so rows stand for those of a sample
-        rows, weights = np.repeat(*draw_evenly(lesson.weights, len(lesson))), None
-
-    def loss(column: Array) -> float:
-        try:
-            return metric.loss(lesson.y[rows], column[rows], weights)
-        except ValueError:  # a trial may leave the metric's domain, as a negative number does under a logarithm
-            return np.inf
-
-    return loss
-
-
 def _closest_linear_weights(layers: Layers, shares: Array, lesson: Lesson) -> Array:
     lesson = lesson[np.arange(0, len(lesson), -(-len(lesson) // SUMMARY_ROWS))]
     filled, _ = layers.inputs(lesson.predictions, lesson.present)
-    values = np.concatenate([filled, [np.tensordot(shares, layers.predict(lesson.predictions, lesson.present), 1)]])
+    values = np.concatenate([filled, [weighted_sum(shares, layers.predict(lesson.predictions, lesson.present))]])
     if values.ndim == 3:
         values = evidence(values)
         values -= values.mean(axis=2, keepdims=True)

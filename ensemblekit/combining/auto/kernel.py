@@ -1,8 +1,10 @@
 """Smooth non-linear features of the members' predictions."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, spans
 
 LANDMARKS = 200
 ROWS_PER_LANDMARK = 6
@@ -21,11 +23,12 @@ class Kernel:
 
     def fit_transform(self, points: Array) -> Array:
         self.centre = points.mean(axis=0)
-        self.scale = np.sqrt(self.width * points.var(axis=0).sum()) + 1e-6
+        variance = sum(np.vdot(some, some) for _, some in self._centred(points)) / len(points)
+        self.scale = np.sqrt(self.width * variance) + 1e-6
         size = int(np.clip(len(points) // ROWS_PER_LANDMARK, 1, LANDMARKS))
         rows = np.linspace(0, len(points) - 1, size).astype(int)
-        self.landmarks = (points[rows] - self.centre) / self.scale
-        self.lengths = np.einsum("lf,lf->l", self.landmarks, self.landmarks)
+        landmarks = (points[rows] - self.centre) / self.scale
+        self.directions, self.lengths = landmarks.T * (2 / self.scale), np.einsum("lf,lf->l", landmarks, landmarks)
         similarities = self._similarities(points)
         values, vectors = np.linalg.eigh(similarities[rows])
         kept = values > 1e-7 * values[-1]
@@ -33,13 +36,15 @@ class Kernel:
         similarities -= self.means
         return similarities @ self.basis
 
+    def _centred(self, points: Array) -> Iterator[tuple[slice, Array]]:
+        return ((rows, points[rows] - self.centre) for rows in spans(len(points), CHUNK_ROWS))
+
     def _similarities(self, points: Array) -> Array:
-        similarities = np.empty((len(points), len(self.landmarks)))
-        for start in range(0, len(points), CHUNK_ROWS):
-            some = (points[start : start + CHUNK_ROWS] - self.centre) / self.scale
-            exponents = np.matmul(2 * some, self.landmarks.T, out=similarities[start : start + CHUNK_ROWS])
+        similarities = np.empty((len(points), len(self.lengths)))
+        for rows, some in self._centred(points):
+            exponents = np.matmul(some, self.directions, out=similarities[rows])
             exponents -= self.lengths
-            exponents -= np.einsum("rf,rf->r", some, some)[:, None]
+            exponents -= np.einsum("rf,rf->r", some, some)[:, None] / self.scale**2
             np.exp(exponents, out=exponents)
         return similarities
 

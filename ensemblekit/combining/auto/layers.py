@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import ALL, Array
+from ensemblekit.columns import ALL, Array, spans
 from ensemblekit.combining.auto.absence import Filler
 from ensemblekit.combining.auto.classes import ClassStacks
 from ensemblekit.combining.auto.numbers import NumberStacks
@@ -12,6 +12,7 @@ from ensemblekit.combining.weighted import mean
 
 NAMES = ("weighted mean", "linear stack", "non-linear stack")
 FEW_ROWS = 50
+PART_CELLS = 2**17  # so that the features of the rows at hand stay in the processor's cache
 PRIOR_ROWS = {"log": 5, "squared": 2, "absolute": 2}  # log loss hangs on a few confident mistakes, so it needs more
 
 
@@ -46,6 +47,10 @@ class Layers:
 
     def predict(self, predictions: Array, present: Array) -> Array:
         """The three columns, stacked as members are."""
+        parts = spans(present.shape[1], max(256, min(2048, PART_CELLS // predictions[:, 0].size)))
+        return np.concatenate([self._predict(predictions[:, rows], present[:, rows]) for rows in parts], axis=1)
+
+    def _predict(self, predictions: Array, present: Array) -> Array:
         mixed = mean(predictions, self.weights, present)
         columns = np.stack([mixed, *self.stacks.predict(*self.inputs(predictions, present))])
         if not self.known.all():  # a member that was absent in training can only be taken at its word

@@ -1,7 +1,7 @@
 """The rows that `auto` learns from: how many it reads, what they weigh, and how it holds some out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,9 @@ FEWEST_TO_LEARN = 10
 
 
 def sample(y: Array, present: Array, sample_weight: Array | None, n_classes: int) -> tuple[Array, Array] | None:
-    """The rows that `auto` reads of a large pool: fewer where members and classes are many."""
+    """The rows that `auto` reads of a large pool: fewer where members and classes are many, and some to hold out."""
     size = int(np.clip(MAX_CELLS // (len(present) * max(n_classes, 1)), FEWEST_KEPT, MOST_KEPT))
-    return draw_sparing(size, y, present, sample_weight, n_classes)
+    return draw_sparing(size + min(size, ENOUGH_HELD_OUT), y, present, sample_weight, n_classes)
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Lesson:
     present: Array
     weights: Array
     groups: Array | None
+    sampled: bool = False  # whether the pool has more rows than these
 
     def __len__(self) -> int:
         return len(self.y)
@@ -63,7 +64,11 @@ class Lesson:
         if chances is not None:
             lesson.weights[:] /= chances
         lesson.weights[:] *= lesson.weights.sum() / (lesson.weights @ lesson.weights)
-        return lesson
+        return replace(lesson, sampled=chances is not None)
+
+    def can_spare_rows(self, ordered: bool) -> bool:
+        """Whether held-out rows need not be learned from afterwards, as the latest rows or whole groups must."""
+        return self.sampled and not ordered and self.groups is None
 
     def splits(self, ordered: bool) -> Iterator[tuple[Array, Array]]:
         """Training and test rows, until enough were tested. No group is on both sides, and time runs forwards."""
@@ -72,12 +77,13 @@ class Lesson:
             folds = np.arange(len(self)) * FOLDS // len(self)
         else:
             strata = self.y if self.predictions.ndim == 3 and groups is None else None
-            folds = deal_folds(FOLDS, len(self), strata, groups, seed=0)
-        tested = 0
+            n_folds = max(round(len(self) / ENOUGH_HELD_OUT), 2) if self.can_spare_rows(ordered) else FOLDS
+            folds = deal_folds(n_folds, len(self), strata, groups, seed=0)
+        tested, enough = 0, 1 if self.can_spare_rows(ordered) else ENOUGH_HELD_OUT
         for fold in np.unique(folds)[::-1]:
             train, test = folds < fold if ordered else folds != fold, folds == fold
             if groups is not None:
                 train &= ~np.isin(groups, groups[test])
-            if train.sum() >= FEWEST_TO_LEARN and tested < ENOUGH_HELD_OUT:
+            if train.sum() >= FEWEST_TO_LEARN and tested < enough:
                 tested += int(test.sum())
                 yield np.flatnonzero(train), np.flatnonzero(test)

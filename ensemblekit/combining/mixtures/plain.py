@@ -14,12 +14,6 @@ LEAST_SUPPORT = 1e-6
 NOISE = 2**12 - 1  # scores that differ only in these last bits differ by rounding, and are ties
 
 
-def spans(length: int, size: int) -> Iterator[slice]:
-    """Consecutive slices of about this size that cover the length."""
-    size = max(size, 1)
-    return (slice(start, min(start + size, length)) for start in range(0, length, size))
-
-
 def as_probabilities(supports: Array) -> Array:
     """Supports that negative weights may have pushed past 0 or 1, brought back."""
     clipped = supports.clip(LEAST_SUPPORT, 1 - LEAST_SUPPORT)
@@ -37,13 +31,10 @@ def round_off(scores: Array, mask: int = NOISE) -> Array:
 class Mixture:
     """The mean of the members present under `weights`, which start at 0; where none has weight, their plain mean.
 
-    `predictions` holds numbers, supports or codes, and is changed only with `overwrite`.
+    `predictions` holds numbers, supports or codes, and is never changed.
     """
 
-    def __init__(
-        self, predictions: Array, present: Array, judge: Judge, signed: bool = False, overwrite: bool = False
-    ) -> None:
-        self.overwrite = overwrite
+    def __init__(self, predictions: Array, present: Array, judge: Judge, signed: bool = False) -> None:
         self.predictions, self.present, self.judge, self.signed = predictions, present, judge, signed
         self.y, self.metric, self.complete = judge.y, judge.metric, bool(present.all())
         self.n_members, self.n_rows = present.shape

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemblekit.columns import ALL, Array, is_codes, true_chances
+from ensemblekit.columns import ALL, Array, is_codes, spans, true_chances
 from ensemblekit.combining.door import pattern_numbers
-from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, TILE, Mixture, spans
+from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, TILE, Mixture
 from ensemblekit.metrics import FLOOR
 
 TILE_ROWS = 2**16
@@ -89,9 +89,9 @@ class LogLoss(Errors):
         if is_codes(self.predictions):
             self.truths = (self.predictions == self.y).astype(float)
         else:
-            self.truths = true_chances(self.predictions, self.y, self.overwrite)
+            self.truths = true_chances(self.predictions, self.y)
         if not self.complete:
-            np.fmax(self.truths, 0, out=self.truths)
+            self.truths = np.fmax(self.truths, 0)
             self.kinds = pattern_numbers(self.present.T)  # the members of one view are absent together
             self.gaps = ~self.present[np.unique(self.kinds, return_index=True)[1]]
         super().prepare()
