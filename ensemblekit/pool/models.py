@@ -8,6 +8,7 @@ from inspect import signature
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn import get_config
 from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
@@ -265,13 +266,12 @@ def fit_model(
     threads: int | None = None,
 ) -> Model:
     """Fit a copy of the estimator on the original labels `y`, on the rows that it serves."""
-    gives_labels = classes is not None and not hasattr(estimator, "predict_proba")
     if is_frozen(estimator):
         return wrap_fitted(estimator, classes)
     if (served := rows_served(estimator, X)) is not None:
         X, y, sample_weight, groups = take_rows(X, served), y[served], take(sample_weight, served), take(groups, served)
     if len(y) == 0:
-        return Model(None, classes, gives_labels=gives_labels)
+        return Model(None, classes, gives_labels=classes is not None and not hasattr(estimator, "predict_proba"))
     estimator = clone(estimator, safe=False)
     if hasattr(estimator, "fit_model"):  # a bagged member comes back here with its sample
         return estimator.fit_model(X, y, classes, sample_weight, groups, threads)
@@ -279,21 +279,30 @@ def fit_model(
         _cap_threads(estimator, threads)
     if classes is None:
         return Model(fit_with(estimator, X, y, sample_weight, groups), None)
-    codes = encode(y, classes, "y")
-    seen = np.flatnonzero(np.bincount(codes)).astype(codes.dtype)
-    coded = _wants_codes(estimator)
+    return _fit_classifier(estimator, X, y, classes, sample_weight, groups)
+
+
+def _fit_classifier(
+    estimator: Any, X: Any, y: Array, classes: Array, sample_weight: Array | None, groups: Array | None
+) -> Model:
+    def seen() -> Array:  # only on need: reading text labels takes as long as fitting a cheap member
+        return np.sort(encode(pd.unique(y), classes, "y"))
+
+    gives_labels, coded = not hasattr(estimator, "predict_proba"), _wants_codes(estimator)
     try:
-        fit_with(estimator, X, np.searchsorted(seen, codes) if coded else y, sample_weight, groups)
+        fit_with(estimator, X, np.searchsorted(seen(), encode(y, classes, "y")) if coded else y, sample_weight, groups)
     except ValueError as error:
-        if len(seen) > 1 or "class" not in str(error):
+        if len(seen()) > 1 or "class" not in str(error):
             raise
         # Many classifiers refuse a single class, though there is only one thing to learn from it.
         constant = DummyClassifier().fit(X, y)
         if present := presence_rule(estimator):
             constant.present = present
-        return Model(constant, classes, seen, gives_labels)
-    own = np.asarray(getattr(estimator, "classes_", classes[seen]))
-    return Model(estimator, classes, seen[own] if coded else encode(own, classes, "It"), gives_labels, coded)
+        return Model(constant, classes, seen(), gives_labels)
+    if not hasattr(estimator, "classes_"):
+        return Model(estimator, classes, seen(), gives_labels, coded)
+    own = np.asarray(estimator.classes_)
+    return Model(estimator, classes, seen()[own] if coded else encode(own, classes, "It"), gives_labels, coded)
 
 
 def wrap_fitted(estimator: Any, classes: Array | None) -> Model:

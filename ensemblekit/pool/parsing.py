@@ -106,7 +106,7 @@ def _flat(values: Any) -> Array:
     """One value a row, as numbers if that is what they are."""
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biufU":
         return np.asarray(values)
-    series = pd.Series(values)
+    series = pd.Series(values, dtype=values.dtype, copy=False)  # or else pandas would convert text, and back
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
     if pd.api.types.infer_dtype(series) in ("integer", "floating", "mixed-integer-float", "integer-na", "empty"):

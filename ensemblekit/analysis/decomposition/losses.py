@@ -47,7 +47,7 @@ def _squared(prediction: Array, target: Array) -> Array:
 def _winners(votes: Array) -> Array:
     """A tie is shared, as if broken at random."""
     leading = votes >= votes.max(axis=1, keepdims=True) - 1e-12
-    return leading / leading.sum(axis=1, keepdims=True)
+    return leading * (1 / leading.sum(axis=1, keepdims=True, dtype=np.int32))
 
 
 SQUARED = Loss("squared", as_block, lambda mean: mean, _squared)

@@ -5,7 +5,21 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ensemblekit.analysis.decomposition.losses import Loss, as_block, squares
-from ensemblekit.columns import Array
+from ensemblekit.columns import ALL, Array, presence, spans
+
+TILE = 2**15  # cells of one member that are worked on at once, and stay in the processor's cache
+
+
+def _zeros(n_members: int, n_rows: int, width: int) -> Array:
+    """Each class's values lie together, as reductions along short rows are slow."""
+    return np.zeros((n_members, width, n_rows)).transpose(0, 2, 1)
+
+
+def _laid_out(block: Array) -> Array:
+    """A copy in the same order, with 0 where the member is absent."""
+    block = np.array(block, order="F")
+    block[~presence(block)] = 0
+    return block
 
 
 class LossTally:
@@ -15,43 +29,53 @@ class LossTally:
     """
 
     def __init__(self, loss: Loss, target: Array, n_classes: int, weights: Array, present: Array) -> None:
-        self.loss, self.target, self.n_classes, self.weights, self.present = loss, target, n_classes, weights, present
+        self.loss, self.target, self.n_classes, self.present = loss, np.asfortranarray(target), n_classes, present
+        counts = present.cumsum(axis=0)
+        self.parts = 1 / np.maximum(counts, 1)  # by size and row, as are the rows' shares of a score
+        with np.errstate(invalid="ignore"):
+            self.shares = (counts > 0) * weights / ((counts > 0) @ weights)[:, None]
         self.rounds = 0
-        self.member_sums, self.ensemble_sums = np.zeros((2, len(present), *target.shape))
+        self.member_sums, self.ensemble_sums = (_zeros(len(present), *target.shape) for _ in range(2))
         self.member_loss, self.ensemble_loss = np.zeros((2, len(present)))
 
-    def _running_means(self, members: Iterable[Array]) -> Iterator[Array]:
-        """For each size, the mean over the members present of their values, of shape (rows, ...)."""
-        total, count = np.zeros(()), np.zeros((len(self.weights), 1))
-        for values, present in zip(members, self.present[..., None]):
-            total, count = total + np.where(present, values.reshape(len(count), -1), 0), count + present
-            yield total / np.maximum(count, 1)
+    def over_rows(self, losses: Array, rows: slice = ALL) -> Array:
+        """For each size, what these rows add to the weighted mean of a loss a row."""
+        return (losses * self.shares[:, rows]).sum(axis=1)
 
-    def over_rows(self, sizes: Iterable[Array]) -> Array:
-        """For each size, the weighted mean of a value a row."""
-        covered = np.logical_or.accumulate(self.present)
-        with np.errstate(invalid="ignore"):
-            return np.array([v.ravel() @ (w := self.weights * rows) / w.sum() for v, rows in zip(sizes, covered)])
+    def _over_members(self, losses: Array, rows: slice) -> Array:
+        """The same for the mean loss of each size's members."""
+        return self.over_rows((losses * self.present[:, rows]).cumsum(axis=0) * self.parts[:, rows], rows)
 
-    def _losses(self, means: Iterable[Array]) -> Iterator[Array]:
-        return (self.loss.of(self.loss.centre(mean), self.target) for mean in means)
+    def _losses(self, means: Iterable[Array], rows: slice) -> Array:
+        return np.array([self.loss.of(self.loss.centre(mean), self.target[rows]) for mean in means])
+
+    def _tiles(self) -> Iterator[slice]:
+        return spans(len(self.target), TILE // self.target.shape[1])
 
     def add(self, columns: list[Array]) -> None:
         """Count the members' predictions from one training set."""
-        members = [np.nan_to_num(self.loss.read(column, self.n_classes), copy=True) for column in columns]
-        ensembles = [self.loss.centre(mean) for mean in self._running_means(members)]
-        for size, (member, ensemble) in enumerate(zip(members, ensembles)):
-            self.member_sums[size] += member
-            self.ensemble_sums[size] += ensemble
-        self.member_loss += self.over_rows(self._running_means(self._losses(members)))
-        self.ensemble_loss += self.over_rows(self.loss.of(ensemble, self.target) for ensemble in ensembles)
+        for rows in self._tiles():
+            target = self.target[rows]
+            total, (own, joint) = np.zeros_like(target), np.empty((2, len(columns), len(target)))
+            for size, column in enumerate(columns):
+                member = _laid_out(self.loss.read(column[rows], self.n_classes))
+                total += member
+                ensemble = self.loss.centre(total * self.parts[size, rows, None])
+                self.member_sums[size, rows] += member
+                self.ensemble_sums[size, rows] += ensemble
+                own[size] = self.loss.of(self.loss.centre(member), target)
+                joint[size] = self.loss.of(ensemble, target)
+            self.member_loss += self._over_members(own, rows)
+            self.ensemble_loss += self.over_rows(joint, rows)
         self.rounds += 1
 
     def terms(self) -> dict[str, Array]:
         """The terms by size, with the noise still inside both biases."""
         loss, member_loss = self.ensemble_loss / self.rounds, self.member_loss / self.rounds
-        bias = self.over_rows(self._running_means(self._losses(s / self.rounds for s in self.member_sums)))
-        ensemble_bias = self.over_rows(self._losses(s / self.rounds for s in self.ensemble_sums))
+        bias, ensemble_bias = np.zeros((2, len(loss)))
+        for rows in self._tiles():
+            bias += self._over_members(self._losses(self.member_sums[:, rows] / self.rounds, rows), rows)
+            ensemble_bias += self.over_rows(self._losses(self.ensemble_sums[:, rows] / self.rounds, rows), rows)
         return {
             "loss": loss,
             "bias": bias,
@@ -73,20 +97,22 @@ class VarianceTally:
     def __init__(self, n_classes: int, weights: Array, n_members: int) -> None:
         self.n_classes, self.weights = n_classes, weights / weights.sum()
         self.rounds, self.within = 0, 0.0
-        self.means = np.zeros((n_members, len(weights), max(n_classes, 1)))
+        self.means = _zeros(n_members, len(weights), max(n_classes, 1))
         self.between = np.zeros(n_members)
 
     def add(self, columns: list[Array]) -> None:
         """Welford's updates, over the copies and over the rounds: what does not vary gives exactly 0."""
         self.rounds += 1
-        mean = np.zeros(self.means.shape[1:])
-        for size, column in enumerate(columns, 1):
-            step = np.nan_to_num(as_block(column, self.n_classes)) - mean
-            mean += step / size
-            self.within += squares(step) @ self.weights * (size - 1) / size
-            step = mean - self.means[size - 1]
-            self.means[size - 1] += step / self.rounds
-            self.between[size - 1] += squares(step) @ self.weights * (self.rounds - 1) / self.rounds
+        for rows in spans(len(self.weights), TILE // self.means.shape[2]):
+            means, weights = self.means[:, rows], self.weights[rows]
+            mean = np.zeros_like(means[0])
+            for size, column in enumerate(columns, 1):
+                step = _laid_out(as_block(column[rows], self.n_classes)) - mean
+                mean += step / size
+                self.within += squares(step) @ weights * (size - 1) / size
+                step = mean - means[size - 1]
+                means[size - 1] += step / self.rounds
+                self.between[size - 1] += squares(step) @ weights * (self.rounds - 1) / self.rounds
 
     @property
     def measured(self) -> Array:

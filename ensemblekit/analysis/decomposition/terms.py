@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, islice
 from numbers import Integral
 from typing import Any
 
@@ -185,11 +185,11 @@ def _table(
     if known is None:
         terms = {name + "_and_noise" * name.endswith("bias"): values for name, values in terms.items()}
     elif n_classes:
-        noise = losses.over_rows(repeat(loss.of(loss.centre(loss.read(known, n_classes)), target)))
+        noise = losses.over_rows(loss.of(loss.centre(loss.read(known, n_classes)), target))
         terms |= {name: difference(terms[name], noise) for name in ("bias", "ensemble_bias")}
         terms = {"loss": terms.pop("loss"), "noise": noise, **terms}
     else:  # the residuals were taken from the true function, so they hold no noise yet
-        noise = losses.over_rows(repeat((observed - known) ** 2))
+        noise = losses.over_rows((observed - known) ** 2)
         terms = {"loss": terms.pop("loss") + noise, "noise": noise, **terms}
     table = Table(terms, pd.RangeIndex(1, len(names) + 1, name="size"))
     notes = [f"Loss: {loss.name}, over {count(losses.rounds, 'training set')} and {count(len(weights), 'test row')}."]
