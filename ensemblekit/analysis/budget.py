@@ -11,8 +11,9 @@ from ensemblekit.analysis.subsets import Subsets
 from ensemblekit.columns import Array, take
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.greedy import Greedy
+from ensemblekit.combining.optimal import LOSSES, Simplex
 from ensemblekit.evaluation import Plan, Repeat, Step
-from ensemblekit.metrics import METRICS, Metric
+from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.predictions import Predictions
@@ -35,7 +36,7 @@ TRIALS = {
 def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> Array:
     """Seconds to score one set of members: (whatever the rows, for each row)."""
     width = max(plan.pool.predictions.n_classes, 1)
-    kind = metric.name if metric.name in METRICS else "scorer"
+    kind = metric.built_in or "scorer"
     passes = np.array([1, width if metric.needs == "scores" and width > 2 else 1])
     reading = np.array([1e-4 + 1.5e-5 * n_members, 2e-9 * n_members * width])
     scoring = np.array(SCORING.get(kind, SCORING[None])) * passes
@@ -45,6 +46,11 @@ def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> A
         rivals = max(width / 4, 1) if metric.needs == "labels" else 1  # classes that may outvote the true one
         trial = np.array(TRIALS.get(kind, TRIALS[None])) * passes * [1, rivals]
         fit = reading + combiner.params.get("rounds", 50) * (n_members * trial + [2e-5, 0])
+    elif combiner.plugin is Simplex and metric.name in LOSSES:
+        one_step = LOSSES[metric.name] == "squared" and plan.pool.predictions.complete
+        read = 1 if LOSSES[metric.name] == "log" else width
+        step = np.array([1e-4 + 2e-10 * n_members**3, (4e-9 + 3e-11 * n_members) * n_members * read])
+        fit = reading + step * (1 if one_step else 8)
     elif combiner.name == "best":
         fit = reading + n_members * scoring
     else:  # as much as a stacker
@@ -52,11 +58,14 @@ def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> A
     return sum(reading + scoring + len(repeat.steps) * fit for repeat in plan.repeats) + np.zeros(2)
 
 
-def with_stand_in(combiner: Combiner, pool: Pool) -> list[Combiner]:
-    """The combiner, and the one that may take its place if it is too slow."""
+def with_stand_ins(combiner: Combiner, pool: Pool, metric: Metric) -> list[Combiner]:
+    """The combiner, and those that may take its place if it is too slow."""
     if pool.out_of_bag and combiner.name == "auto":  # which is the mean there
         return [combiner, Combiner("mean")]
-    return [combiner, Combiner("greedy")] if combiner.learns(pool) and combiner.name != "greedy" else [combiner]
+    if not combiner.learns(pool) or combiner.name == "greedy":
+        return [combiner]
+    solvable = metric.name in LOSSES and combiner.name != "simplex"
+    return [combiner, *[Combiner("simplex")] * solvable, Combiner("greedy")]
 
 
 def within_budget(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_in, within_budget
+from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_ins, within_budget
 from ensemblekit.analysis.shapley import exact_values, sampled_values, sets_in_sweep
 from ensemblekit.analysis.subsets import Subsets, combiner_and_metric
 from ensemblekit.analysis.tables import Table, score_in_words, with_interval
@@ -41,8 +41,9 @@ def contributions(
         True gives exact values for a few members and sampled ones beyond, within the budget. ``"exact"`` (at most 16
         members) or a number of sampling sweeps (2 or more) uses the combiner itself and all rows, whatever that takes.
     budget : float or None
-        Roughly the most seconds to spend on refitting. Past it a sample of the rows is used, then `greedy` in place of
-        a costly combiner, and for Shapley values then `mean`; the notes say which. None takes no such shortcut.
+        Roughly the most seconds to spend on refitting. Past it a sample of the rows is used, then `simplex` or
+        `greedy` in place of a costly combiner, and for Shapley values then `mean`; the notes say which. None takes no
+        such shortcut.
     nested : bool
         Whether members may be fitted once more for each pair of folds, as in `compare`.
     members : dict, optional
@@ -76,8 +77,9 @@ def contributions(
     budget, players = checked_budget(budget), _players(pool, members)
     _check_shapley(shapley, len(players))
     game = _Game(plan_for(pool, nested), combiner, aim, players)
-    table = Table(game.alone(), list(players))
-    table[["gain", "gain_low", "gain_high"]] = game.drops(budget and budget * (1 - SHAPLEY_PART))
+    subsets = game.for_drops(budget and budget * (1 - SHAPLEY_PART))
+    table = Table({"score": game.alone(subsets), "weight": game.weights()}, list(players))
+    table[["gain", "gain_low", "gain_high"]] = game.drops(subsets)
     table["shapley"], table["shapley_error"] = game.shapley(shapley, budget and budget * SHAPLEY_PART)
     total = table["shapley"].sum()
     table["share"] = table["shapley"] / (total if total > 0 else np.nan)
@@ -129,20 +131,27 @@ class _Game:
         self.everyone, self.unsparing = set(range(len(plan.pool.names))), Subsets(plan, combiner, metric)
         self.lines, self.shortcuts = list[str](), False
 
-    def alone(self) -> dict[str, Any]:
-        plan, names = self.plan, self.plan.pool.names
-        own = (plan.member(names[min(p)]) if len(p) == 1 else self.unsparing.columns(p) for p in self.players)
-        scores, weights = (
-            [plan.score(self.metric, c)[0] for c in own],
-            self.combiner.fit(plan.pool, self.metric).weights,
-        )
-        each = np.full(len(names), np.nan) if weights is None else weights.reindex(names, fill_value=0.0).to_numpy()
-        return {"score": scores, "weight": [each[list(player)].sum() for player in self.players]}
-
-    def drops(self, seconds: float | None) -> list[list[float]]:
-        choices, n_sets = with_stand_in(self.combiner, self.plan.pool), len(self.players) + 1
+    def for_drops(self, seconds: float | None) -> Subsets:
+        """What scores the whole, the whole without each player, and each player of several members by itself."""
+        choices = with_stand_ins(self.combiner, self.plan.pool, self.metric)
+        teams = any(len(player) > 1 for player in self.players)
+        n_sets = 1 + len(self.players) + teams  # the teams together cost about as much as the whole
         subsets, _ = within_budget(self.plan, choices, self.metric, n_sets, len(self.everyone), seconds)
-        subsets = self._note(subsets, f"Gain: what is lost without it, with a 95% interval ({self.plan.name}")
+        what = "Score: of its members alone. " * teams + "Gain: what is lost without it, with a 95% interval"
+        return self._note(subsets, f"{what} ({self.plan.name}")
+
+    def alone(self, subsets: Subsets) -> list[float]:
+        def own(member: int) -> float:
+            return self.plan.score(self.metric, self.plan.member(self.plan.pool.names[member]))[0]
+
+        return [own(min(p)) if len(p) == 1 else self.metric.sign * subsets.worth(p) for p in self.players]
+
+    def weights(self) -> list[float]:
+        names, weights = self.plan.pool.names, self.combiner.fit(self.plan.pool, self.metric).weights
+        each = np.full(len(names), np.nan) if weights is None else weights.reindex(names, fill_value=0.0).to_numpy()
+        return [each[list(player)].sum() for player in self.players]
+
+    def drops(self, subsets: Subsets) -> list[list[float]]:
         whole, rows = subsets.columns(self.everyone), []
         for player in progress(self.players, len(self.players), "Dropping members"):
             gain = subsets.plan.gain(self.metric, whole, subsets.columns(self.everyone - player))
@@ -170,7 +179,9 @@ class _Game:
 
     def _affordable(self, seconds: float | None) -> tuple[int, Subsets | None]:
         pool = self.plan.pool
-        for choice in with_stand_in(self.combiner, pool) + [Combiner("mean")] * self.combiner.learns(pool):
+        for choice in with_stand_ins(self.combiner, pool, self.metric) + [Combiner("mean")] * self.combiner.learns(
+            pool
+        ):
             sweeps, n_sets = _design(len(self.players), choice.learns(pool))
             subsets, fits = within_budget(self.plan, [choice], self.metric, n_sets, len(self.everyone) / 2, seconds)
             if fits:

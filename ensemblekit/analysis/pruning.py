@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_in, within_budget
+from ensemblekit.analysis.budget import NO_SHORTCUTS, checked_budget, shortcuts_in_words, with_stand_ins, within_budget
 from ensemblekit.analysis.subsets import combiner_and_metric, constant
 from ensemblekit.analysis.tables import Table, score_in_words
-from ensemblekit.columns import Array, as_supports
+from ensemblekit.columns import Array, as_codes, as_supports, is_codes
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.greedy import Chooser
 from ensemblekit.combining.mixtures import mixture_for
@@ -81,7 +81,7 @@ def prune(
             "Use more folds or a larger hold-out."
         )
     sizes, learns = _sizes(len(pool.names)), combiner.learns(pool)
-    choices = with_stand_in(combiner, pool)
+    choices = with_stand_ins(combiner, pool, aim)
     # A fixed rule is quick, but is called in every step, and finding the order costs about as much again.
     n_sets = len(sizes) * (1 if learns else 10)
     subsets, _ = within_budget(plan, choices, aim, n_sets, float(np.mean(sizes)), budget and budget / 2)
@@ -147,10 +147,11 @@ class Ordering(Weighted):
     ) -> None:
         n_members, gaps = len(predictions), not present.all()
         if gaps:  # a pruned member cannot stand in for an absent one, so a constant of next to no weight does
-            supports = [as_supports(column, n_classes) for column in predictions]
-            predictions = np.array(
-                [*supports, np.broadcast_to(constant(y, sample_weight, n_classes), supports[0].shape)]
-            )
+            guess = np.array([constant(y, sample_weight, n_classes)]).repeat(len(y), axis=0)
+            if is_codes(predictions) and metric.needs == "labels":
+                predictions = np.vstack([predictions, as_codes(guess)])
+            else:
+                predictions = np.concatenate([as_supports(predictions, n_classes), [guess]])
             present = np.vstack([present, np.ones(len(y), bool)])
         mixture = mixture_for(predictions, present, Judge(metric, y, sample_weight, folds))
         if gaps:

@@ -9,7 +9,7 @@ import numpy as np
 
 from ensemblekit.blending import Blend
 from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, presence, take
-from ensemblekit.combining.combiner import Combiner, member_weights
+from ensemblekit.combining.combiner import Combiner
 from ensemblekit.evaluation import Plan, Repeat, Step
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool, expect_pool
@@ -62,11 +62,7 @@ class Subsets:
     def column(self, members: Iterable[int], number: int, steps: list[Step]) -> Array:
         """What these members predict in some steps of one repeat, the combiner being fitted anew in each."""
         pool, repeat, filler = self.plan.pool, self.plan.repeats[number], self.constants[number]
-        names, combiner = [pool.names[member] for member in sorted(members)], self.combiner
-        if (given := combiner.params.get("weights")) is not None and combiner.asks_for("weights"):
-            weights = dict(zip(pool.names, member_weights(given, pool.names)))
-            names = [name for name in names if weights[name]]
-            combiner = Combiner(combiner, weights={name: weights[name] for name in names})
+        combiner, names = self.combiner.among([pool.names[member] for member in sorted(members)], pool.names)
         if not names:
             return filler
         pool = pool[names]

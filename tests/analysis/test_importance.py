@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 import ensemblekit as ek
+from ensemblekit.analysis.budget import with_stand_ins
 from ensemblekit.analysis.shapley import exact_values, sampled_values, sets_in_sweep
+from ensemblekit.combining.stack import Stack
 from tests.support import Spy, data, members, noisy_pool, noisy_predictions
 
 
@@ -122,10 +124,27 @@ def test_sampled_values_agree_with_exact_ones():
     assert "sampled in 10 sweeps" in repr(sampled)
 
 
+@pytest.mark.parametrize(("metric", "stand_in"), [("rmse", "simplex"), ("neg_max_error", "greedy")])
+def test_a_stand_in_suits_the_metric(metric, stand_in):
+    pool = noisy_pool(0, 3)
+    choices = with_stand_ins(ek.Combiner("auto"), pool, pool.metric(metric))
+    assert [choice.name for choice in choices[:2]] == ["auto", stand_in]
+
+
+def test_teams_are_scored_alone_within_the_budget_too(monkeypatch):
+    pool, fits, fit = noisy_pool(0, 4, rows=30_000), [], Stack.fit
+    monkeypatch.setattr(Stack, "fit", lambda self, predictions, y: fits.append(len(y)) or fit(self, predictions, y))
+    teams = {"first": ["m0", "m1"], "last": ["m2", "m3"]}
+    table = ek.contributions(pool, "stack", shapley=False, budget=0.05, members=teams)
+    assert fits == [30_000]  # for the weights
+    alone = ek.compare(pool[teams["first"]], "simplex").loc["simplex", "score"]
+    assert table.loc["first", "score"] == pytest.approx(alone, rel=0.05)
+
+
 def test_shortcuts_are_named_and_can_be_refused():
     pool = noisy_pool(0, 3, rows=30_000, groups=np.arange(30_000) // 3)
-    quick, whole = (ek.contributions(pool, "stack", shapley=False, budget=budget) for budget in (0.04, None))
-    assert "greedy in place of stack, on a sample of" in repr(quick)
+    quick, whole = (ek.contributions(pool, "stack", shapley=False, budget=budget) for budget in (0.015, None))
+    assert "simplex in place of stack, on a sample of" in repr(quick)
     assert "in place of" not in repr(whole)
     assert "sample" not in repr(whole)
     assert quick.index.tolist() == whole.index.tolist() == ["m0", "m1", "m2"]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.analysis.fusion.trial import Lesson, Trial
-from ensemblekit.columns import Array, take
+from ensemblekit.columns import Array, some_rows, take
 from ensemblekit.pool.core import Pool
 from ensemblekit.progress import progress
 from ensemblekit.wording import listing
@@ -18,7 +18,7 @@ Subset = tuple[str, ...]
 MAX_VIEWS = 20
 EXHAUSTIVE_VIEWS = 6
 BEAM = 2
-SEARCH_ROWS = 10_000
+SEARCH_CELLS, SEARCH_ROWS = 2_000_000, (2_000, 10_000)  # members times rows times classes; fewest and most rows
 
 
 def view_subsets(
@@ -45,7 +45,7 @@ def view_subsets(
         The most to spend. The table's last row is then the choice for it.
     search : combiner, optional
         What ranks the subsets; `combiner` is then taught and scored on the chosen ones. By default that same combiner,
-        but `stack` for `auto`, which would take many times as long.
+        but `stack` for `auto` on numbers and probabilities, where that would take many times as long.
     views, nested
         As in `view_patterns`.
 
@@ -78,7 +78,8 @@ def view_subsets(
         return budget is None or cost(subset) <= budget
 
     if search is None:
-        search = "stack" if trial.combiner.name == "auto" and not pool.out_of_bag else trial.combiner
+        layered = trial.combiner.name == "auto" and not (pool.out_of_bag or pool.predictions.labels_only)
+        search = "stack" if layered else trial.combiner
     scout = Trial(pool, search, trial.metric, views, nested)
     measures = [cache(partial(_loss, scout, lesson)) for lesson in trial.lessons()]
     found = [
@@ -137,8 +138,8 @@ def _prices(trial: Trial, costs: Mapping[str, float] | None) -> dict[str, float]
 def _loss(trial: Trial, lesson: Lesson, subset: Subset) -> float:
     """How a subset does on the lesson's training rows, with no look at its test rows."""
     rows, X = lesson.step.train, trial.features(subset)
-    if len(rows) > SEARCH_ROWS:
-        rows = np.sort(np.random.default_rng(0).choice(rows, SEARCH_ROWS, replace=False))
+    width = len(trial.pool.names) * max(trial.pool.predictions.n_classes, 1)
+    rows = rows[some_rows(len(rows), int(np.clip(SEARCH_CELLS // width, *SEARCH_ROWS)))]
     lesson = lesson.on(rows)
     column = trial.answer(lesson, trial.fit(lesson, subset, X), lesson.teaching, rows, X)
     return trial.metric.loss(trial.y[rows], column, take(trial.pool.sample_weight, rows))

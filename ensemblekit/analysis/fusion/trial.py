@@ -11,7 +11,6 @@ from ensemblekit.analysis.fusion.layout import Layout
 from ensemblekit.analysis.subsets import combiner_and_metric, constant
 from ensemblekit.analysis.tables import Table, score_in_words, with_interval
 from ensemblekit.columns import Array, absent_like, as_codes, as_supports, average, presence, scatter, take
-from ensemblekit.combining.combiner import Combiner, member_weights
 from ensemblekit.combining.door import Fitted
 from ensemblekit.evaluation import Step, plan_for
 from ensemblekit.pool.core import Pool
@@ -71,13 +70,9 @@ class Trial:
 
     def fit(self, lesson: Lesson, views: Iterable[str], X: Any) -> Fitted | None:
         """The combiner taught on these views alone; None if they give it nothing to learn from."""
-        names = self.layout.members(views)
-        combiner, weights = self.combiner, self.combiner.params.get("weights")
-        if weights is not None and combiner.asks_for("weights"):
-            everyone = self.layout.pool.names if len(weights) == len(self.layout.pool.names) else self.pool.names
-            weights = pd.Series(member_weights(weights, everyone), everyone)[names]
-            names = list(weights.index[weights != 0])
-            combiner = Combiner(combiner, weights=weights[names])
+        whole = self.layout.pool.names  # the weights may count the early-fusion baseline too
+        everyone = whole if len(pd.Series(self.combiner.params.get("weights"))) == len(whole) else self.pool.names
+        combiner, names = self.combiner.among(self.layout.members(views), everyone)
         if not names:
             return None
         teaching, rows = lesson.teaching.select(names), lesson.step.train
