@@ -35,8 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if arguments.traceback:
             raise
-        expected = isinstance(error, ValueError | TypeError | OSError | RuntimeError)
-        _tell("error", str(error) if expected else f"{type(error).__name__}: {error} (--traceback shows where)")
+        _tell("error", _message(error))
         return 1
 
 
@@ -49,6 +48,14 @@ def in_options(message: str) -> str:
     for parameter, option in _AS_OPTIONS.items():
         message = re.sub(parameter, option, message)
     return message
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, ValueError | TypeError | OSError | RuntimeError):
+        return str(error)
+    return f"{type(error).__name__}: {error} (--traceback shows where)"
 
 
 def _tell(kind: str, message: str) -> None:

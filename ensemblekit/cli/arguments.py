@@ -4,11 +4,18 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from ast import literal_eval
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        if "required: FILE" in message:
+            message += ". Put the files before --id, --columns and --oof, which take every word that follows them."
+        super().error(message)
 
 
 def parse(argv: list[str]) -> Namespace:
-    parser = ArgumentParser(prog="ensemblekit", description="Blend and compare prediction files, or open the lab.")
+    parser = _Parser(prog="ensemblekit", description="Blend and compare prediction files, or open the lab.")
     parser.add_argument("--version", action="version", version=f"ensemblekit {version('ensemblekit')}")
     _add_plugins(parser, "plugins_first")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)

@@ -1,6 +1,7 @@
 """``ensemblekit blend``"""
 
 from argparse import Namespace
+from collections.abc import Hashable, Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -51,7 +52,9 @@ def _fixed(paths: dict[str, Path], arguments: Namespace) -> Outcome:
         result = fitted.predict(pool) if gives_labels else fitted.predict_proba(pool)
         columns |= as_columns(result, files.sheet, files.roles.predictions if target is None else [target])
     each = f", each of {listing(pools)} on its own" if len(pools) > 1 else ""
-    return files, columns, [f"Blended {count(len(paths), 'file')} by {combiner.name}{each}."]
+    # A folder or a pattern may hold other files than the user thinks, or in another order.
+    which = f"Members: {listing(paths, 20)}." if arguments.weights is None else _in_words(zip(paths, arguments.weights))
+    return files, columns, [f"Blended {count(len(paths), 'file')} by {combiner.name}{each}.", which]
 
 
 def _learned(paths: dict[str, Path], oof: dict[str, Path], arguments: Namespace) -> Outcome:
@@ -70,8 +73,12 @@ def _learned(paths: dict[str, Path], oof: dict[str, Path], arguments: Namespace)
     lines += ["", table.to_string(float_format="{:.5g}".format, na_rep=""), *map(in_options, table.attrs["notes"])]
     lines += ["", f"Blended {count(len(paths), 'file')} by {combiner.name}."]
     if fitted.weights is not None:
-        lines.append("Weights: " + ", ".join(f"{name} {weight:.3g}" for name, weight in fitted.weights.items()))
+        lines.append(_in_words(fitted.weights.items()))
     return files, as_columns(result, files.sheet, files.roles.predictions), lines
+
+
+def _in_words(weights: Iterable[tuple[Hashable, float]]) -> str:
+    return "Weights: " + ", ".join(f"{name} {weight:.3g}" for name, weight in weights)
 
 
 def _task_for(combiner: Combiner, files: Collection) -> str:
@@ -86,8 +93,12 @@ def _task_for(combiner: Combiner, files: Collection) -> str:
 
 
 def _combiner(arguments: Namespace, default: str) -> Combiner:
-    weights = {} if arguments.weights is None else {"weights": arguments.weights}
-    return Combiner(arguments.combiner or default, **dict(arguments.param), **weights)
+    params = dict(arguments.param)
+    if arguments.weights is not None:
+        if "weights" in params:
+            raise ValueError("The weights are given twice, by --weights and by --param. Drop one.")
+        params["weights"] = arguments.weights
+    return Combiner(arguments.combiner or default, **params)
 
 
 def _refuse_arithmetic(combiner: Combiner, files: Collection, arguments: Namespace) -> None:

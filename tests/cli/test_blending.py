@@ -105,3 +105,49 @@ def test_half_matching_names_are_not_paired_by_guess(contest, capsys):
     Path("oof_noise.csv").rename("oof_blank.csv")
     assert main(["blend", *contest, "--oof", "oof_*.csv", "-o", "out.csv"]) == 1
     assert "Name each member's two files alike" in capsys.readouterr().err
+
+
+def refusal(capsys, command):
+    assert main(command.split()) == 1
+    return capsys.readouterr().err
+
+
+def test_the_members_and_their_weights_are_named(files, capsys):
+    files(m10="id,p|1,0.5", m2="id,p|1,1.5")
+    assert main(["blend", "m*.csv", "-o", "out.csv"]) == 0
+    assert "Members: 'm10', 'm2'." in capsys.readouterr().out
+    assert main(["blend", "m*.csv", "-o", "out.csv", "--weights", "3,1"]) == 0
+    assert "Weights: m10 3, m2 1" in capsys.readouterr().out
+    assert "given twice" in refusal(capsys, "blend m*.csv -o out.csv --weights 3,1 --param weights=[1,1]")
+
+
+def test_the_id_is_never_blended_for_want_of_another_column(files, capsys):
+    files(a="id,target|1,0.5|2,0.7", b="id,target|2,0.7|1,0.5", c="id|1|2")
+    assert "as 'target' is named as the truth" in refusal(capsys, "blend a.csv b.csv --truth target -o out.csv")
+    assert "c.csv has no column left for predictions" in refusal(capsys, "blend c.csv -o out.csv")
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        (
+            "key,y|1,0|2,1",
+            "a.csv has the id 'id', but train.csv has only 'key', 'y'. Give both the same id, or pass --no-id",
+        ),
+        ("id,y|3,|2,|1,0", "train.csv, row 3, column 'y': the empty cell gives no truth"),
+    ],
+)
+def test_a_faulty_truth_file_is_named(files, capsys, table, message):
+    files(a="id,p|1,0.5|2,0.7", train=table)
+    assert message in refusal(capsys, "report a.csv --truth y --truth-file train.csv")
+
+
+def test_a_missing_folder_is_told_in_words(files, capsys):
+    files(a="id,p|1,0.5")
+    assert "error: no/out.csv: There is no folder" in refusal(capsys, "blend a.csv -o no/out.csv")
+
+
+def test_files_that_an_option_swallowed_are_explained(capsys):
+    with pytest.raises(SystemExit):
+        main(["blend", "--id", "id", "a.csv", "b.csv", "-o", "out.csv"])
+    assert "Put the files before --id" in capsys.readouterr().err

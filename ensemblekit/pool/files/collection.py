@@ -149,7 +149,8 @@ def _spell_alike(files: list[_File], position: int) -> None:
     if all(column.dtype != object for column in columns):
         return
     coded = [pd.factorize(column) for column in columns]
-    vocabularies = [distinct.tolist() for _, distinct in coded]
+    # A gap makes floats of whole labels.
+    vocabularies = [[int(x) if isinstance(x, float) and x % 1 == 0 else x for x in own.tolist()] for _, own in coded]
     case_matters = any(len({plain(label) for label in labels}) < len(labels) for labels in vocabularies)
     key = str if case_matters else plain
     text = next(i for i, column in enumerate(columns) if column.dtype == object)

@@ -10,12 +10,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemblekit.pool.files.cells import all_match, bad_cell, exact_integers
+from ensemblekit.pool.files.cells import all_match, bad_cell, exact_integers, matches
 from ensemblekit.pool.files.sheets import Sheet, as_text, is_blank, is_visible_ascii
 from ensemblekit.wording import count, listing
 
 Order = np.ndarray | None  # for each row of the first file, its position in another or -1; None if they agree
 _BETWEEN = "\x1f"  # joins the columns of a key
+_SUMMARY = r"(?i)^((grand )?totals?|sum|average|mean):?$"  # as a spreadsheet's last row, below numbered ones
 _MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=16, dtype=np.uint64) | 1  # for ids of up to 128 bytes
 
 
@@ -32,6 +33,13 @@ class Keys:
         for name in ids:
             if (blank := is_blank(sheet.columns[name])).any():
                 raise bad_cell(sheet, name, blank, "is no id. Fill it in, or delete the row.")
+            cells = sheet.columns[name]
+            if (
+                matches(as_text(cells[-1:]), _SUMMARY)[0]
+                and len(cells) > 1
+                and all_match(as_text(cells[:-1]), r"^\d+$")
+            ):
+                raise bad_cell(sheet, name, sheet.rows == sheet.rows[-1], "seems to sum up the rows. Delete that row.")
         return cls(sheet.path, {name: _id_text(sheet.columns[name]) for name in ids}, len(sheet.rows))
 
     def index(self) -> pd.Index:

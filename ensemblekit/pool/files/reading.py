@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.pool.core import Pool
-from ensemblekit.pool.files.cells import read_values
+from ensemblekit.pool.files.cells import bad_cell, read_values
 from ensemblekit.pool.files.collection import Collection, collect, shape_of, sum_to_one
 from ensemblekit.pool.files.joining import Keys
 from ensemblekit.pool.files.naming import as_label, match_columns, named_paths
@@ -56,8 +56,9 @@ def read_predictions(
     >>> read_predictions(folder).to_frame().loc["007"].to_dict()
     {'a': 1.5, 'b': 3.5}
     """
-    by_name = [value if isinstance(value, str) or value is False else False for value in (truth, folds)]
-    request = Request(id, columns, by_name[0] or None, None if folds is None else by_name[1])
+    truth_name, truth = (truth or None, None) if isinstance(truth, str) or truth is False else (None, truth)
+    folds_name, folds = (folds, None) if isinstance(folds, str) or folds is None or folds is False else (False, folds)
+    request = Request(id, columns, truth_name, folds_name)
     files = collect(named_paths(paths), request, allow_absent, task == "classification" or classes is not None)
     if has_several_targets(files, task):
         names = files.roles.predictions
@@ -67,8 +68,7 @@ def read_predictions(
             f"A pool has one target: read each with columns=, such as columns={names[0]!r}. If the columns are "
             "members or repeats, pass them to ek.Pool.from_predictions."
         )
-    given = [None if isinstance(v, str) or v is False else _for_ids(v, files.index) for v in (truth, folds)]
-    return make_pool(files, task, classes, truth=given[0], folds=given[1])
+    return make_pool(files, task, classes, truth=_for_ids(truth, files.index), folds=_for_ids(folds, files.index))
 
 
 def has_several_targets(files: Collection, task: str | None) -> bool:
@@ -101,9 +101,18 @@ def make_pool(
 def read_truth(path: Path, name: str, files: Collection, labels: bool = False) -> pd.Series:
     """One column of another file, such as the training table, for the rows of the prediction files."""
     sheet = read_sheet(path)
+    if lacking := [column for column in files.roles.ids if sheet.find(column) is None]:
+        raise ValueError(
+            f"{files.sheet.path} has the id {listing(column or 'index' for column in lacking)}, but {path} has only "
+            f"{listing(sheet.columns, 20)}. Give both the same id, or pass id=False to match rows by position."
+        )
     sheet, roles = assign_roles(sheet, Request(files.roles.ids or False, name, folds=False))
     positions = Keys.of(files.sheet, files.roles.ids).positions_in(Keys.of(sheet, roles.ids))
-    return pd.Series(read_values(sheet, roles.predictions[0], labels)[positions], files.index, name=name)
+    truth = read_values(sheet, roles.predictions[0], labels)
+    if (gaps := pd.isna(truth[positions])).any():
+        wrong = np.isin(np.arange(len(truth)), positions[gaps])
+        raise bad_cell(sheet, roles.predictions[0], wrong, "gives no truth. Fill it in, or delete that row everywhere.")
+    return pd.Series(truth[positions], files.index, name=name)
 
 
 def _headed_class_last(members: dict[str, pd.Series], truth: Any) -> list[Any] | None:

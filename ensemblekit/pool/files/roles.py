@@ -33,13 +33,12 @@ class Request:
 
 @dataclass(frozen=True)
 class Roles:
-    """Column names as the file spells them. `unused` are neither predictions nor one of the others."""
+    """Column names as the file spells them."""
 
     ids: list[str]
     truth: str | None
     folds: str | None
     predictions: list[str]
-    unused: list[str]
 
 
 def as_names(names: Names | None) -> list[str]:
@@ -66,13 +65,15 @@ def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> 
     free = [name for name in free if name not in fold_like + numbering]
     stand_in = request.optional and truth is not None  # submissions often name the prediction after the target
     if ids is None:
-        spare = free if chosen or stand_in or len(free) > 1 else []
-        ids = _guess_ids(sheet, spare, numbering, first, last_is_free=bool(chosen or stand_in))
+        # The last free column is kept for the predictions, unless they are known or it can only be the id.
+        last_is_free = bool(chosen or stand_in) or [plain(name) for name in free] == ["id"]
+        ids = _guess_ids(sheet, free if last_is_free or len(free) > 1 else [], numbering, first, last_is_free)
     predictions = chosen or [name for name in free if name not in ids]
     if stand_in and truth is not None and predictions in ([], [truth]):
         predictions, truth = [truth], None
     if not predictions:
-        raise ValueError(f"{sheet.path} has no column left for predictions among {listing(sheet.columns, 20)}.")
+        taken = f", as {truth!r} is named as the truth" if truth else ""
+        raise ValueError(f"{sheet.path} has no column left for predictions among {listing(sheet.columns, 20)}{taken}.")
     suspects = [name for name in predictions if _TRUTH.fullmatch(plain(name))]
     if suspects and not chosen and not any("false" in plain(name) for name in predictions):  # True may be a class
         if request.truth:
@@ -80,11 +81,10 @@ def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> 
         raise unclear(sheet, f"{suspects[0]!r} looks like the truth")
     if request.id is False:
         ids = []
-    unused = [name for name in sheet.columns if name not in (truth, folds, *ids, *predictions)]
     sheet = _without_blank_rows(sheet, only_last=len(predictions) == len(sheet.columns))
     if request.id in (None, False) and not chosen:
         _require_header(sheet)
-    return sheet, Roles(ids, truth, folds, predictions, unused)
+    return sheet, Roles(ids, truth, folds, predictions)
 
 
 def unclear(sheet: Sheet, reason: str) -> ValueError:

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -53,7 +54,8 @@ class Sheet:
 
 
 def plain(name: object) -> str:
-    return str(name).strip().casefold()
+    """A name or label, whatever its letter case, the space around it and the way its accents are encoded."""
+    return normalize("NFC", str(name).strip().casefold())
 
 
 def match(name: object, names: list[str]) -> str | None:

@@ -280,3 +280,37 @@ def test_one_probability_belongs_to_the_class_that_heads_it(files):
         assert pool.to_frame()["a", "bad"].tolist() == pytest.approx([0.9, 0.2])
     with pytest.raises(ValueError, match="Member 'b' gives the probability of 'bad'"):
         ek.read_predictions(files(a=good, b=bad), truth="y")
+
+
+@pytest.mark.parametrize("odd", ["007", "0x1F", "-0", "-07", "+7"])
+def test_one_odd_id_after_many_plain_ones_keeps_its_spelling(files, odd):
+    rows = "|".join(f"{number},0.5" for number in [*range(100, 300), odd])
+    assert ek.read_predictions(files(a=f"id,p|{rows}")).index[-1] == odd
+
+
+def test_a_code_with_leading_zeros_is_a_label_wherever_it_stands(files):
+    rows = [f"{number},12" for number in range(1500)] + ["1500,007"]
+    pool = ek.read_predictions(files(a="|".join(["id,p", *rows]), b="|".join(["id,p", *rows[::-1]])))
+    assert pool.classes.tolist() == ["007", "12"]
+
+
+def test_labels_match_however_their_accents_are_encoded(files):
+    pool = ek.read_predictions(files(a="id,p\n1,\u00e9meu\n2,cat".encode(), b="id,p\n1,e\u0301meu\n2,cat".encode()))
+    assert pool.classes.tolist() == ["cat", "\u00e9meu"]
+
+
+def test_numbered_labels_with_a_gap_match_those_among_text(files):
+    paths = files(a="id,p|1,1|2,other|3,2", b="id,p|1,1|2,2|3,")
+    pool = ek.read_predictions(paths, task="classification", allow_absent=True)
+    assert pool.classes.tolist() == ["1", "2", "other"]
+
+
+def test_a_row_of_totals_is_no_prediction(files):
+    with pytest.raises(ValueError, match=r"a.csv, row 4, column 'id': 'Total' seems to sum up"):
+        ek.read_predictions(files(a="id,p|1,0.5|2,0.7|Total,1.2"))
+    assert len(ek.read_predictions(files(a="id,p|North,0.5|South,0.7|Total,1.2")).index) == 3
+
+
+def test_a_truth_that_is_the_same_only_before_joining_is_refused(files):
+    with pytest.raises(ValueError, match="disagree on the truth"):
+        ek.read_predictions(files(a="id,y,p|1,0,0.5|2,1,0.7", b="id,y,p|2,0,0.5|1,1,0.7"), truth="y")
