@@ -165,11 +165,10 @@ class Blend:
             warnings.warn(f"No member is present for {lost}, so the prediction there is NaN.", stacklevel=3)
         return column, rows.index
 
-    def combine(self, rows: Pool, decide: bool = False) -> Array:
-        """The column for a pool from `new_pool`."""
-        return self.fitted.combine(
-            rows.predictions, decide=decide, X=rows.X, groups=rows.groups, sample_weight=rows.sample_weight
-        )
+    def combine(self, rows: Pool, decide: bool = False, supports: Array | None = None) -> Array:
+        """The column for a pool from `new_pool`. Its `supports`, if they are known, spare combining again to decide."""
+        beside = {"X": rows.X, "groups": rows.groups, "sample_weight": rows.sample_weight, "supports": supports}
+        return self.fitted.combine(rows.predictions, decide=decide, **beside)
 
     @cached_property
     def fold_fits(self) -> Fits:
@@ -179,12 +178,15 @@ class Blend:
 
     def _held_out(self, decide: bool) -> Array:
         if decide not in self._own_rows:
+            supports = self._own_rows.get(False)
             if self.combiner.learns(self.pool):
                 # A rule that follows drift learns as it predicts, so its fits serve only once.
                 fits = None if hasattr(self.fitted.rule, "follow") else self.fold_fits
-                (self._own_rows[decide],) = plan_for(self.pool).predict(self.combiner, self.metric, decide, fits)
+                (self._own_rows[decide],) = plan_for(self.pool).predict(
+                    self.combiner, self.metric, decide, fits, supports=supports
+                )
             else:
-                self._own_rows[decide] = self.combine(self.pool, decide)
+                self._own_rows[decide] = self.combine(self.pool, decide, supports)
         return self._own_rows[decide]
 
     def new_pool(self, new: Any) -> Pool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -79,15 +80,15 @@ class Plan:
             yield step, _assembled(self.pool, step.nested) if step.nested else repeat.predictions
 
     def predict(
-        self, combiner: Combiner, metric: Metric, decide: bool | None = None, fits: Fits | None = None
+        self, combiner: Combiner, metric: Metric, decide: bool | None = None, fits: Fits | None = None, **beside: Any
     ) -> list[Array]:
         """A column for each repeat, every row from a combiner that did not learn from it.
 
         With `decide` it holds class positions; by default it does if the metric reads labels. `fits` were kept from
-        `Plan.fits`, for a plan of one repeat.
+        `Plan.fits`, for a plan of one repeat. `beside` goes to `Fitted.combine`.
         """
         pool, decide = self.pool, metric.needs == "labels" if decide is None else decide
-        beside = {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight, "decide": decide}
+        beside |= {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight, "decide": decide}
         beside["y"] = pool.target if self.row_by_row else None
         if not combiner.learns(pool):
             return [

@@ -207,3 +207,11 @@ def test_a_blend_does_not_follow_later_changes_to_its_estimator():
     blend = ek.blend(pool, ridge)
     ridge.set_params(alpha=1e6)
     np.testing.assert_allclose(blend.predict(), ek.blend(pool, Ridge()).predict())
+
+
+@pytest.mark.parametrize("combiner", ["vote", "auto", "online"])
+def test_labels_are_the_same_whether_or_not_the_probabilities_came_first(combiner):
+    pool = noisy_pool(3, 4, absent=0.3, ordered=True)
+    first, second = (ek.blend(pool, combiner, metric="balanced_accuracy") for _ in range(2))
+    second.predict_proba()
+    assert first.predict().equals(second.predict())

@@ -142,6 +142,7 @@ class Fitted(HoldsPlugin):
 
         `beside` holds X and the like for all rows of `predictions`. A row with no member is absent. If it holds `y`,
         a rule that has `follow` is given the rows in order with their truth: it predicts each, then learns from it.
+        If it holds `supports`, an earlier result for those rows, only deciding is left to do.
         """
         n_classes, n_rows = predictions.n_classes, predictions.n_rows
         predictions = predictions.select(self.names)
@@ -166,7 +167,9 @@ class Fitted(HoldsPlugin):
             present &= used[:, None] | ~present[used].any(axis=0)
         y = [beside["y"][rows]] if beside.get("y") is not None and hasattr(self.rule, "follow") else []
         function = getattr(self.rule, "follow" if y else "combine", self.rule)
-        if predictions is self.answered:
+        if (supports := beside.get("supports")) is not None:
+            output = supports[rows]
+        elif predictions is self.answered:
             output = self._checked(self.rule.own_[rows], present.shape[1])
         else:
             values, inputs = self.inputs(function, predictions, rows, present, beside)

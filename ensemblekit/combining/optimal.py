@@ -91,6 +91,8 @@ def _descend(problem: "_WeightedMean", weights: Array, penalty: float, tolerance
         if step == 0 or not problem.quadratic:
             products = problem.gram(weights, blended, value)
         goal, before = solve_on_simplex(products + penalty * _divergence_gram(weights)), value
+        if problem.curvature is not None and (weights - goal) @ products @ (weights + goal) / 2 <= tolerance * value:
+            break  # trying so short a step is not worth another pass over many rows
         for length in lengths:
             if (trial := evaluate(moved := (1 - length) * weights + length * goal))[0] <= value:
                 weights, (value, blended) = moved, trial

@@ -23,6 +23,7 @@ from ensemblekit.registry import TASKS
 from ensemblekit.wording import count, listing, unknown
 
 MAX_GUESSED_CLASSES = 20  # more whole numbers than this may well be counts
+FIRST_ROWS = 4096
 SUM_TOLERANCE = 0.05  # probabilities that were rounded when saved
 
 
@@ -133,7 +134,7 @@ def _is_probability(values: Array) -> bool:
 
 def _distinct(values: Array) -> Array:
     if (size := counting_range(values)) < 2**16:
-        early = np.bincount(values[:4096].astype(np.intp), minlength=size)  # the first rows often hold every label
+        early = np.bincount(values[:FIRST_ROWS].astype(np.intp), minlength=size)  # they often hold every label
         return np.flatnonzero(early if early.all() else np.bincount(values.astype(np.intp, copy=False)))
     distinct = pd.unique(values)
     distinct = distinct[~pd.isna(distinct)]
@@ -151,7 +152,8 @@ def _guess_task(members: dict[str, Any], y: Array | None) -> str:
     if y is not None and not _is_whole(y):
         return "regression"
     whole = [_is_whole(v) for v in flat]
-    plausible = all(labels or _is_probability(v) for labels, v in zip(whole, flat))
+    rows = slice(None if y is None else FIRST_ROWS)  # with classes, a later row out of range is refused by name
+    plausible = all(labels or _is_probability(v[rows]) for labels, v in zip(whole, flat))
     if y is None:
         if not plausible:
             return "regression"
@@ -276,7 +278,8 @@ def _column(values: Any, classes: Array | None, index: pd.Index, owner: str, roo
         )
     if not _is_probability(values):
         outside = (values < 0) | (values > 1)
-        _refuse_rows(outside, index, owner, "a probability lies between 0 and 1. Convert scores first.")
+        advice = 'a probability lies between 0 and 1. Convert scores first, or pass task="regression".'
+        _refuse_rows(outside, index, owner, advice)
     supports = next(room)
     supports[:, 1] = values
     np.subtract(1, supports[:, 1], out=supports[:, 0])

@@ -201,3 +201,10 @@ def test_a_new_row_of_certainty_is_not_taken_for_the_label_1():
         from_predictions({"a": [1.0]}, classes=[1, 2])
     assert from_predictions({"a": [1]}, classes=[1, 2]).to_frame()["a"].tolist() == [1]
     assert from_predictions({"a": pd.Series([0.9, 0.2], name="0")}, [1, 0]).scores("accuracy")["a"] == 1
+
+
+def test_a_late_row_that_is_no_probability_is_named():
+    values = np.full(5000, 0.25)
+    values[4999] = 1.5
+    with pytest.raises(ValueError, match=r"'a', 1 row \(4999\).*task=\"regression\""):
+        ek.Pool.from_predictions({"a": values}, np.arange(5000) % 2)
