@@ -47,6 +47,13 @@ class Metric:
         definition = getattr(METRICS.get(self.name), "definition", self)
         return self.name if definition in (self.definition, getattr(self.definition, "func", None)) else None
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The lowest and highest score that it can give, as far as is known."""
+        if not self.built_in:
+            return -np.inf, 0 if self.name.startswith("neg_") else np.inf
+        return -np.inf if self.name == "r2" else 0, 1 if self.greater_is_better else np.inf
+
     def measure(self, y: Array, predictions: Array, sample_weight: Array | None = None) -> Measured:
         """The score, NaN where undefined, and its influence function where one is known."""
         if len(y) == 0 or (sample_weight is not None and not sample_weight.any()):

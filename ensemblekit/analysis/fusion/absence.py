@@ -47,7 +47,8 @@ def view_presence(pool: Pool, by: Any = None, views: Mapping[str, Any] | None = 
     complete, none = int(table.all(axis=1).sum()), int((~table.any(axis=1)).sum())
     if (labels := as_vector(aligned(by, pool.index, "by"), "by")) is not None:
         table = Table(table.groupby(pd.Index(labels), observed=True, dropna=False).mean())
-    table.attrs = {"notes": [f"Of {count(len(pool.index), 'row')}, {complete:,} have every view and {none:,} none."]}
+    bare = f" and {none:,} none" if none else ""
+    table.attrs = {"notes": [f"Of {count(len(pool.index), 'row')}, {complete:,} have every view{bare}."]}
     return table
 
 
@@ -113,9 +114,10 @@ def view_patterns(
         score = trial.estimate(fused, mask)
         margin = score.margin() * trial.plan.widening
         margin = margin if mask.sum() >= FEWEST_ROWS and margin > 0 else np.nan
+        low, high = np.clip([score.value - margin, score.value + margin], *trial.metric.bounds)
         rows.append(
             {"views": len(has) if len(chosen) == 1 else None, "rows": int(mask.sum()), "score": score.value}
-            | {"score_low": score.value - margin, "score_high": score.value + margin}
+            | {"score_low": low, "score_high": high}
             | {key: trial.estimate(columns, mask).value for key, columns in others.items()}
         )
     return trial.table(pd.DataFrame(rows, pd.Index(labels, name="pattern")).astype({"views": "Int64"}))

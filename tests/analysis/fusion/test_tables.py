@@ -246,3 +246,11 @@ def test_the_baseline_is_no_view_in_a_pool_loaded_without_models(pool, tmp_path)
     table = ek.view_loss(loaded, "mean")
     pd.testing.assert_series_equal(table["gain"], ek.view_loss(pool, "mean")["gain"])
     assert table["early"].notna().tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize(("metric", "end", "bound"), [("accuracy", "score_high", 1), ("log_loss", "score_low", 0)])
+def test_an_interval_stops_where_the_metric_does(metric, end, bound):
+    y = np.arange(20) % 2
+    nearly_perfect = np.abs(np.append(y[:-1], 1 - y[-1]) - 0.001)
+    pool = ek.Pool.from_predictions({"a": nearly_perfect, "b": nearly_perfect}, y)
+    assert ek.view_patterns(pool, "mean", metric)[end].tolist() == [bound]
