@@ -7,6 +7,7 @@ from ensemblekit.plot.fonts import legible
 from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 from ensemblekit.plot.importance import contributions, prune
 from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
+from ensemblekit.plot.style import colour_of as colour_of
 from ensemblekit.plot.trust import agreement, confidence, coverage, intervals, mistakes, reliability, risk_coverage
 
 __all__ = [

@@ -6,21 +6,27 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from ensemblekit.plot.inputs import takes
-from ensemblekit.plot.style import BLUE, DARK, GREY, PALETTE, axes, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, PALETTE, axes, colour_of, plain, row_axes
 
 MOST_POINTS = 300
+DASHES = ("-", "--", "-.")  # for curves of one colour, once the palette has run out
 
 
 @takes("score", "rows")
 def size_curve(table: pd.DataFrame, ax: Axes | None = None, label: str | None = None) -> Axes:
-    """The score by number of members; dotted while some rows have none. With `label`, curves can share axes."""
+    """The score by number of members; dotted while some rows have none.
+
+    Curves can share axes. A `label` names one, and gives it the same colour in every plot (`colour_of`).
+    """
     ax = axes(ax)
-    colour = PALETTE[sum(line.get_linestyle() == "-" for line in ax.lines) % len(PALETTE)]
+    taken = [line.get_color() for line in ax.lines if line.get_linestyle() in DASHES]
+    colour = colour_of(label, taken) if label else min(PALETTE, key=taken.count)
+    dashes = DASHES[taken.count(colour) % len(DASHES)]
     size, score = table.index.to_numpy(), table["score"].to_numpy(float)
     first = int(np.argmax(table["rows"].to_numpy() >= 0.99 * table["rows"].max()))
     ax.plot(size[: first + 1], score[: first + 1], ":", color=colour)
     marker = "o" if len(size) <= 12 else ""
-    ax.plot(size[first:], score[first:], "-", marker=marker, color=colour, label=label and plain(label))
+    ax.plot(size[first:], score[first:], dashes, marker=marker, color=colour, label=label and plain(label))
     ax.set_xscale("log")
     ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if size[-1] <= 2000 else (1,)))
     ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))

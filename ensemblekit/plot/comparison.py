@@ -7,7 +7,13 @@ from matplotlib.axes import Axes
 from ensemblekit.plot.inputs import takes
 from ensemblekit.plot.style import BLUE, DARK, GREY, RED, legend_above, plain, row_axes
 
-MARKS = {"better": (BLUE, ">"), "unclear": (DARK, "o"), "worse": (RED, "<"), "member": (GREY, "s")}
+MARKS = {
+    "better": (BLUE, ">"),
+    "unclear": (DARK, "o"),
+    "worse": (RED, "<"),
+    "reference": (DARK, "d"),
+    "member": (GREY, "s"),
+}
 
 
 @takes("kind", "gain", "gain_low", "gain_high", "verdict")
@@ -18,7 +24,8 @@ def compare(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """
     ax = row_axes(ax, table.index)
     gain, low, high = (table[column].to_numpy(float) for column in ("gain", "gain_low", "gain_high"))
-    kinds = table["verdict"].where(table["kind"] == "combiner", "member").to_numpy()
+    metric, against = table.attrs.get("metric", "score"), table.attrs.get("against", "the reference")
+    kinds = table["verdict"].mask(table.index == against, "reference").where(table["kind"] == "combiner", "member")
     ends = np.concatenate([low, high, gain])
     finite = np.isfinite(ends)
     reach = np.abs(ends[finite & np.tile(kinds != "member", 3)]).max(initial=0)
@@ -30,9 +37,8 @@ def compare(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     for kind, (colour, marker) in MARKS.items():
         if len(rows := np.flatnonzero((kinds == kind) & (gain >= left))):
             ax.hlines(rows, np.maximum(low[rows], left - pad), np.minimum(high[rows], right + pad), colour)
-            ax.plot(gain[rows], rows, marker, color=colour, label=kind, markersize=5 if kind == "member" else 7)
+            ax.plot(gain[rows], rows, marker, color=colour, label=kind, markersize=5 if marker in "sd" else 7)
     for row in np.flatnonzero(gain < left):
         ax.text(left - pad / 2, float(row), f"← {gain[row]:.3g}", color=DARK, va="center", fontsize="small")
-    metric, against = table.attrs.get("metric", "score"), table.attrs.get("against", "the reference")
     ax.set_xlabel(f"Gain in {plain(metric)} over {plain(against)}, with 95% interval")
-    return legend_above(ax)
+    return legend_above(ax, len(MARKS))

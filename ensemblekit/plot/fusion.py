@@ -30,7 +30,7 @@ def view_presence(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.imshow(shares, SHADES, vmin=0, vmax=1, aspect="auto", interpolation="nearest", extent=extent)
     ax.hlines(np.arange(len(shares) - 1) + 0.5, *extent[:2], "white", linewidth=2)
     if by_row:
-        ax.set_xlabel("Rows, in order (dark: has the view)")
+        ax.set_xlabel("Rows, in order (blue: has the view)")
         return ax
     ax.set_xlabel(f"Share of rows that have the view, by {plain(table.index.name or 'label')}")
     if len(table) <= MAX_LABELS:

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from scipy.cluster.hierarchy import leaves_list, linkage
 
 from ensemblekit.columns import Array
-from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, legend_above, plain_labels
+from ensemblekit.plot.style import BLUE, DARK, GREY, ORANGE, RED, axes, in_percent, legend_above, plain_labels
 
 DISTANCES = ("disagreement", "label_disagreement")
 MOST_FIGURES = 8  # members up to which the heatmap's cells show their values
 MOST_NAMED_POINTS = 20
+ENDS_AT_TICK: dict[str, Any] = {"ha": "right", "va": "center", "rotation_mode": "anchor"}
 
 
 def _square(table: pd.DataFrame) -> Array:
@@ -74,8 +74,8 @@ def pairwise(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ticks = np.arange(0, n, -(-n // max(int(room / 6), 1)))
     names, size = plain_labels(table.index[order[ticks]], 24), min(10, 0.8 * room / len(ticks))
     ax.set_yticks(ticks, names, fontsize=size)
-    ax.set_xticks(ticks, names, fontsize=size, rotation=40 if n <= 15 else 90, ha="right" if n <= 15 else "center")
-    ax.tick_params(length=0)
+    ax.set_xticks(ticks, names, fontsize=size, rotation=40 if n <= 15 else 90, **ENDS_AT_TICK)
+    ax.tick_params(length=0, pad=6)
     ax.spines[:].set_visible(False)
     if n <= MOST_FIGURES:
         for row, column in np.argwhere(~np.isnan(values)).tolist():
@@ -155,10 +155,10 @@ def diversity(table: pd.Series, ax: Axes | None = None) -> Axes:
         ax.plot(centres, table.attrs["independent"], "o-", color=ORANGE, markersize=4, label="if independent")
         ax.legend(frameon=False)
     if table.attrs["task"] == "classification":
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        in_percent(ax.xaxis)
         ax.set_xlabel("Share of the members that are wrong on a row")
     else:
         ax.set_xlabel("Root mean squared error of the members on a row")
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    in_percent(ax.yaxis)
     ax.set_ylabel("Share of rows")
     return ax

@@ -1,12 +1,13 @@
 """What all plots share: axes, colours and labels."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
 
-import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import AutoLocator
 
 # Okabe and Ito's palette, which people with any common colour blindness tell apart.
 BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = PALETTE = (
@@ -20,6 +21,21 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = PALETTE = (
 )
 GREY, DARK = "#999999", "#444444"
 LONGEST_LABEL = 32
+_colours: dict[str, str] = {}
+
+
+def colour_of(name: Any, beside: Iterable[Any] = ()) -> str:
+    """The colour that stands for a member in every plot of this session, and that your own plots can share.
+
+    A new name gets the colour given out least, if possible none of the colours that it first appears `beside`.
+
+    >>> colour_of("forest") == colour_of("forest") != colour_of("boosting", beside=[colour_of("forest")])
+    True
+    """
+    if str(name) not in _colours:
+        taken, given = list(beside), Counter(_colours.values())
+        _colours[str(name)] = min(PALETTE, key=lambda colour: (taken.count(colour), given[colour]))
+    return _colours[str(name)]
 
 
 def plain(text: Any, longest: int = LONGEST_LABEL) -> str:
@@ -62,9 +78,19 @@ def _shared_start(texts: set[str]) -> int:
 def axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axes:
     """The user's axes, or new ones, without the top and right spines."""
     if ax is None:
+        import matplotlib.pyplot as plt  # the report and the explorer bring their own figures
+
         ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(locator := axis.get_major_locator(), AutoLocator):
+            locator.set_params(nbins=5)  # with more, long numbers run into each other
     return ax
+
+
+def in_percent(*axes: Axis) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 8) + 0:g}%")
 
 
 def row_axes(

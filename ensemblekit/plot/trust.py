@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from ensemblekit.plot.inputs import takes
-from ensemblekit.plot.style import BLUE, DARK, GREY, RED, SKY, axes, legend_above, plain, row_axes
+from ensemblekit.plot.style import BLUE, DARK, GREY, RED, SKY, axes, in_percent, legend_above, plain, row_axes
 
 MOST_INTERVALS = 300
 MOST_KINDS = 30
@@ -45,7 +44,7 @@ def intervals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     rows = table.iloc[order[np.linspace(0, len(order) - 1, min(len(order), MOST_INTERVALS)).astype(int)]]
     places, finite = np.arange(len(rows)), np.isfinite(rows["low"].to_numpy())
     label = _asked(table, "interval") + ("" if finite.all() else " (infinite ones are not drawn)")
-    ax.vlines(places[finite], rows["low"][finite], rows["high"][finite], SKY, linewidth=1, label=label)
+    ax.vlines(places[finite], rows["low"][finite], rows["high"][finite], SKY, linewidth=1, alpha=0.35, label=label)
     ax.plot(places, rows["prediction"], color=BLUE, label="prediction")
     if "covered" in rows:
         inside = rows["covered"].to_numpy(bool, na_value=True)
@@ -98,7 +97,7 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.axvline(asked, **GUIDE, label="asked for")
     some = "" if len(rows) == len(table) else f", {len(rows)} of {len(table):,}"
     ax.set(xlabel="Coverage, with 95% interval", ylabel=f"{plain(table.index.name)} (rows){some}")
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    in_percent(ax.xaxis)
     return legend_above(ax)
 
 
@@ -114,7 +113,7 @@ def risk_coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.plot(*table.attrs["chosen"], "o", color=RED, label="answered")
     measure = MEASURES[table.attrs.get("measure", "error rate")]
     ax.set(xlabel="Rows answered", ylabel=f"{measure} among them", xlim=(0, 1.02), ylim=(0, None))
-    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    in_percent(ax.xaxis, *[ax.yaxis] * (measure == "Error rate"))
     return legend_above(ax)
 
 

@@ -28,6 +28,20 @@ def test_size_curves_share_axes_and_are_dotted_until_all_rows_are_covered(pool):
     assert solid.get_ydata()[-1] == table["score"].iloc[-1] and solid.get_color() != other.get_color()
 
 
+def test_a_label_keeps_its_colour_and_no_two_curves_look_alike(pool):
+    def looks(names):
+        ax = Figure().add_subplot()
+        for name in names:
+            ek.plot.size_curve(table, ax, label=name)
+        return {line.get_label(): (line.get_color(), line.get_linestyle()) for line in ax.lines[1::2]}
+
+    table, names = ek.size_curve(pool[pool.names[:5]]), [f"curve {number}" for number in range(12)]
+    assert len({colour for colour, _ in looks(names[:7]).values()}) == 7
+    for shown in (looks(names), looks(names[::-2])):
+        assert all(colour == ek.plot.colour_of(name) for name, (colour, _) in shown.items())
+        assert len(set(shown.values())) == len(shown)
+
+
 def test_importance_shows_the_first_columns(pool):
     table = ek.column_importance(pool[pool.names[:10]])
     ax = drawn(ek.plot.column_importance, table, most=4)

@@ -11,3 +11,5 @@ def test_every_row_is_drawn_and_names_stay_text():
     assert sorted(drawn) == sorted(table["gain"].drop("$x_$"))
     assert [text.get_text() for text in ax.texts] == [f"← {table.loc['$x_$', 'gain']:.3g}"]
     assert "rmse over best" in ax.get_xlabel()
+    (reference,) = [line for line in ax.lines if line.get_label() == "reference"]
+    assert reference.get_xydata().tolist() == [[0, table.index.get_loc("best")]]
