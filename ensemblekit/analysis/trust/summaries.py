@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from ensemblekit.analysis.tables import Table
 from ensemblekit.analysis.trust.abstention import cuts, highest_rate
@@ -162,16 +163,23 @@ def mistakes(table: pd.DataFrame, n: int = 10) -> pd.DataFrame:
     """
     if isinstance(table, pd.DataFrame) and "expected_error" in table:
         _require(table, "mistakes", ["error"])
-        surprise = (table["error"] / table["expected_error"]).to_numpy()
+        surprise = (table["error"] / table["expected_error"]).where(table["error"] > 0).to_numpy()
         shown = ["truth", "prediction", "low", "high", "error", "expected_error", "spread", "members"]
     else:
         _require(table, "mistakes", ["confidence", "correct"])
         surprise = np.where(table["correct"].to_numpy(bool, na_value=True), np.nan, table["confidence"])
         shown = ["truth", "prediction", "confidence", "agreement", "members", "set"]
     worst = pd.Series(surprise).dropna().nlargest(_positive(n, "n")).index
-    result = Table(table.iloc[worst][[name for name in shown if name in table]])
+    result = Table(with_whole_labels(table.iloc[worst][[name for name in shown if name in table]]))
     result.attrs = {"coverage": table.attrs.get("coverage")}
     return result
+
+
+def with_whole_labels(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows that all have a prediction, with the class 1 as 1 again where rows without one had made it 1.0."""
+    if {"confidence", "truth", "prediction"} <= set(rows) and infer_dtype(rows["truth"].tolist()) == "integer":
+        return rows.astype({"prediction": int}) if rows["prediction"].dtype == float else rows
+    return rows
 
 
 def _require(table: Any, purpose: str, columns: Any) -> None:

@@ -97,3 +97,13 @@ def test_bad_options(table):
         ek.reliability(table, bins=0)
     with pytest.raises(ValueError, match="is for classes"):
         ek.reliability(ek.confidence(ek.blend(noisy_pool(0), "mean")))
+
+
+def test_an_exact_prediction_is_no_mistake():
+    table = pd.DataFrame({"error": [0.0, 2.0, 0.0, 1.0], "expected_error": 1.0})
+    assert ek.mistakes(table).index.tolist() == [1, 3]
+
+
+def test_mistakes_keep_whole_labels_though_other_rows_have_no_prediction():
+    table = ek.confidence(ek.blend(noisy_pool(3, 2, absent=0.4), "mean"))
+    assert table["prediction"].hasnans and set(map(str, ek.mistakes(table)["prediction"])) <= set("012")
