@@ -20,7 +20,7 @@ from ensemblekit.explorer.members import MemberPanel
 from ensemblekit.explorer.tabs import TABS, Tab, labelled
 from ensemblekit.explorer.trials import Memory, Registered, Setting, Trials, nested_fits, objection_to, serving
 from ensemblekit.metrics import METRICS
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.progress import watching
 from ensemblekit.reporting.markup import attempt, cell, paragraph, stylesheet
 from ensemblekit.wording import count
@@ -54,8 +54,7 @@ def explore(pool: Pool, combiner: str = "mean", metric: Any = None) -> "Explorer
     >>> print(explorer.code)
     blend = ek.blend(pool[["a", "b", "c"]], "mean", metric="rmse")
     """
-    if not isinstance(pool, Pool):
-        raise TypeError(f"explore takes a Pool, not a {type(pool).__name__}. A blend keeps its own in .pool.")
+    expect_pool(pool)
     if not isinstance(combiner, str):
         raise TypeError('Give the combiner by name. @ek.combiners.register("my_name") gives a plugin one.')
     if objection := objection_to(Combiner(combiner), pool):

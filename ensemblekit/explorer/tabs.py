@@ -22,6 +22,7 @@ from ensemblekit.wording import count
 BUDGET_SECONDS = 3
 SMALL_POOL_CELLS = 200_000  # beyond, the learned combiners would keep the first tick waiting
 LISTED_ROWS = 10
+UNFITTED = 1e18  # the end of a slider whose range is not known yet, so that any value set from code holds
 
 
 def labelled(description: str, width: str = "auto") -> dict[str, Any]:
@@ -99,9 +100,9 @@ class Comparison(Tab):
         scores, plot = result
         row = self.trials.known_row(setting)
         both = scores if row is None else pd.concat([pd.DataFrame([row], ["your blend"]), scores])
-        return side_by_side(
-            plot, sections.comparison_table(both, marked=len(both) - len(scores))
-        ) + sections.comparison_notes(scores, "Only your blend follows the ticks and weights.")
+        return side_by_side(plot, sections.comparison_table(both, marked=row is not None)) + sections.comparison_notes(
+            scores, "Only your blend follows the ticks and weights."
+        )
 
 
 class Diversity(Tab):
@@ -141,7 +142,8 @@ class Views(Tab):
     def compute(self, setting: Setting) -> str:
         self.trials.check(setting)
         pool, metric = self.trials.pool[setting.members], self.trials.metric(setting)
-        return sections.views_section(pool, setting.combiner, metric, shapley=False, budget=BUDGET_SECONDS)
+        worth = sections.view_worth_section(pool, setting.combiner, metric, shapley=False, budget=BUDGET_SECONDS)
+        return worth + sections.absence_section(pool, setting.combiner, metric)
 
 
 class Confidence(Tab):
@@ -151,22 +153,12 @@ class Confidence(Tab):
     remembered = 4  # each result holds several columns as long as the pool
 
     def make_controls(self) -> dict[str, Any]:
-        pool = self.trials.pool
-        if pool.classes is None:  # the range is known once there is a result
-            options = {
-                "max": 0,
-                "readout_format": ".3g",
-                **labelled("Answer if the expected error is at most", "480px"),
-            }
+        if self.trials.pool.classes is None:
+            what, options = "expected error is at most", {"max": UNFITTED, "readout_format": ".3r"}
         else:
-            options = {
-                "value": 0.8,
-                "max": 1,
-                "step": 0.01,
-                **labelled("Answer if the confidence is at least", "480px"),
-            }
+            what, options = "confidence is at least", {"value": 0.8, "max": 1, "step": 0.01}
         return {
-            "threshold": widgets.FloatSlider(**options),
+            "threshold": widgets.FloatSlider(**options, **labelled(f"Answer if the {what}", "480px")),
             "rows": widgets.Dropdown(options=LISTS, **labelled("List the rows")),
         }
 
@@ -186,9 +178,9 @@ class Confidence(Tab):
     def _fit_slider(self, errors: pd.Series) -> None:
         slider = self.controls["threshold"]
         step = 10.0 ** math.floor(math.log10(errors.median() / 50 or 1e-3))
-        fresh, slider.step = slider.max == 0, step
-        slider.max = max(slider.max, (errors.max() // step + 1) * step)
-        if fresh:
+        fresh, slider.step = slider.max == UNFITTED, step
+        slider.max = max(slider.value if fresh else slider.max, (errors.max() // step + 1) * step)
+        if fresh and not slider.value:
             slider.value = (errors.quantile(0.8) // step + 1) * step
 
     def present(self, result: tuple[Cutoff, Drawing, str], setting: Setting) -> str:

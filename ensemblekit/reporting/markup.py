@@ -1,7 +1,7 @@
 """Sentences, tables and failures as HTML. Every function here escapes what it is given."""
 
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from importlib.resources import files
 from typing import Any
@@ -98,8 +98,8 @@ def aligned(values: Any, gains: Any = ()) -> Callable[[Any], str]:
     return lambda value: "" if np.isnan(value) else f"{value:.{max([0, *wanted])}f}"
 
 
-def table(frame: pd.DataFrame, marked: int = 0) -> str:
-    """The columns that hold anything, with the first `marked` rows set off."""
+def table(frame: pd.DataFrame, looks: Mapping[int, str] | None = None) -> str:
+    """The columns that hold anything. `looks` has rows by position: ``marked``, or ``parted`` from those above."""
     shown = frame.iloc[:MOST_ROWS]
     columns = {name: values for name, values in shown.items() if values.notna().any()}
     gain = aligned(columns.get("score", ()), [values for name, values in columns.items() if name in GAINS])
@@ -110,10 +110,10 @@ def table(frame: pd.DataFrame, marked: int = 0) -> str:
         show = gain if name in GAINS else aligned(values) if values.dtype.kind == "f" else cell
         return [escape(show(value)) for value in values.tolist()]
 
-    labels = [escape(str(label)) for label in shown.index]
+    labels = [escape(", ".join(map(str, label if isinstance(label, tuple) else [label]))) for label in shown.index]
     head = "".join(f"<th>{escape(str(name))}</th>" for name in [frame.index.name or "", *columns])
     body = "".join(
-        ('<tr class="ek-marked">' if place < marked else "<tr>")
+        (f'<tr class="ek-{looks[place]}">' if looks and place in looks else "<tr>")
         + f'<th title="{label}">{label}</th>{"".join(f"<td>{text}</td>" for text in texts)}</tr>'
         for place, (label, *texts) in enumerate(zip(labels, *(cells(*column) for column in columns.items())))
     )

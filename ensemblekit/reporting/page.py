@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.analysis.comparison import compare
+from ensemblekit.analysis.fusion.layout import Layout
 from ensemblekit.analysis.trust.rows import confidence
 from ensemblekit.analysis.trust.summaries import mistakes
 from ensemblekit.atomic import atomic_write
 from ensemblekit.blending import blend
-from ensemblekit.pool.core import Pool
+from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.progress import progress
 from ensemblekit.reporting import sections
 from ensemblekit.reporting.markup import attempt, cell, heading, notes, paragraph, side_by_side, stylesheet
@@ -62,8 +63,7 @@ def report(pool: Pool, path: str | os.PathLike[str], metric: Any = None, nested:
     >>> "Combining helps" in report(pool, getfixture("tmp_path") / "report.html").read_text("utf-8")
     True
     """
-    if not isinstance(pool, Pool):
-        raise TypeError(f"report takes a Pool, not a {type(pool).__name__}. A blend keeps its own in .pool.")
+    expect_pool(pool)
     findings = _Findings(pool, metric, nested)
     with atomic_write(path) as temporary:
         temporary.touch()  # a bad path fails before the work
@@ -150,7 +150,11 @@ class _Findings:
         ) + sections.contributions_section(self.pool, self.combiner, self.metric, budget=BUDGET_SECONDS)
 
     def views(self) -> str:
-        return sections.views_section(self.pool, self.combiner, self.metric, budget=BUDGET_SECONDS)
+        if len(Layout.of(self.pool).views) == len(self.pool.names):
+            worth = paragraph("Each member is a view of its own, so the contributions above are also the views'.")
+        else:
+            worth = sections.view_worth_section(self.pool, self.combiner, self.metric, budget=BUDGET_SECONDS)
+        return worth + sections.absence_section(self.pool, self.combiner, self.metric)
 
     def confidence(self) -> str:
         rows = confidence(blend(self.pool, self.combiner, self.metric))

@@ -13,7 +13,7 @@ from ensemblekit.analysis.fusion.layout import Layout
 from ensemblekit.analysis.fusion.worth import view_contributions
 from ensemblekit.analysis.importance import contributions
 from ensemblekit.analysis.pairs.measures import pairwise
-from ensemblekit.analysis.trust.summaries import coverage, reliability, risk_coverage
+from ensemblekit.analysis.trust.summaries import coverage, reliability, risk_coverage, with_whole_labels
 from ensemblekit.analysis.variety import diversity
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.views import view_in
@@ -49,14 +49,16 @@ def obstacle(section: str, pool: Pool) -> str | None:
 
 def comparison_plot(scores: pd.DataFrame) -> str:
     shown = scores.head(MOST_PLOTTED)
-    drawing = draw(plot.compare, shown, "Gains over the best member", height_of(len(shown)) + 0.2)
+    drawing = draw(plot.compare, shown, "Gains over the best member", height_of(len(shown)))
     return drawing.html() + notes([f"The first {len(shown)} of {len(scores):,}."] * (len(shown) < len(scores)))
 
 
-def comparison_table(scores: pd.DataFrame, marked: int = 0) -> str:
+def comparison_table(scores: pd.DataFrame, marked: bool = False) -> str:
+    """With a line above the members and, if `marked`, the first row set off."""
     columns = ["score", "gain", "gain_low", "gain_high", "verdict"] + ["rows"] * (scores["rows"].nunique() > 1)
     reference = (scores[list(GAINS)] == 0).all(axis=1)  # which needs no verdict on itself
-    return table(scores[columns].assign(verdict=scores["verdict"].mask(reference.to_numpy())), marked)
+    looks = {int((scores["kind"] == "combiner").sum()): "parted"} | ({0: "marked"} if marked else {})
+    return table(scores[columns].assign(verdict=scores["verdict"].mask(reference.to_numpy())), looks)
 
 
 def comparison_notes(scores: pd.DataFrame, *more: str) -> str:
@@ -66,7 +68,7 @@ def comparison_notes(scores: pd.DataFrame, *more: str) -> str:
 def pairs_section(pool: Pool, measure: str | None = None) -> str:
     def render() -> str:
         pairs = pairwise(pool, measure)
-        drawing = draw(plot.pairwise, pairs, pairs.attrs["title"], min(3 + 0.07 * len(pairs), 5))
+        drawing = draw(plot.pairwise, pairs, pairs.attrs["title"], min(1.9 + 0.07 * len(pairs), 4))
         return drawing.html() + notes(pairs.attrs["notes"])
 
     return heading("Which members are alike") + attempt(render)
@@ -92,7 +94,15 @@ def contributions_section(pool: Pool, combiner: Any, metric: Any, **options: Any
     return _exhibit(lambda: contributions(pool, combiner, metric, **options), plot.contributions, "Members' gains")
 
 
-def views_section(pool: Pool, combiner: Any, metric: Any, **options: Any) -> str:
+def view_worth_section(pool: Pool, combiner: Any, metric: Any, **options: Any) -> str:
+    return heading("What each view adds") + _exhibit(
+        lambda: view_contributions(pool, combiner, metric, **options), plot.view_contributions, "Views' gains"
+    )
+
+
+def absence_section(pool: Pool, combiner: Any, metric: Any) -> str:
+    """Nothing, if every row has every view."""
+
     def presence() -> str:
         has = view_presence(pool)
         shown = has.iloc[:, :MOST_PLOTTED]
@@ -100,15 +110,14 @@ def views_section(pool: Pool, combiner: Any, metric: Any, **options: Any) -> str
         drawing = draw(plot.view_presence, shown, "The rows that have each view", height_of(shown.shape[1]))
         return drawing.html() + notes(has.attrs["notes"] + first)
 
-    html = ""
-    if not Layout.of(pool).present().all():
-        html = heading("Which rows have which views") + attempt(presence)
-        html += heading("How well each kind of row is served")
-        html += _exhibit(lambda: view_patterns(pool, combiner, metric), plot.view_patterns, "Scores by views present")
-    worth = _exhibit(
-        lambda: view_contributions(pool, combiner, metric, **options), plot.view_contributions, "Views' gains"
+    if Layout.of(pool).present().all():
+        return ""
+    return (
+        heading("Which rows have which views")
+        + attempt(presence)
+        + heading("How well each kind of row is served")
+        + _exhibit(lambda: view_patterns(pool, combiner, metric), plot.view_patterns, "Scores by views present")
     )
-    return heading("What each view adds") + worth + html
 
 
 def _exhibit(compute: Callable[[], pd.DataFrame], plotter: Callable[..., Any], about: str) -> str:
@@ -116,7 +125,7 @@ def _exhibit(compute: Callable[[], pd.DataFrame], plotter: Callable[..., Any], a
 
     def render() -> str:
         found = compute()
-        drawing = draw(plotter, found, about, height_of(min(len(found), MOST_PLOTTED)) + 0.2)
+        drawing = draw(plotter, found, about, height_of(min(len(found), MOST_PLOTTED)))
         listed = table(found.drop(columns=["shapley_error", "views"], errors="ignore"))
         said = [note for note in found.attrs.get("notes", []) if note != NO_SHORTCUTS]  # a reader can pass no budget
         return side_by_side(drawing.html(), listed) + notes(said)
@@ -143,11 +152,12 @@ def coverage_sentence(rows: pd.DataFrame) -> str:
 
 def rows_table(rows: pd.DataFrame) -> str:
     """Some rows of a confidence table. Labels are shown as the user wrote them, even if they are numbers."""
+    rows = rows.set_axis(rows.index.to_flat_index()).rename_axis("row")
     if "low" in rows:
-        columns = ["truth", "prediction", "low", "high", "expected_error", "members"]
-        return table(rows[columns].set_axis(rows.index.to_flat_index()).rename_axis("row"))
-    rows = rows[["truth", "prediction", "confidence", "agreement", "members", "set"]]
-    return table(rows.astype({"truth": str, "prediction": str}).set_axis(rows.index.to_flat_index()).rename_axis("row"))
+        return table(rows[["truth", "prediction", "low", "high", "expected_error", "members"]])
+    shown = with_whole_labels(rows[["truth", "prediction", "confidence", "agreement", "members", "set"]])
+    empty = f"An empty set marks a row that is less clear than {rows.attrs['coverage']:.0%} of the rows are."
+    return table(shown.astype({"truth": str, "prediction": str})) + notes([empty] * (() in set(rows["set"])))
 
 
 def gain_in_words(row: Any) -> str:

@@ -179,7 +179,7 @@ def test_settings_that_do_not_go_together_say_so(pool):
     assert not ek.explore(pool, "rank_mean").result.isna().any()
     with pytest.raises(ValueError, match="Did you mean 'mean'"):
         ek.explore(pool, "meen")
-    with pytest.raises(TypeError, match="takes a Pool"):
+    with pytest.raises(TypeError, match="Expected a Pool"):
         ek.explore(explorer)
 
 
@@ -251,6 +251,20 @@ def test_the_threshold_and_the_rows_behind_it(n_classes):
         assert ranks[listed].tolist() == ranks.nlargest(10).tolist()
     explorer.controls["threshold"].value = 1 if n_classes else 0
     assert tab(explorer, "Confidence").said("lead") == ["No row reaches this threshold."]
+
+
+@pytest.mark.parametrize("threshold", [0.45, 500])
+def test_a_threshold_set_before_its_tab_was_opened_holds(threshold):
+    explorer = ek.explore(noisy_pool(0, 3))
+    explorer.controls["threshold"].value = threshold
+    rows = explorer.rows
+    assert rows.abstain.equals(rows.expected_error > threshold) and explorer.controls["threshold"].max <= 500
+
+
+def test_whole_labels_are_listed_as_such_though_some_rows_have_no_prediction():
+    explorer = ek.explore(noisy_pool(3, 2, absent=0.4))
+    cells = [text for tag, _, text in tab(explorer, "Confidence").pieces if tag == "td"]
+    assert explorer.rows.prediction.hasnans and set(cells[1::6]) <= set("012") and len(cells) == 60
 
 
 @pytest.mark.filterwarnings("error")

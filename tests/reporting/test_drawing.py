@@ -23,4 +23,12 @@ def test_a_dot_falls_on_its_point(label):
     drawn = (float(mark["x"]) - left) / width, 1 - (float(mark["y"]) - top) / height
     laid = np.array(re.findall(r"[\d.]+", page.tags[-1][1]["style"]), float) / 100
     assert laid == pytest.approx(drawn, abs=0.002)
-    assert (left < 0) == (label != "short")
+    assert (width > 500) == (label != "short")  # the picture grows to hold it
+
+
+def test_plots_of_one_size_name_their_clips_apart():
+    def plot(table, ax):
+        return ax.plot([0, 1])[0].axes
+
+    first, second = (re.findall(r'clipPath id="(\w+)"', draw(plot, None, about).svg) for about in ("One", "Another"))
+    assert first and second and not set(first) & set(second)

@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 
 import ensemblekit as ek
@@ -23,7 +24,7 @@ def test_every_kind_of_pool_gets_every_section(kind, read):
     views = ["Views"] * (kind in ("absence", "views"))
     assert titles == ["Comparison", "Diversity", "Contributions", *views, "Confidence"]
     assert page.said("error") == page.said("why") == []
-    assert page.count("svg") == 6 + 3 * len(views)
+    assert page.count("svg") == 6 + 2 * len(views)
     assert page.said("verdict")[0].startswith("Combining")
 
 
@@ -70,7 +71,7 @@ def test_bad_input_leaves_the_old_page(tmp_path):
     path.write_text("old")
     with pytest.raises(ValueError, match="Did you mean 'rmse'"):
         ek.report(pool, path, metric="rsme")
-    with pytest.raises(TypeError, match="takes a Pool"):
+    with pytest.raises(TypeError, match="Expected a Pool"):
         ek.report(ek.blend(pool, "mean"), path)
     with pytest.raises(FileNotFoundError, match="no folder"):
         ek.report(pool, tmp_path / "nowhere" / "report.html")
@@ -81,6 +82,15 @@ def test_bad_input_leaves_the_old_page(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         ek.report(pool, path, metric=make_scorer(interrupt))
     assert path.read_text() == "old" and os.listdir(tmp_path) == ["report.html"]
+
+
+def test_views_get_contributions_of_their_own_only_where_those_differ_from_the_members(read):
+    X, y = data(0)
+    views = {"left": [0, 1], "right": [2, 3]}
+    pool = ek.cross_fit(ek.per_view(Ridge(), views), X, y, cv=3)
+    assert "What each view adds" not in read(pool, nested=False).text
+    page = read(pool.add({"left too": ek.View(Ridge(100), views["left"])}), nested=False)
+    assert "What each view adds" in page.text and page.count("svg") == 7
 
 
 def test_members_on_the_same_columns_get_no_section_on_views(tmp_path):
