@@ -84,7 +84,7 @@ def axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axe
     ax.spines[["top", "right"]].set_visible(False)
     for axis in (ax.xaxis, ax.yaxis):
         if isinstance(locator := axis.get_major_locator(), AutoLocator):
-            locator.set_params(nbins=5)  # with more, long numbers run into each other
+            locator.set_params(nbins=5, min_n_ticks=3)  # with more, long numbers run into each other
     return ax
 
 

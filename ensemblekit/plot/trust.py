@@ -44,7 +44,7 @@ def intervals(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     rows = table.iloc[order[np.linspace(0, len(order) - 1, min(len(order), MOST_INTERVALS)).astype(int)]]
     places, finite = np.arange(len(rows)), np.isfinite(rows["low"].to_numpy())
     label = _asked(table, "interval") + ("" if finite.all() else " (infinite ones are not drawn)")
-    ax.vlines(places[finite], rows["low"][finite], rows["high"][finite], SKY, linewidth=1, alpha=0.35, label=label)
+    ax.vlines(places[finite], rows["low"][finite], rows["high"][finite], SKY, linewidth=1, alpha=0.5, label=label)
     ax.plot(places, rows["prediction"], color=BLUE, label="prediction")
     if "covered" in rows:
         inside = rows["covered"].to_numpy(bool, na_value=True)
