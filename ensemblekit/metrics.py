@@ -35,6 +35,7 @@ class Metric:
     needs: Literal["numbers", "labels", "probabilities", "scores"]
     greater_is_better: bool
     n_classes: int = 0
+    built_in: str | None = None  # the kit's own metric that prefers the same predictions; None for a scorer
 
     @property
     def sign(self) -> int:
@@ -42,15 +43,9 @@ class Metric:
         return 1 if self.greater_is_better else -1
 
     @property
-    def built_in(self) -> str | None:
-        """Its name if it is one of the kit's own, which a user's scorer of the same name is not."""
-        definition = getattr(METRICS.get(self.name), "definition", self)
-        return self.name if definition in (self.definition, getattr(self.definition, "func", None)) else None
-
-    @property
     def bounds(self) -> tuple[float, float]:
         """The lowest and highest score that it can give, as far as is known."""
-        if not self.built_in:
+        if self.name.startswith("neg_") or not self.built_in:
             return -np.inf, 0 if self.name.startswith("neg_") else np.inf
         return -np.inf if self.name == "r2" else 0, 1 if self.greater_is_better else np.inf
 
@@ -192,7 +187,7 @@ def _r2(y: Array, numbers: Array, weights: Array | None) -> Measured:
 
 
 METRICS = {
-    metric.name: metric
+    metric.name: replace(metric, built_in=metric.name)
     for metric in [
         Metric("log_loss", _log_loss, "probabilities", False),
         Metric("brier", _brier, "probabilities", False),
@@ -206,6 +201,20 @@ METRICS = {
         Metric("r2", _r2, "numbers", True),
     ]
 }
+
+# scikit-learn's names for minus a power of one of these, which are spared its scorers' slowness.
+NEGATED = {
+    "neg_log_loss": ("log_loss", 1),
+    "neg_brier_score": ("brier", 1),
+    "neg_root_mean_squared_error": ("rmse", 1),
+    "neg_mean_squared_error": ("rmse", 2),
+    "neg_mean_absolute_error": ("mae", 1),
+}
+
+
+def _negated(metric: Metric, power: int, y: Array, predictions: Array, weights: Array | None) -> Measured:
+    score, influence = metric.definition(y, predictions, weights)
+    return -(score**power), influence and (lambda: -power * score ** (power - 1) * influence())
 
 
 class _EchoRegressor(RegressorMixin, BaseEstimator):
@@ -260,18 +269,25 @@ def _from_scorer(name: str, scorer: Any, classes: Array | None) -> Metric:
     return Metric(name, partial(definition, scorer, model), needs, True, len(classes))
 
 
+def _own_metric(name: str, n_classes: int) -> Metric | None:
+    """One of `METRICS`, by its own name or by scikit-learn's."""
+    synonyms = {"roc_auc_ovr": "roc_auc"} | ({"f1_macro": "f1"} if n_classes > 2 else {})
+    own, power = NEGATED.get(name, (synonyms.get(name, name), 0))
+    if (known := METRICS.get(own)) is None:
+        return None
+    suitable = [other.name for other in METRICS.values() if (other.needs != "numbers") == bool(n_classes)]
+    if own not in suitable:
+        task = "classification" if n_classes else "regression"
+        raise ValueError(f"The metric {name!r} does not apply to {task}. Choose from {', '.join(suitable)}.")
+    definition = partial(_f1, n_classes=n_classes) if own == "f1" else known.definition
+    metric = replace(known, name=name, definition=definition, n_classes=n_classes)
+    return replace(metric, definition=partial(_negated, metric, power), greater_is_better=True) if power else metric
+
+
 def get_metric(metric: Any, classes: Array | None) -> Metric:
     """A name or a scikit-learn scorer as a `Metric` for these classes (None for regression)."""
-    if isinstance(metric, str) and metric == "roc_auc_ovr":  # the same, but ours scores a fold that lacks a class
-        return replace(get_metric("roc_auc", classes), name=metric)
-    if isinstance(metric, str) and metric in METRICS:
-        known, n_classes = METRICS[metric], 0 if classes is None else len(classes)
-        if (known.needs == "numbers") != (classes is None):
-            suitable = [name for name, other in METRICS.items() if (other.needs == "numbers") == (classes is None)]
-            task = "regression" if classes is None else "classification"
-            raise ValueError(f"The metric {metric!r} does not apply to {task}. Choose from {', '.join(suitable)}.")
-        definition = partial(_f1, n_classes=n_classes) if metric == "f1" else known.definition
-        return Metric(metric, definition, known.needs, known.greater_is_better, n_classes)
+    if isinstance(metric, str) and (own := _own_metric(metric, 0 if classes is None else len(classes))):
+        return own
     if isinstance(metric, Metric):
         return metric
     if isinstance(metric, str):

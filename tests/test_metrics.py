@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from sklearn import metrics as sk
 
-from ensemblekit.metrics import METRICS, get_metric
+import ensemblekit as ek
+from ensemblekit.metrics import METRICS, NEGATED, get_metric
 from ensemblekit.scoring import Judge
-from tests.support import noisy_predictions
+from tests.support import noisy_pool, noisy_predictions
 
 
 def one_hot(y, p):
@@ -82,7 +83,7 @@ def test_ranking_metrics_are_averaged_over_folds_which_are_units_too():
 )
 def test_a_scorer_gives_the_same_score_and_a_similar_error(scorer, own, n_classes):
     metric, y, column = case(own, n_classes, rows=600)
-    theirs = get_metric(scorer, np.array(list("abc")) if n_classes else None)
+    theirs = get_metric(sk.get_scorer(scorer), np.array(list("abc")) if n_classes else None)
     ours, theirs = Judge(metric, y).estimate(column), Judge(theirs, y).estimate(column)
     assert theirs.value == pytest.approx(metric.sign * ours.value)
     assert theirs.standard_error == pytest.approx(ours.standard_error, rel=0.35)
@@ -116,6 +117,19 @@ def test_wrong_metrics_are_explained(metric, message):
 def test_scorers_of_probabilities_cope_with_rows_that_lack_a_class(weights):
     y, supports = np.array([0, 2, 2]), np.array([[0.5, 0.25, 0.25], [0.25, 0.25, 0.5], [0.125, 0.625, 0.25]])
     expected = np.average(np.log([0.5, 0.5, 0.25]), weights=weights)
-    assert get_metric("neg_log_loss", np.arange(3))(y, supports, weights) == pytest.approx(expected)
+    assert get_metric(sk.get_scorer("neg_log_loss"), np.arange(3))(y, supports, weights) == pytest.approx(expected)
     auc = (1 + sk.roc_auc_score(y == 2, supports[:, 2], sample_weight=weights)) / 2
     assert get_metric("roc_auc_ovr", np.arange(3))(y, supports, weights) == pytest.approx(auc)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_classes"),
+    [(name, 0 if own in ("rmse", "mae") else 2) for name, (own, _) in NEGATED.items()]
+    + [("neg_log_loss", 3), ("f1_macro", 2), ("f1_macro", 3)],
+)
+def test_scikit_learns_names_give_what_its_scorers_give(name, n_classes):
+    pool = noisy_pool(n_classes, 3, 600, sample_weight=1 + np.arange(600) % 3)
+    by_name, by_scorer = (ek.compare(pool, ["mean", "greedy"], metric) for metric in (name, sk.get_scorer(name)))
+    np.testing.assert_allclose(by_name[["score", "gain"]], by_scorer[["score", "gain"]], atol=1e-9)
+    widths = [(table["gain_high"] - table["gain_low"])["mean"] for table in (by_name, by_scorer)]
+    assert widths[0] == pytest.approx(widths[1], rel=0.4)  # the scorer's comes from a jackknife of 30 blocks

@@ -46,9 +46,9 @@ def _cost(plan: Plan, combiner: Combiner, metric: Metric, n_members: float) -> A
         rivals = max(width / 4, 1) if metric.needs == "labels" else 1  # classes that may outvote the true one
         trial = np.array(TRIALS.get(kind, TRIALS[None])) * passes * [1, rivals]
         fit = reading + combiner.params.get("rounds", 50) * (n_members * trial + [2e-5, 0])
-    elif combiner.plugin is Simplex and metric.name in LOSSES:
-        one_step = LOSSES[metric.name] == "squared" and plan.pool.predictions.complete
-        read = 1 if LOSSES[metric.name] == "log" else width
+    elif combiner.plugin is Simplex and metric.built_in in LOSSES:
+        one_step = LOSSES[metric.built_in] == "squared" and plan.pool.predictions.complete
+        read = 1 if LOSSES[metric.built_in] == "log" else width
         step = np.array([1e-4 + 2e-10 * n_members**3, (4e-9 + 3e-11 * n_members) * n_members * read])
         fit = reading + step * (1 if one_step else 8)
     elif combiner.name == "best":
@@ -64,7 +64,7 @@ def with_stand_ins(combiner: Combiner, pool: Pool, metric: Metric) -> list[Combi
         return [combiner, Combiner("mean")]
     if not combiner.learns(pool) or combiner.name == "greedy":
         return [combiner]
-    solvable = metric.name in LOSSES and combiner.name != "simplex"
+    solvable = metric.built_in in LOSSES and combiner.name != "simplex"
     return [combiner, *[Combiner("simplex")] * solvable, Combiner("greedy")]
 
 

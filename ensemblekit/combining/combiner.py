@@ -13,7 +13,7 @@ from ensemblekit.columns import ALL, Array, Rows, take
 from ensemblekit.combining.door import ROW_INPUTS, SETTINGS, Fitted, names_of, parameters_of
 from ensemblekit.combining.estimator import FinalEstimator
 from ensemblekit.extending.travel import Plugins, plugins_named_in, using
-from ensemblekit.metrics import METRICS, Metric
+from ensemblekit.metrics import Metric
 from ensemblekit.pickling import HoldsPlugin
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.predictions import Predictions
@@ -125,12 +125,7 @@ class Combiner(HoldsPlugin):
                 f"The combiner {self.name!r} gives scores, not probabilities, so {metric.name} does not apply. "
                 'Use metric="roc_auc" or "accuracy".'
             )
-        if (
-            metric is not None
-            and metric.needs == "numbers"
-            and metric.name in METRICS
-            and self.traits.output == "scores"
-        ):
+        if metric is not None and metric.needs == "numbers" and metric.built_in and self.traits.output == "scores":
             return (
                 f"The combiner {self.name!r} gives scores, not the target's units, so {metric.name} does not apply. "
                 'Use a scorer of rank correlation, or "median".'

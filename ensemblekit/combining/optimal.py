@@ -26,12 +26,8 @@ from ensemblekit.metrics import FLOOR, Metric
 from ensemblekit.registry import combiners
 
 Loss = Literal["log", "squared", "absolute"]
-LOSSES: dict[str, Loss] = {
-    **dict.fromkeys(["log_loss", "neg_log_loss"], "log"),
-    **dict.fromkeys(["rmse", "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"], "squared"),
-    **dict.fromkeys(["brier", "neg_brier_score"], "squared"),
-    **dict.fromkeys(["mae", "neg_mean_absolute_error"], "absolute"),
-}
+LOSSES: dict[str | None, Loss] = {"log_loss": "log", "mae": "absolute"}
+LOSSES |= dict.fromkeys(["rmse", "r2", "brier"], "squared")
 SEARCH_ROWS = 20_000
 SEARCH_STEPS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 0.04)
 REFILLS, REFILL_CHUNKS = 3, 64
@@ -234,7 +230,7 @@ class Simplex(Weighted):
     def draw_rows(
         self, y: Array, present: Array, sample_weight: Array | None, metric: Metric, n_classes: int
     ) -> tuple[Array, Array] | None:
-        return None if metric.name in LOSSES else draw_sparing(SEARCH_ROWS, y, present, sample_weight, n_classes)
+        return None if metric.built_in in LOSSES else draw_sparing(SEARCH_ROWS, y, present, sample_weight, n_classes)
 
     def fit(
         self,
@@ -248,8 +244,8 @@ class Simplex(Weighted):
         row_weights = (np.ones(len(y)) if sample_weight is None else sample_weight) / (
             1 if chances is None else chances
         )
-        self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.name, "squared"))
-        if metric.name not in LOSSES:
+        self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.built_in, "squared"))
+        if metric.built_in not in LOSSES:
             loss = loss_on(y, row_weights, metric, weighted=sample_weight is not None)
             self.weights_ = search_simplex(predictions, present, self.weights_, loss)
 

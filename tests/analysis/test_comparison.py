@@ -24,7 +24,14 @@ def test_the_table():
 
 @pytest.mark.parametrize(
     ("n_classes", "metric", "sign"),
-    [(0, "rmse", -1), (0, "r2", 1), (0, "neg_mean_squared_error", 1), (2, "roc_auc", 1), (3, "accuracy", 1)],
+    [
+        (0, "rmse", -1),
+        (0, "r2", 1),
+        (0, "neg_mean_squared_error", 1),
+        (0, "explained_variance", 1),
+        (2, "roc_auc", 1),
+        (3, "accuracy", 1),
+    ],
 )
 def test_a_real_gain_is_positive_and_found_whatever_the_metric(n_classes, metric, sign):
     table = ek.compare(noisy_pool(n_classes, 8, folds=FOLDS), "mean", metric)

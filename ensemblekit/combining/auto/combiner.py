@@ -91,7 +91,7 @@ class Auto:
                 scored, column = self._fit_vote(lesson)
             else:
                 scored, column = self._fit_layers(lesson, metric, ordered, weighted)
-        if metric is None or metric.name in LOSSES or metric.name == "accuracy":
+        if metric is None or metric.built_in in (*LOSSES, "accuracy"):
             return
         loss = loss_on(scored.y, scored.weights, metric, weighted)
         if metric.needs == "labels" and np.ptp(scored.y) > 0:
@@ -108,9 +108,9 @@ class Auto:
 
     def _fit_layers(self, lesson: Lesson, metric: Metric | None, ordered: bool, weighted: bool) -> tuple[Lesson, Array]:
         """Returns the rows for further tuning with the blend's predictions of them, held out where it stacks."""
-        name = "" if metric is None else metric.name
+        name, own = ("", None) if metric is None else (metric.name, metric.built_in)
         loss: Loss = "log" if lesson.predictions.ndim == 3 else "absolute" if "absolute" in name else "squared"
-        aim = LOSSES.get(name, loss)
+        aim = LOSSES.get(own, loss)
         loss = loss if loss == "log" else aim
         splits = list(lesson.splits(ordered)) if len(lesson) >= FEW_ROWS and np.ptp(lesson.y) > 0 else []
         if not splits:
@@ -125,7 +125,7 @@ class Auto:
             steadiness.append(layers.steadiness(held.predictions, held.present))
         held, trials = lesson[np.concatenate([test for _, test in splits])], np.concatenate(columns, axis=1)
         self.shares_ = best_shares(trials, held, held.weights * np.concatenate(steadiness), aim)
-        if metric is not None and name not in LOSSES and metric.needs in ("numbers", "probabilities"):
+        if metric is not None and own not in LOSSES and metric.needs in ("numbers", "probabilities"):
             loss_of = loss_on(held.y, held.weights, metric, weighted)
             self.shares_ = search_simplex(trials, np.ones(trials.shape[:2], bool), self.shares_, loss_of)
 

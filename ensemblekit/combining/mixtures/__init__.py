@@ -20,7 +20,7 @@ def mixture_for(predictions: Array, present: Array, judge: Judge, signed: bool =
         kind = Squares
     elif name in ("rmse", "r2", "mae"):
         kind = Errors
-    elif name in ("log_loss", "roc_auc") and (binary or not signed):
+    elif name in ("log_loss", "roc_auc", "average_precision") and (binary or not signed):
         kind = LogLoss if name == "log_loss" else RankSums
     elif (name in ("accuracy", "balanced_accuracy") or (name == "f1" and binary)) and not signed:
         kind = Votes if is_codes(predictions) else Hits

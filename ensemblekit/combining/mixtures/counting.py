@@ -16,16 +16,16 @@ class Mistakes(Mixture):
     @cached_property
     def costs(self) -> Array:
         """What a mistake on each row adds to the counts."""
-        if self.metric.name == "f1":
+        if self.metric.built_in == "f1":
             return np.array([self.shares * (self.y == 0), self.shares * (self.y == 1)])
-        if self.metric.name == "accuracy":
+        if self.metric.built_in == "accuracy":
             return self.shares[None]
         totals = np.bincount(self.y, self.shares)
         return self.shares[None] / np.where(totals > 0, totals, 1)[self.y] / np.count_nonzero(totals)
 
     def finish(self, counts: Array) -> Array:
         """From the counts, of shape (counts, members), to the metric's loss."""
-        if self.metric.name != "f1":
+        if self.metric.built_in != "f1":
             return counts[0] - 1
         found = 2 * (self.costs[1].sum() - counts[1])
         return -found / np.maximum(found + counts.sum(axis=0), np.finfo(float).tiny)

@@ -1,4 +1,4 @@
-"""A shortcut for AUC, which counts rightly ordered pairs of rows."""
+"""A shortcut for AUC and average precision, which read the order of the rows."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from ensemblekit.combining.mixtures.plain import LEAST_SUPPORT, NOISE, TILE, Mix
 
 
 class RankSums(Mixture):
-    """AUC. A tag in the last bits of each score carries its row's class through a plain sort, with no argsort."""
+    """A tag in the last bits of each score carries its row's class through a plain sort, with no argsort."""
 
     def prepare(self) -> None:
         self.contests = []
@@ -42,11 +42,13 @@ class Contest:
         if self.present is not None:
             self.scores[~self.present] = 0
             self.fallback = self.scores.sum(axis=0) / self.present.sum(axis=0)
+        self.auc = mixture.metric.built_in == "roc_auc"
         self.signed, self.weighted = mixture.signed, mixture.judge.sample_weight is not None
         self.total, self.mass = np.zeros(len(rows)), np.zeros(1 if self.present is None else len(rows))
         self.hits, self.misses = (
             w / w.sum() for w in (mixture.shares[rows] * positive, mixture.shares[rows] * ~positive)
         )
+        self.shares = mixture.shares[rows]
         self.n_misses = int((~positive).sum())
         self.positions = np.arange(len(rows))
         self.tags = self.positions if self.weighted else positive.astype(np.int64)
@@ -70,6 +72,9 @@ class Contest:
             keys = round_off(self._trials(members, step), self.mask)
             keys |= self.tags
             keys.sort()
+            if not self.auc:
+                areas[members] = [self._average_precision(own) for own in keys]
+                continue
             areas[members] = self._area(keys)
             steps = keys[:, 1:] ^ keys[:, :-1]
             if (steps <= self.mask).any() if self.weighted else (steps == 1).any():
@@ -84,3 +89,14 @@ class Contest:
             return np.einsum("mr,mr->m", self.hits.take(tags), self.misses.take(tags).cumsum(axis=1))
         n_hits = len(self.total) - self.n_misses
         return (np.einsum("mr,r->m", tags, self.positions) - n_hits * (n_hits - 1) // 2) / (n_hits * self.n_misses)
+
+    def _average_precision(self, keys: Array) -> float:
+        tags = keys & self.mask
+        places = np.flatnonzero(tags >= (self.n_misses if self.weighted else 1))
+        hits = self.shares.take(tags[places]) if self.weighted else np.ones(len(places))
+        found = hits[::-1].cumsum()[::-1]
+        if ((keys[1:] ^ keys[:-1]) <= self.mask).any():  # a threshold takes in all the rows that tie
+            tied_from = keys.searchsorted(keys[places] & ~self.mask)
+            places, found = tied_from, found[places.searchsorted(tied_from)]
+        flagged = self.shares.take(tags[::-1]).cumsum()[::-1][places] if self.weighted else len(keys) - places
+        return float(hits @ (found / np.maximum(flagged, 1e-300)) / hits.sum())

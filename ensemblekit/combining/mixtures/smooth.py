@@ -31,7 +31,7 @@ class Errors(Mixture):
 
     def row_losses(self, means: Array) -> Array:
         """In place."""
-        return (np.abs if self.metric.name == "mae" else np.square)(means, out=means)
+        return (np.abs if self.metric.built_in == "mae" else np.square)(means, out=means)
 
     @cached_property
     def variance(self) -> float:
@@ -39,9 +39,9 @@ class Errors(Mixture):
 
     def finish(self, averages: Array) -> Array:
         """From the mean loss of a row to the metric's loss."""
-        if self.metric.name == "r2":
+        if self.metric.built_in == "r2":
             return averages / self.variance - 1 if self.variance else averages + np.inf
-        return np.sqrt(np.maximum(averages, 0)) if self.metric.name == "rmse" else averages
+        return np.sqrt(np.maximum(averages, 0)) if self.metric.built_in == "rmse" else averages
 
     def losses(self, step: float) -> Array:
         kept, added = self.total / (self.mass + step), step / (self.mass + step)
