@@ -15,13 +15,14 @@ from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import Fitted
 from ensemblekit.evaluation import Fits, plan_for
 from ensemblekit.metrics import Metric
+from ensemblekit.pool.aligning import aligned
 from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.pool.display import Summary
 from ensemblekit.pool.fitting import MemberError, models_for
 from ensemblekit.pool.inputs import arranged_like, as_table, as_vector, copy_of, index_of, shared_index, without_gaps
+from ensemblekit.pool.inspecting import presence_rule
 from ensemblekit.pool.members import average_outputs
-from ensemblekit.pool.models import Model, presence_rule
-from ensemblekit.pool.parsing import aligned
+from ensemblekit.pool.models import Model
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.target import encode_target
 from ensemblekit.wording import count, listing

@@ -15,7 +15,7 @@ from ensemblekit.combining.combiner import Combiner
 from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.inputs import as_table
-from ensemblekit.pool.models import named_members
+from ensemblekit.pool.inspecting import named_members
 from ensemblekit.pool.sources import on_rows
 
 

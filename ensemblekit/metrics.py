@@ -3,15 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from inspect import signature
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names
 
 from ensemblekit.columns import Array, as_codes, as_supports, floored_log, is_codes
-from ensemblekit.wording import unknown
 
 FLOOR = float(np.finfo(float).eps)  # scikit-learn's floor on a probability under the logarithm
 
@@ -106,7 +102,7 @@ def _balanced_accuracy(y: Array, codes: Array, weights: Array | None) -> Measure
     return recalls[seen].mean(), lambda: (right - recalls[y]) * (totals.sum() / seen.sum() / divisors)[y]
 
 
-def _f1(y: Array, codes: Array, weights: Array | None, n_classes: int = 0) -> Measured:
+def f1(y: Array, codes: Array, weights: Array | None, n_classes: int = 0) -> Measured:
     size = max(n_classes, int(y.max()) + 1, int(codes.max()) + 1, 2)
     right = y == codes
     totals = np.bincount(y, weights, size) + np.bincount(codes, weights, size)
@@ -193,7 +189,7 @@ METRICS = {
         Metric("brier", _brier, "probabilities", False),
         Metric("accuracy", _accuracy, "labels", True),
         Metric("balanced_accuracy", _balanced_accuracy, "labels", True),
-        Metric("f1", _f1, "labels", True),
+        Metric("f1", f1, "labels", True),
         Metric("roc_auc", partial(_one_against_rest, _binary_auc), "scores", True),
         Metric("average_precision", partial(_one_against_rest, _binary_average_precision), "scores", True),
         Metric("rmse", _rmse, "numbers", False),
@@ -201,105 +197,3 @@ METRICS = {
         Metric("r2", _r2, "numbers", True),
     ]
 }
-
-# scikit-learn's names for minus a power of one of these, which are spared its scorers' slowness.
-NEGATED = {
-    "neg_log_loss": ("log_loss", 1),
-    "neg_brier_score": ("brier", 1),
-    "neg_root_mean_squared_error": ("rmse", 1),
-    "neg_mean_squared_error": ("rmse", 2),
-    "neg_mean_absolute_error": ("mae", 1),
-}
-
-
-def _negated(metric: Metric, power: int, y: Array, predictions: Array, weights: Array | None) -> Measured:
-    score, influence = metric.definition(y, predictions, weights)
-    return -(score**power), influence and (lambda: -power * score ** (power - 1) * influence())
-
-
-class _EchoRegressor(RegressorMixin, BaseEstimator):
-    """Scorers want a model and features: this model's features are its predictions."""
-
-    def predict(self, numbers: Array) -> Array:
-        return numbers
-
-
-class _EchoClassifier(ClassifierMixin, BaseEstimator):
-    classes_: Array
-    asked_for_labels = False
-
-    def predict(self, column: Array) -> Array:
-        self.asked_for_labels = True
-        return self.classes_[as_codes(column)]
-
-    def predict_proba(self, column: Array) -> Array:
-        return as_supports(column, len(self.classes_))
-
-
-def _by_scorer(scorer: Any, model: Any, y: Array, predictions: Array, weights: Array | None) -> Measured:
-    labels = model.classes_[y] if hasattr(model, "classes_") else y
-    return scorer(model, predictions, labels, **({} if weights is None else {"sample_weight": weights})), None
-
-
-def _with_every_class(scorer: Any, model: Any, y: Array, supports: Array, weights: Array | None) -> Measured:
-    """Scorers of probabilities refuse rows that lack a class, as a fold may. Rows of no weight stand in for those."""
-    try:
-        return _by_scorer(scorer, model, y, supports, weights)
-    except ValueError:
-        if not len(lacking := np.setdiff1d(np.arange(len(model.classes_)), y)):
-            raise
-    weights = np.append(np.ones(len(y)) if weights is None else weights, np.zeros(len(lacking)))
-    supports = np.vstack([supports, as_supports(lacking, len(model.classes_))])
-    return _by_scorer(scorer, model, np.append(y, lacking), supports, weights)
-
-
-def _from_scorer(name: str, scorer: Any, classes: Array | None) -> Metric:
-    if classes is None:
-        return Metric(name, partial(_by_scorer, scorer, _EchoRegressor()), "numbers", True)
-    model = _EchoClassifier()
-    model.classes_ = classes
-    every_class = np.tile(np.arange(len(classes)), 2)
-    try:  # a trial shows what the scorer reads, and whether it suits these classes
-        _by_scorer(scorer, model, every_class, every_class, None)
-    except Exception as error:
-        raise ValueError(f"The metric {name!r} cannot score these classes: {error}") from error
-    ranks = any(word in name for word in ("roc_auc", "average_precision"))
-    needs: Any = "labels" if model.asked_for_labels else "scores" if ranks else "probabilities"
-    definition = _with_every_class if needs == "probabilities" else _by_scorer
-    return Metric(name, partial(definition, scorer, model), needs, True, len(classes))
-
-
-def _own_metric(name: str, n_classes: int) -> Metric | None:
-    """One of `METRICS`, by its own name or by scikit-learn's."""
-    synonyms = {"roc_auc_ovr": "roc_auc"} | ({"f1_macro": "f1"} if n_classes > 2 else {})
-    own, power = NEGATED.get(name, (synonyms.get(name, name), 0))
-    if (known := METRICS.get(own)) is None:
-        return None
-    suitable = [other.name for other in METRICS.values() if (other.needs != "numbers") == bool(n_classes)]
-    if own not in suitable:
-        task = "classification" if n_classes else "regression"
-        raise ValueError(f"The metric {name!r} does not apply to {task}. Choose from {', '.join(suitable)}.")
-    definition = partial(_f1, n_classes=n_classes) if own == "f1" else known.definition
-    metric = replace(known, name=name, definition=definition, n_classes=n_classes)
-    return replace(metric, definition=partial(_negated, metric, power), greater_is_better=True) if power else metric
-
-
-def get_metric(metric: Any, classes: Array | None) -> Metric:
-    """A name or a scikit-learn scorer as a `Metric` for these classes (None for regression)."""
-    if isinstance(metric, str) and (own := _own_metric(metric, 0 if classes is None else len(classes))):
-        return own
-    if isinstance(metric, Metric):
-        return metric
-    if isinstance(metric, str):
-        if metric not in get_scorer_names():
-            raise ValueError(unknown("metric", metric, METRICS) + " scikit-learn's scorers and their names work too.")
-        # A named scorer takes the label 1 as positive, so it is shown positions.
-        return _from_scorer(metric, get_scorer(metric), None if classes is None else np.arange(len(classes)))
-    try:
-        signature(metric).bind("estimator", "X", "y")
-    except TypeError:
-        raise TypeError(
-            f"metric must be a name or a scorer, not {getattr(metric, '__name__', metric)!r}. "
-            "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer."
-        ) from None
-    return _from_scorer(getattr(metric, "__name__", repr(metric)), metric, classes)

@@ -3,7 +3,8 @@ import pytest
 from sklearn import metrics as sk
 
 import ensemblekit as ek
-from ensemblekit.metrics import METRICS, NEGATED, get_metric
+from ensemblekit.metrics import METRICS
+from ensemblekit.scorers import NEGATED, get_metric
 from ensemblekit.scoring import Judge
 from tests.support import noisy_pool, noisy_predictions
 

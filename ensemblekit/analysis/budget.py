@@ -11,7 +11,8 @@ from ensemblekit.analysis.subsets import Subsets
 from ensemblekit.columns import Array, take
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.greedy import Greedy
-from ensemblekit.combining.optimal import LOSSES, Simplex
+from ensemblekit.combining.optimal import Simplex
+from ensemblekit.combining.weighing import LOSSES
 from ensemblekit.evaluation import Plan, Repeat, Step
 from ensemblekit.metrics import Metric
 from ensemblekit.pool.core import Pool

@@ -14,7 +14,8 @@ from ensemblekit.pool.bags import bagged_part, times_drawn
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.fitting import models_for
 from ensemblekit.pool.inputs import as_table, index_of, take_rows
-from ensemblekit.pool.models import Model, final_step, wrap_fitted
+from ensemblekit.pool.inspecting import final_step
+from ensemblekit.pool.models import Model, wrap_fitted
 from ensemblekit.pool.parts import BAGS, Part, classes_of, member_input, parts_of
 from ensemblekit.wording import count, unknown
 

@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from ensemblekit.analysis.tables import Table, score_in_words
 from ensemblekit.columns import Array, as_supports, presence
-from ensemblekit.metrics import get_metric
 from ensemblekit.pool.boosters import library_of, stages
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import encode
-from ensemblekit.pool.models import final_step
+from ensemblekit.pool.inspecting import final_step
 from ensemblekit.pool.opening import Shown
 from ensemblekit.pool.parts import member_weights_of, transformed
 from ensemblekit.pool.recognising import refuse_training_rows
+from ensemblekit.scorers import get_metric
 from ensemblekit.scoring import Judge
 
 

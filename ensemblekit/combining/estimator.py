@@ -7,7 +7,9 @@ import pandas as pd
 from scipy import sparse
 
 from ensemblekit.columns import Array, as_supports
-from ensemblekit.pool.models import fit_model, seeded, task_of
+from ensemblekit.pool.inspecting import task_of
+from ensemblekit.pool.models import fit_model
+from ensemblekit.pool.seeding import seeded
 from ensemblekit.pool.sources import Sources
 from ensemblekit.registry import TASKS, Traits
 

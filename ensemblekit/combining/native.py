@@ -9,7 +9,7 @@ from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from ensemblekit.columns import Array
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.weighted import mean
-from ensemblekit.pool.models import final_step
+from ensemblekit.pool.inspecting import final_step
 from ensemblekit.pool.parts import member_weights_of, parts_of
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ensemblekit.columns import ALL, Array
 from ensemblekit.pool.inputs import count_rows
-from ensemblekit.pool.models import rows_served
+from ensemblekit.pool.inspecting import rows_served
 from ensemblekit.pool.wrappers import Wrapper
 
 

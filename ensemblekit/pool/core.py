@@ -8,18 +8,21 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import Array, is_codes
-from ensemblekit.metrics import Metric, get_metric
-from ensemblekit.pool import parsing
+from ensemblekit.metrics import Metric
+from ensemblekit.pool.aligning import aligned, common_index
 from ensemblekit.pool.display import Summary
 from ensemblekit.pool.fitting import run_fits
 from ensemblekit.pool.inputs import as_table, as_vector, checked_weights, copy_of, same_values, without_gaps
+from ensemblekit.pool.inspecting import is_frozen, named_members
 from ensemblekit.pool.joining import check_joinable, check_members
 from ensemblekit.pool.members import Job, Member
-from ensemblekit.pool.models import is_frozen, named_members, seeded
+from ensemblekit.pool.parsing import named_predictions, parse_members
 from ensemblekit.pool.predictions import Predictions
+from ensemblekit.pool.seeding import seeded
 from ensemblekit.pool.splits import check_dates, fold_numbers
 from ensemblekit.pool.target import Labels, encode_target
 from ensemblekit.registry import UnknownName
+from ensemblekit.scorers import get_metric
 from ensemblekit.scoring import Judge
 from ensemblekit.wording import count, listing, unknown
 
@@ -116,17 +119,17 @@ class Pool:
         >>> pool.scores("accuracy").round(2).to_dict()
         {'a': 1.0, 'b': 0.67}
         """
-        members = parsing.named_predictions(predictions)
+        members = named_predictions(predictions)
         beside = {"folds": folds, "groups": groups, "sample_weight": sample_weight, "X": X}
-        index = parsing.common_index(members, y, beside)
-        truth = as_vector(parsing.aligned(y, index, "y"), "y")
+        index = common_index(members, y, beside)
+        truth = as_vector(aligned(y, index, "y"), "y")
         folds, groups, sample_weight = (
-            as_vector(parsing.aligned(beside[name], index, name), name) for name in ("folds", "groups", "sample_weight")
+            as_vector(aligned(beside[name], index, name), name) for name in ("folds", "groups", "sample_weight")
         )
         values = None if truth is None else without_gaps(truth, "y", index)
         if truth is not None and task is None and isinstance(truth.dtype, pd.CategoricalDtype):
             task = "classification"
-        columns, classes, named = parsing.parse_members(members, index, values, classes, task)
+        columns, classes, named = parse_members(members, index, values, classes, task)
         groups = None if groups is None else without_gaps(groups, "groups", index)
         folds = None if folds is None else fold_numbers(without_gaps(folds, "folds", index), groups, ordered)
         if ordered:
@@ -139,7 +142,7 @@ class Pool:
             folds,
             groups,
             checked_weights(sample_weight, index),
-            None if X is None else copy_of(parsing.aligned(as_table(X, index.to_series()), index, "X")),
+            None if X is None else copy_of(aligned(as_table(X, index.to_series()), index, "X")),
             ordered,
         )
 

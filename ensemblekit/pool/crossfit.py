@@ -19,8 +19,8 @@ from ensemblekit.pool.inputs import (
     sorted_classes,
     without_gaps,
 )
+from ensemblekit.pool.inspecting import is_frozen, named_members, task_of
 from ensemblekit.pool.members import Job
-from ensemblekit.pool.models import is_frozen, named_members, task_of
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.sources import on_rows
 from ensemblekit.pool.splits import check_dates, make_splits

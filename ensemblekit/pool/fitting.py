@@ -24,8 +24,9 @@ from ensemblekit.pickling import PROCESS, Parcel, dumps
 from ensemblekit.pool.bags import times_drawn
 from ensemblekit.pool.fingerprint import NoFingerprint, fingerprint
 from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.inspecting import is_frozen
 from ensemblekit.pool.members import REFIT, Fit, Job, Key, Member
-from ensemblekit.pool.models import Model, fit_model, is_frozen
+from ensemblekit.pool.models import Model, fit_model
 from ensemblekit.progress import progress
 
 Task = tuple[Member, Key]

@@ -8,8 +8,8 @@ import pandas as pd
 
 from ensemblekit.pool.bags import check_out_of_bag
 from ensemblekit.pool.inputs import same_values
+from ensemblekit.pool.inspecting import fit_keyword, is_frozen, task_of
 from ensemblekit.pool.members import Job
-from ensemblekit.pool.models import fit_keyword, is_frozen, task_of
 from ensemblekit.wording import listing
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ from ensemblekit.columns import Array, average, scatter
 from ensemblekit.extending.travel import Plugins, plugins_named_in
 from ensemblekit.pool.cache import Cache
 from ensemblekit.pool.fingerprint import fingerprint
-from ensemblekit.pool.models import Model, is_frozen
+from ensemblekit.pool.inspecting import is_frozen
+from ensemblekit.pool.models import Model
 from ensemblekit.pool.splits import Splits
 
 # A fit is named by the splits whose test rows it must not see: one for a fold, two for a nested fit, none for a refit.

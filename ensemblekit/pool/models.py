@@ -1,102 +1,32 @@
-"""One estimator at a time: name it, seed it, fit it and read its predictions."""
+"""One estimator at a time: fit it, and read its predictions as the pool's columns."""
 
-import zlib
-from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass
 from inspect import signature
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import get_config
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
 
 from ensemblekit.columns import Array, code_type, scatter, take
 from ensemblekit.pool.inputs import copy_of, count_rows, encode, take_rows
-from ensemblekit.pool.splits import seeded_splitter
-from ensemblekit.wording import count, listing
-
-
-def named_members(members: Any) -> dict[str, Any]:
-    """A dict, a list of (name, estimator) pairs or a list of estimators, as a dict."""
-    if hasattr(members, "fit") or not hasattr(members, "__iter__") or isinstance(members, str):
-        raise TypeError('members must be a dict or a list of estimators, such as {"forest": RandomForestClassifier()}.')
-    pairs, seen = [], Counter[str]()
-    for item in members.items() if isinstance(members, Mapping) else members:
-        if not isinstance(item, tuple | list):
-            kind = type(final_step(item)).__name__.lower()
-            seen[kind] += 1
-            item = (kind if seen[kind] == 1 else f"{kind}-{seen[kind]}", item)
-        name, estimator = item
-        if isinstance(estimator, type) or not hasattr(estimator, "fit"):
-            advice = f"Call it: {estimator.__name__}()." if isinstance(estimator, type) else "It has no fit method."
-            raise TypeError(f"Member {name!r} is not an estimator. {advice}")
-        pairs.append((str(name), estimator))
-    if not pairs:
-        raise ValueError("There are no members. Give at least one estimator.")
-    if repeated := [name for name, times in Counter(name for name, _ in pairs).items() if times > 1]:
-        raise ValueError(f"Several members are named {listing(repeated)}. Give each its own name.")
-    return dict(pairs)
-
-
-def final_step(estimator: Any) -> Any:
-    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
-
-
-def task_of(estimator: Any) -> str | None:
-    """Classification or regression, if the estimator tells."""
-    try:
-        if is_classifier(estimator) or is_regressor(estimator):
-            return "classification" if is_classifier(estimator) else "regression"
-    except AttributeError:  # it has none of scikit-learn's tags
-        pass
-    if getattr(estimator, "_estimator_type", None) == "regressor":  # how CatBoost and others tell
-        return "regression"
-    return "classification" if hasattr(estimator, "predict_proba") else None
-
-
-def is_frozen(estimator: Any) -> bool:
-    return isinstance(estimator, FrozenEstimator)
-
-
-def _parameters(estimator: Any) -> dict[str, Any]:
-    return estimator.get_params() if hasattr(estimator, "get_params") else {}
-
-
-def seeded(estimator: Any, seed: int, name: str) -> Any:
-    """A copy whose unset seeds follow from `seed` and the name, whatever other members there are."""
-    if hasattr(type(estimator), "seeded"):  # bagged members come in hundreds, and reading parameters is slow
-        return estimator.seeded(zlib.crc32(f"{seed} {name} random_state".encode()) >> 1)
-    estimator = clone(estimator, safe=False)
-    unset = {}
-    for key, value in _parameters(estimator).items():
-        own = zlib.crc32(f"{seed} {name} {key}".encode()) >> 1
-        if key.endswith("random_state") and value is None:
-            unset[key] = own
-        elif key.endswith("cv"):  # neither a splitter's nor a candidate's seed is among the parameters
-            unset |= {key: splitter} if (splitter := seeded_splitter(value, own)) is not value else {}
-        elif key.endswith(("param_grid", "param_distributions")):
-            unset[key] = _seeded_candidates(value, own)
-    if unset:
-        estimator.set_params(**unset)
-    return estimator
-
-
-def _seeded_candidates(grid: Any, seed: int) -> Any:
-    if isinstance(grid, Mapping):
-        return {key: _seeded_candidates(options, seed) for key, options in grid.items()}
-    if isinstance(grid, list):
-        return [_seeded_candidates(option, seed) for option in grid]
-    return seeded(grid, seed, "candidate") if hasattr(grid, "fit") and hasattr(grid, "get_params") else grid
+from ensemblekit.pool.inspecting import (
+    final_step,
+    fit_keyword,
+    is_frozen,
+    parameters_in,
+    presence_rule,
+    rows_served,
+    splits_by_group,
+    wants_codes,
+)
+from ensemblekit.wording import count
 
 
 def _cap_threads(estimator: Any, threads: int) -> None:
     """Workers cap OpenMP and BLAS, but an estimator's own n_jobs overrides that."""
-    parameters = _parameters(estimator)
+    parameters = parameters_in(estimator)
     for key, value in parameters.items():
         owner, _, last = key.rpartition("__")
         if last in ("n_jobs", "thread_count"):
@@ -104,29 +34,6 @@ def _cap_threads(estimator: Any, threads: int) -> None:
             library = type(parameters.get(owner, estimator)).__module__.partition(".")[0]
             if library in ("lightgbm", "xgboost") if value is None else not 0 < value <= threads:
                 estimator.set_params(**{key: threads})
-
-
-def fit_keyword(estimator: Any, name: str) -> str | None:
-    """The keyword by which `fit` takes `sample_weight` or `groups`, if it does."""
-    if isinstance(estimator, Pipeline):
-        step, last = estimator.steps[-1]
-        inner = fit_keyword(last, name)
-        return inner and (name if get_config()["enable_metadata_routing"] else f"{step}__{inner}")
-    if hasattr(estimator, "fit_takes"):  # the kit's wrappers answer for what they wrap
-        return name if estimator.fit_takes(name) else None
-    parameters = signature(estimator.fit).parameters
-    if name in parameters:
-        return name
-    if name == "groups":
-        return name if _splits_by_group(estimator) else None
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return None
-    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    return name if inner is None else fit_keyword(inner, name)
-
-
-def _splits_by_group(estimator: Any) -> bool:
-    return "Group" in type(getattr(estimator, "cv", None)).__name__
 
 
 def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None) -> Any:
@@ -139,7 +46,7 @@ def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = Non
             )
         options[keyword] = sample_weight
     last = final_step(estimator)
-    if groups is not None and _splits_by_group(last) and "groups" not in signature(last.fit).parameters:
+    if groups is not None and splits_by_group(last) and "groups" not in signature(last.fit).parameters:
         # Calibrators, stackers and LassoCV have no way to hand groups to their splitter, but all take ready splits.
         splitter, last.cv = last.cv, list(last.cv.split(groups, y, groups))
         try:
@@ -151,29 +58,6 @@ def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = Non
         options[keyword] = groups
     estimator.fit(X, y, **options)
     return estimator
-
-
-def _wants_codes(estimator: Any) -> bool:
-    """XGBoost refuses any labels but 0, 1, 2, ..., however deeply it is wrapped."""
-    parts = [estimator, *_parameters(estimator).values()]
-    return any(kind.__module__.startswith("xgboost") for part in parts for kind in type(part).__mro__)
-
-
-def presence_rule(estimator: Any) -> Any:
-    """A member's `present` method, also from inside a search, a calibrator or a pipeline of one step; or None."""
-    if hasattr(estimator, "present"):
-        return estimator.present
-    if isinstance(estimator, Pipeline):
-        return presence_rule(estimator.steps[0][1]) if len(estimator) == 1 else None
-    return presence_rule(estimator.estimator) if hasattr(estimator, "estimator") else None
-
-
-def rows_served(estimator: Any, X: Any) -> Array | None:
-    """The positions where a member with a `present(X)` method is present; None if that is everywhere."""
-    if not (present := presence_rule(estimator)):
-        return None
-    served = np.asarray(present(X))
-    return None if served.all() else np.flatnonzero(served)
 
 
 @dataclass(frozen=True)
@@ -288,7 +172,7 @@ def _fit_classifier(
     def seen() -> Array:  # only on need: reading text labels takes as long as fitting a cheap member
         return np.sort(encode(pd.unique(y), classes, "y"))
 
-    gives_labels, coded = not hasattr(estimator, "predict_proba"), _wants_codes(estimator)
+    gives_labels, coded = not hasattr(estimator, "predict_proba"), wants_codes(estimator)
     try:
         fit_with(estimator, X, np.searchsorted(seen(), encode(y, classes, "y")) if coded else y, sample_weight, groups)
     except ValueError as error:

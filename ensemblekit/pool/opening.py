@@ -18,8 +18,9 @@ from ensemblekit.pool.inputs import (
     sorted_classes,
     without_gaps,
 )
+from ensemblekit.pool.inspecting import final_step
 from ensemblekit.pool.members import Fit, Job, Member
-from ensemblekit.pool.models import final_step, wrap_fitted
+from ensemblekit.pool.models import wrap_fitted
 from ensemblekit.pool.parts import BAGS, classes_of, member_input, parts_of
 from ensemblekit.pool.predictions import Predictions
 from ensemblekit.pool.recognising import refuse_training_rows, samples_drawn_from

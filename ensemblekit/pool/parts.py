@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ensemblekit.columns import Array
-from ensemblekit.pool.models import final_step
+from ensemblekit.pool.inspecting import final_step
 
 FORESTS = (sk.RandomForestClassifier, sk.RandomForestRegressor, sk.ExtraTreesClassifier, sk.ExtraTreesRegressor)
 BAGS = (*FORESTS, sk.BaggingClassifier, sk.BaggingRegressor)

@@ -26,7 +26,7 @@ from sklearn.utils import get_tags
 from ensemblekit.columns import Array
 from ensemblekit.pool.boosters import library_of, stages
 from ensemblekit.pool.inputs import count_rows
-from ensemblekit.pool.models import final_step, fit_keyword
+from ensemblekit.pool.inspecting import final_step, fit_keyword
 from ensemblekit.pool.parts import ADABOOSTS, BAGS, VOTERS, Part, member_input, parts_of, transformed
 
 TREES_ASKED = 100

@@ -15,7 +15,8 @@ from sklearn.utils import InputTags, get_tags
 
 from ensemblekit.columns import Array, take
 from ensemblekit.pool.inputs import as_table, count_rows, is_pandas, take_rows
-from ensemblekit.pool.models import final_step, fit_keyword, fit_with, named_members
+from ensemblekit.pool.inspecting import final_step, fit_keyword, named_members
+from ensemblekit.pool.models import fit_with
 from ensemblekit.pool.preparing import Prepare, as_text
 from ensemblekit.pool.selecting import has_values, pick, resolve
 from ensemblekit.pool.sources import Sources

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ensemblekit.pool.models import final_step, is_frozen, named_members
+from ensemblekit.pool.inspecting import final_step, is_frozen, named_members
 from ensemblekit.pool.wrappers import Wrapper
 from ensemblekit.sampling.door import Sampler
 from ensemblekit.sampling.member import Bagged

@@ -10,7 +10,8 @@ from sklearn.utils.metaestimators import available_if
 from ensemblekit.columns import ALL, Array, take
 from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.inputs import as_table, encode, sorted_classes, take_rows
-from ensemblekit.pool.models import Model, fit_keyword, fit_model, task_of
+from ensemblekit.pool.inspecting import fit_keyword, task_of
+from ensemblekit.pool.models import Model, fit_model
 from ensemblekit.pool.wrappers import Wrapper
 from ensemblekit.registry import samplers
 from ensemblekit.sampling.door import Sample, Sampler

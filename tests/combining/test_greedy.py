@@ -10,7 +10,7 @@ import ensemblekit as ek
 from ensemblekit.combining.greedy import Greedy
 from ensemblekit.combining.mixtures import counting, mixture_for, plain, ranking, smooth
 from ensemblekit.combining.weighted import mean
-from ensemblekit.metrics import get_metric
+from ensemblekit.scorers import get_metric
 from ensemblekit.scoring import Judge
 from tests.support import noisy_pool, noisy_predictions
 

@@ -5,8 +5,9 @@ from scipy.optimize import minimize, nnls
 from sklearn.metrics import make_scorer, mean_pinball_loss
 
 import ensemblekit as ek
-from ensemblekit.combining import optimal, solvers
-from ensemblekit.combining.optimal import NonNegativeLeastSquares, Simplex, simplex_weights
+from ensemblekit.combining import solvers, weighing
+from ensemblekit.combining.optimal import NonNegativeLeastSquares, Simplex
+from ensemblekit.combining.weighing import simplex_weights
 from ensemblekit.combining.weighted import mean
 from ensemblekit.metrics import METRICS
 from tests.support import noisy_predictions
@@ -26,7 +27,7 @@ def arrays(n_classes, absent=0.0):
 @pytest.mark.parametrize(("n_classes", "name"), SMOOTH)
 def test_simplex_is_as_good_as_a_general_optimiser(monkeypatch, n_classes, name, absent):
     monkeypatch.setattr(solvers, "CHUNK_CELLS", 1)
-    monkeypatch.setattr(optimal, "WARM_UP_ROWS", 100)
+    monkeypatch.setattr(weighing, "WARM_UP_ROWS", 100)
     values, y, present, rows = arrays(n_classes, absent)
 
     def loss(weights):

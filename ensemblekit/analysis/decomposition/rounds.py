@@ -15,7 +15,8 @@ from ensemblekit.columns import Array, take
 from ensemblekit.pool.fitting import MemberError
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.members import Job
-from ensemblekit.pool.models import fit_model, seeded
+from ensemblekit.pool.models import fit_model
+from ensemblekit.pool.seeding import seeded
 from ensemblekit.progress import progress
 from ensemblekit.sampling.door import Sampler
 

@@ -24,7 +24,7 @@ from ensemblekit.columns import Array, presence
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.crossfit import empty_pool
 from ensemblekit.pool.inputs import sorted_classes, take_rows
-from ensemblekit.pool.models import is_frozen, named_members
+from ensemblekit.pool.inspecting import is_frozen, named_members
 from ensemblekit.pool.target import encode_target
 from ensemblekit.wording import count, listing
 

@@ -12,9 +12,9 @@ from ensemblekit.analysis.fusion.trial import Lesson, Trial, without
 from ensemblekit.analysis.tables import Table
 from ensemblekit.columns import Array
 from ensemblekit.combining.door import pattern_numbers
+from ensemblekit.pool.aligning import aligned
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.inputs import as_vector
-from ensemblekit.pool.parsing import aligned
 from ensemblekit.wording import count
 
 FEWEST_ROWS = 10  # for an interval

@@ -11,7 +11,7 @@ import pandas as pd
 from ensemblekit.columns import Array
 from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.pool.inputs import same_values
-from ensemblekit.pool.models import presence_rule
+from ensemblekit.pool.inspecting import presence_rule
 from ensemblekit.pool.selecting import emptied
 from ensemblekit.pool.views import EARLY, EarlyFusion, View, view_in
 from ensemblekit.wording import listing, unknown

@@ -10,9 +10,9 @@ from ensemblekit.combining.auto.classes import Vote
 from ensemblekit.combining.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
 from ensemblekit.combining.auto.rows import Lesson, sample
 from ensemblekit.combining.auto.shares import best_shares, steady_share
-from ensemblekit.combining.optimal import LOSSES, Loss, loss_on, search_simplex
 from ensemblekit.combining.solvers import chunks, gram, one_thread, per_row, solve_nonnegative
 from ensemblekit.combining.stack import evidence
+from ensemblekit.combining.weighing import LOSSES, Loss, loss_on, search_simplex
 from ensemblekit.combining.weighted import mean
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners

@@ -7,7 +7,7 @@ from ensemblekit.combining.auto.absence import Filler
 from ensemblekit.combining.auto.classes import ClassStacks
 from ensemblekit.combining.auto.numbers import NumberStacks
 from ensemblekit.combining.auto.rows import Lesson
-from ensemblekit.combining.optimal import Loss, simplex_weights
+from ensemblekit.combining.weighing import Loss, simplex_weights
 from ensemblekit.combining.weighted import mean
 
 NAMES = ("weighted mean", "linear stack", "non-linear stack")

@@ -4,7 +4,7 @@ import numpy as np
 
 from ensemblekit.columns import Array, floored_log
 from ensemblekit.combining.auto.rows import Lesson
-from ensemblekit.combining.optimal import Loss, simplex_weights
+from ensemblekit.combining.weighing import Loss, simplex_weights
 
 SHARE_PRIOR_ROWS = 2
 CLEAR_WIN = 3.0  # standard errors
