@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, code_type, is_codes
+from ensemblekit.columns import ALL, Array, Rows, absent_like, as_codes, code_type, is_codes, spans
 from ensemblekit.pickling import HoldsPlugin
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.pool.predictions import Predictions
@@ -152,11 +152,11 @@ class Fitted(HoldsPlugin):
         column = absent_like(kind, len(positions))
         width = 1 if self.traits.takes_codes and predictions.labels_only else max(n_classes, 1)
         size = max(MIN_CHUNK_ROWS, getattr(self.rule, "chunk_cells", CHUNK_CELLS) // (len(self.names) * width))
-        for start in range(0, len(positions), size):
-            place: Rows = slice(start, start + size)
+        for span in spans(len(positions), size):
+            place: Rows = span
             chunk = place if rows is ALL else positions[place]
             if not (covered := predictions.covered[chunk]).all():
-                place, chunk = start + np.flatnonzero(covered), positions[place][covered]
+                place, chunk = span.start + np.flatnonzero(covered), positions[place][covered]
             if covered.any():
                 column[place] = self._combine_chunk(predictions, chunk, decide, beside)
         return column

@@ -7,7 +7,9 @@ from scipy.optimize import minimize
 
 from ensemblekit.columns import Array, some_rows
 from ensemblekit.combining.feature_space import FeatureSpace
-from ensemblekit.combining.weighted import check_counts, check_positive, mean_by_row, zeroed
+from ensemblekit.combining.parameters import check_counts, check_positive
+from ensemblekit.combining.solvers import softmax
+from ensemblekit.combining.weighted import mean_by_row, zeroed
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.registry import combiners
 
@@ -45,7 +47,7 @@ class Gated:
 
         def objective(theta: Array) -> tuple[float, Array]:
             slopes = theta.reshape(len(present), -1) / units
-            gate = _softmax(slopes @ points + shut)
+            gate = softmax((slopes @ points + shut).T).T
             mixed = np.einsum("mr,mr->r", gate, outcomes)
             value, pull = loss(mixed, weights)
             gate *= outcomes - mixed
@@ -57,7 +59,7 @@ class Gated:
         self.slopes_ = found.x.reshape(len(present), -1) / units
 
     def combine(self, predictions: Array, X: Any, present: Array) -> Array:
-        gate = _softmax(np.where(present, self.slopes_ @ self._points(X), -np.inf))
+        gate = softmax(np.where(present, self.slopes_ @ self._points(X), -np.inf).T).T
         return mean_by_row(predictions, gate, present)
 
     def describe(self) -> str:
@@ -66,14 +68,6 @@ class Gated:
     def _points(self, X: Any) -> Array:
         points = self.space_(X)
         return np.vstack([points.T, np.full(len(points), INTERCEPT)])
-
-
-def _softmax(logits: Array) -> Array:
-    """Over the members, in place."""
-    logits -= logits.max(axis=0)
-    np.exp(logits, out=logits)
-    logits /= logits.sum(axis=0)
-    return logits
 
 
 def _log_loss(chances: Array, weights: Array) -> tuple[float, Array]:

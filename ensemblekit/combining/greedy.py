@@ -10,7 +10,8 @@ from ensemblekit.columns import Array, as_supports, is_codes, weighted_sum
 from ensemblekit.combining.door import fill_absent
 from ensemblekit.combining.mixtures import mixture_for
 from ensemblekit.combining.mixtures.plain import Mixture, as_probabilities
-from ensemblekit.combining.weighted import Weighted, check_counts
+from ensemblekit.combining.parameters import check_counts
+from ensemblekit.combining.weighted import Weighted
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
 from ensemblekit.scoring import Judge

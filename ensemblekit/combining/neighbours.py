@@ -9,7 +9,8 @@ import numpy as np
 
 from ensemblekit.columns import Array, as_codes, some_rows
 from ensemblekit.combining.feature_space import FeatureSpace
-from ensemblekit.combining.weighted import check_counts, check_positive, inverse_weights, mean_by_row, squared_errors
+from ensemblekit.combining.parameters import check_counts, check_positive
+from ensemblekit.combining.weighted import inverse_weights, mean_by_row, squared_errors
 from ensemblekit.pool.inputs import take_rows
 from ensemblekit.registry import combiners
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array, take
-from ensemblekit.combining.weighted import check_positive, mean, mean_by_row, squared_errors
+from ensemblekit.columns import Array, spans, take
+from ensemblekit.combining.parameters import check_positive
+from ensemblekit.combining.weighted import mean, mean_by_row, squared_errors
 from ensemblekit.registry import combiners
 
 CHUNK_ROWS = 8192
@@ -33,8 +34,7 @@ class Online:
         self.sums_ = np.zeros((2, len(predictions) + 1))
         ages = np.arange(len(y))[::-1]
         memory = self.decay**ages if ordered else np.full(len(y), np.mean(self.decay**ages))
-        for start in range(0, len(y), CHUNK_ROWS):
-            rows = slice(start, start + CHUNK_ROWS)
+        for rows in spans(len(y), CHUNK_ROWS):
             terms = _terms(predictions[:, rows], y[rows], present[:, rows], take(sample_weight, rows))
             self.sums_ += terms @ memory[rows]
 

@@ -5,7 +5,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ensemblekit.columns import Array, as_codes
-from ensemblekit.combining.weighted import check_positive, mean, zeroed
+from ensemblekit.combining.parameters import check_positive
+from ensemblekit.combining.weighted import mean, zeroed
 from ensemblekit.registry import combiners
 
 TINY = 1e-300

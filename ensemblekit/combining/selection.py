@@ -9,15 +9,8 @@ from zlib import crc32
 import numpy as np
 
 from ensemblekit.columns import Array, as_supports
-from ensemblekit.combining.weighted import (
-    Weighted,
-    check_counts,
-    check_positive,
-    inverse_weights,
-    mean,
-    mean_by_row,
-    mean_or_vote,
-)
+from ensemblekit.combining.parameters import check_counts, check_positive
+from ensemblekit.combining.weighted import Weighted, inverse_weights, mean, mean_by_row, mean_or_vote
 from ensemblekit.metrics import Metric
 from ensemblekit.registry import combiners
 from ensemblekit.scoring import Judge

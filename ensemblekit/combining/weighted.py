@@ -103,18 +103,6 @@ def inverse_weights(errors: Array, power: float) -> Array:
     return np.divide(least, errors, out=np.ones(errors.shape), where=errors > least) ** power
 
 
-def check_positive(**params: float) -> None:
-    for name, value in params.items():
-        if not value > 0:
-            raise ValueError(f"{name} must be above 0, not {value!r}.")
-
-
-def check_counts(**params: int) -> None:
-    for name, value in params.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise ValueError(f"{name} must be a whole number, at least 1, not {value!r}.")
-
-
 class Weighted:
     """A learned combiner whose `fit` sets `weights_`, none negative. Members of weight 0 are not refitted."""
 

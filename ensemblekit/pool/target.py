@@ -24,6 +24,11 @@ class Labels:
     categories: pd.CategoricalDtype | None = None
     named: bool = True
 
+    def __post_init__(self) -> None:
+        if self.classes is not None:
+            object.__setattr__(self, "classes", self.classes.copy())  # they may be a fitted estimator's own
+            self.classes.flags.writeable = False
+
     @classmethod
     def of(cls, y: pd.Series | None, classes: Array | None, named: bool = True) -> "Labels":
         if y is None:

@@ -208,3 +208,12 @@ def test_a_late_row_that_is_no_probability_is_named():
     values[4999] = 1.5
     with pytest.raises(ValueError, match=r"'a', 1 row \(4999\).*task=\"regression\""):
         ek.Pool.from_predictions({"a": values}, np.arange(5000) % 2)
+
+
+def test_the_classes_cannot_be_edited_and_the_users_own_stay_editable():
+    given = np.array([0, 1])
+    pool = ek.Pool.from_predictions({"a": [0.25, 0.75]}, [0, 1], classes=given)
+    given[0] = 5
+    with pytest.raises(ValueError, match="read-only"):
+        pool.classes[0] = 7
+    assert pool.classes.tolist() == [0, 1]
