@@ -33,7 +33,7 @@ class _Sheet:
         if blend.classes is None:
             self.answer = column
         else:
-            self.answer = blend.column(decide=True)[0] if new is None else blend.combine(new, decide=True)
+            self.answer = blend.column(decide=True)[0] if new is None else blend.combine(new, True, column)
         self.predictions, self.heard = members_of(blend, blend.pool if new is None else new), heard
         self.present, self.answered = voices(self.predictions.present, heard), presence(self.answer)
         self.known = known = ALL if self.answered.all() else np.flatnonzero(self.answered)

@@ -133,15 +133,21 @@ def _hidden(predictions: Predictions, rows: Array, kept: Array) -> Predictions:
     return Predictions.of(outputs, predictions.n_classes)
 
 
-def _combined(blend: Blend, predictions: Predictions, rows: Array) -> list[Array]:
+def _combined(blend: Blend, predictions: Predictions, rows: Array) -> tuple[Array, Array]:
     """The column and the answer for other `predictions` of the pool's `rows`, from combiners that did not see them."""
     pool = blend.pool
     X = take_rows(pool.X, rows) if blend.combiner.asks_for("X") else None
-    beside = {"X": X, "groups": take(pool.groups, rows), "sample_weight": take(pool.sample_weight, rows)}
+    beside: dict[str, Any] = {
+        "X": X,
+        "groups": take(pool.groups, rows),
+        "sample_weight": take(pool.sample_weight, rows),
+    }
     fits = [(np.arange(len(rows)), blend.fitted)]
     if blend.combiner.learns(pool):
         fits = [(np.flatnonzero(pd.Index(rows).isin(step.test)), fitted) for step, fitted in blend.fold_fits]
-    return [
-        scatter([(own, fitted.combine(predictions, own, decide, **beside)) for own, fitted in fits], len(rows))
-        for decide in (False, True)
-    ]
+
+    def combined(**more: Any) -> Array:
+        return scatter([(own, fitted.combine(predictions, own, **beside | more)) for own, fitted in fits], len(rows))
+
+    column = combined()
+    return column, column if pool.classes is None else combined(decide=True, supports=column)
