@@ -15,9 +15,9 @@ from ensemblekit.wording import unknown
 class Loss:
     """A loss, on arrays of shape (rows, classes), or (rows, 1) for regression.
 
-    `read` turns a member's column into the values that are averaged, `centre` makes a prediction of their mean, and
-    `of` gives each row's loss against the chances of the classes. Regression is worked in residuals, which keeps
-    their precision, so its target is 0.
+    `read` turns a member's column into a prediction that can be averaged, `centre` makes such a prediction of a mean,
+    and `of` gives each row's loss against the chances of the classes. Regression is worked in residuals, which
+    keeps their precision, so its target is 0.
     """
 
     name: str
@@ -53,7 +53,7 @@ def _winners(votes: Array) -> Array:
 SQUARED = Loss("squared", as_block, lambda mean: mean, _squared)
 LOG = Loss(
     "log",
-    lambda column, n_classes: floored_log(as_supports(column, n_classes), FLOOR),
+    lambda column, n_classes: log_softmax(floored_log(as_supports(column, n_classes), FLOOR), axis=1),
     lambda mean: log_softmax(mean, axis=1),
     lambda logs, target: -_dot(logs, target),
 )

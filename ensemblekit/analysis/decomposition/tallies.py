@@ -63,8 +63,7 @@ class LossTally:
                 ensemble = self.loss.centre(total * self.parts[size, rows, None])
                 self.member_sums[size, rows] += member
                 self.ensemble_sums[size, rows] += ensemble
-                own[size] = self.loss.of(self.loss.centre(member), target)
-                joint[size] = self.loss.of(ensemble, target)
+                own[size], joint[size] = self.loss.of(member, target), self.loss.of(ensemble, target)
             self.member_loss += self._over_members(own, rows)
             self.ensemble_loss += self.over_rows(joint, rows)
         self.rounds += 1

@@ -185,7 +185,7 @@ def _table(
     if known is None:
         terms = {name + "_and_noise" * name.endswith("bias"): values for name, values in terms.items()}
     elif n_classes:
-        noise = losses.over_rows(loss.of(loss.centre(loss.read(known, n_classes)), target))
+        noise = losses.over_rows(loss.of(loss.read(known, n_classes), target))
         terms |= {name: difference(terms[name], noise) for name in ("bias", "ensemble_bias")}
         terms = {"loss": terms.pop("loss"), "noise": noise, **terms}
     else:  # the residuals were taken from the true function, so they hold no noise yet
