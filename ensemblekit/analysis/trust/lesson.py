@@ -21,7 +21,7 @@ FEW_MEMBERS = 6  # up to here each pattern is worth a lesson; beyond, only the n
 
 def error_measure(blend: Blend) -> str:
     """What `max_error` limits."""
-    return "error rate" if blend.classes is not None else "mae" if blend.metric.name == "mae" else "rmse"
+    return "error rate" if blend.classes is not None else "mae" if blend.metric.built_in == "mae" else "rmse"
 
 
 def stretches(n_rows: int) -> Array:
