@@ -8,14 +8,13 @@ from scipy.special import expit
 from ensemblekit.analysis.trust.conformal import ENOUGH_ROWS
 from ensemblekit.analysis.trust.evidence import Evidence
 from ensemblekit.columns import Array
+from ensemblekit.combining.solvers import fit_logistic
 
 MOST_ROWS = 30_000  # a few dozen coefficients gain nothing from more
 MOST_LEVELS = 16
 FLOOR = 1e-4
 LEAST_SHARE = 0.1
 PENALTY = 2.0
-NEWTON_STEPS = 100
-SETTLED = 1e-3  # the most that a last step moves any log odds; it leaves an error of about the square of that
 
 
 class Chance:
@@ -66,32 +65,16 @@ class Chance:
 
 
 def logistic_slopes(design: Array, right: Array, counts: Array, start: Array | None = None) -> Array:
-    """A ridge logistic regression on (terms, rows), whose first term is the constant, by Newton's method.
+    """A ridge logistic regression on (terms, rows), whose first term is the constant.
 
     A table takes dozens of these, and scikit-learn's checks of a small one take several times as long as solving it.
     """
-    penalty, sign = np.append(0.0, np.full(len(design) - 1, PENALTY)), np.where(right, -1.0, 1.0)
-
-    def loss(slopes: Array, odds: Array) -> float:
-        against = sign * odds
-        tails: Array = np.exp(-np.abs(against))
-        return counts @ np.maximum(against, 0) + counts @ np.log1p(tails) + penalty @ slopes**2 / 2
-
-    slopes = np.eye(len(design))[0] * np.log(counts[right].sum() / counts[~right].sum()) if start is None else start
-    least = loss(slopes, odds := slopes @ design)
-    for _ in range(NEWTON_STEPS):
-        chances = expit(odds)
-        scaled = design * np.sqrt(counts * chances * (1 - chances))
-        gradient = design @ (counts * (chances - right)) + penalty * slopes
-        step = np.linalg.solve(scaled @ scaled.T + np.diag(penalty + 1e-9), -gradient)
-        move = step @ design
-        while (reach := np.abs(move).max()) > SETTLED and (tried := loss(slopes + step, odds + move)) > least:
-            step, move = step / 2, move / 2
-        slopes, odds = slopes + step, odds + move
-        if not reach > SETTLED:
-            break
-        least = tried
-    return slopes
+    features = np.zeros((len(design) - 1, len(right), 2))
+    features[..., 1] = design[1:]
+    near = None if start is None else (start[1:], np.array([-0.5, 0.5]) * start[0])
+    prior, y = np.zeros(len(features)), right.astype(np.intp)
+    slopes, intercepts = fit_logistic(features, y, counts, prior, PENALTY, 1e-4, tolerance=1e-6, start=near)
+    return np.append(intercepts[1] - intercepts[0], slopes)
 
 
 class ErrorSize:
