@@ -167,7 +167,8 @@ def _difficulty(pool: Pool, rows: dict[str, Array]) -> dict[str, list[float]]:
     """A histogram of how hard the rows are, for the plot; for classes also that of independent members."""
     weights, n_members = rows["weight"] / rows["weight"].sum(), len(pool.names)
     if pool.classes is None:
-        shares, edges = np.histogram(np.sqrt(rows["member_loss"]), MOST_BARS, weights=weights)
+        sizes = np.sqrt(rows["member_loss"])
+        shares, edges = np.histogram(sizes, MOST_BARS, (0, sizes.max() or 1), weights=weights)
         return {"edges": edges.tolist(), "shares": shares.tolist()}
     steps = min(int(rows["members"].max()), 100)
     edges = (np.arange(steps + 2) - 0.5) / steps

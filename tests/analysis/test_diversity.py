@@ -131,3 +131,9 @@ def test_nothing_to_compare():
         ek.diversity(noisy_pool(n_members=1))
     with pytest.raises(ValueError, match="No two members"):
         ek.diversity(pool_of("1- -0"))
+
+
+def test_rows_that_are_equally_hard_but_for_rounding_share_a_bar():
+    y = np.random.default_rng(0).normal(size=50)
+    values = ek.diversity(ek.Pool.from_predictions({"a": y + 0.3, "b": y + 1}, y))
+    assert max(values.attrs["shares"]) == pytest.approx(1)
