@@ -57,8 +57,8 @@ def read_predictions(
     {'a': 1.5, 'b': 3.5}
     """
     truth_name, truth = (truth or None, None) if isinstance(truth, str) or truth is False else (None, truth)
-    folds_name, folds = (folds, None) if isinstance(folds, str) or folds is None or folds is False else (False, folds)
-    request = Request(id, columns, truth_name, folds_name)
+    named = isinstance(folds, str) or folds is None or folds is False
+    request, folds = Request(id, columns, truth_name, folds if named else False), None if named else folds
     files = collect(named_paths(paths), request, allow_absent, task == "classification" or classes is not None)
     if has_several_targets(files, task):
         names = files.roles.predictions

@@ -17,6 +17,7 @@ Names = str | Sequence[str]
 _ROW_NUMBER = re.compile(r"|unnamed: 0(\.\d+)?|index|level_0|__index_level_\d+__", re.IGNORECASE)
 _ID = re.compile(r"(?i:(.*[ _.-])?(id|idx|uuid|key)|id[ _.-].*|\.?row)|.*[a-z](Id|ID)")
 _FOLD = re.compile(r"(k|cv|test|val)?[ _.-]?folds?[ _.-]?(id|idx|no|num|number|index)?")
+_REMARKS = re.compile(r"remarks?|notes?|comments?")
 _TRUTH = re.compile(r"(.+[ _.-])?(true|truth|actual|observed)|(true|actual|observed)[ _.-].+|ytrue|y_(test|val|obs)|gt")
 
 
@@ -68,7 +69,8 @@ def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> 
         # The last free column is kept for the predictions, unless they are known or it can only be the id.
         last_is_free = bool(chosen or stand_in) or [plain(name) for name in free] == ["id"]
         ids = _guess_ids(sheet, free if last_is_free or len(free) > 1 else [], numbering, first, last_is_free)
-    predictions = chosen or [name for name in free if name not in ids]
+    left = [name for name in free if name not in ids]
+    predictions = chosen or [name for name in left if not _holds_remarks(sheet, name)] or left
     if stand_in and truth is not None and predictions in ([], [truth]):
         predictions, truth = [truth], None
     if not predictions:
@@ -85,6 +87,11 @@ def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> 
     if request.id in (None, False) and not chosen:
         _require_header(sheet)
     return sheet, Roles(ids, truth, folds, predictions)
+
+
+def _holds_remarks(sheet: Sheet, name: str) -> bool:
+    """A class or a target may have such a heading too, but then there are numbers below it."""
+    return bool(_REMARKS.fullmatch(plain(name))) and not matches(as_text(sheet.columns[name]), NUMBER).any()
 
 
 def unclear(sheet: Sheet, reason: str) -> ValueError:

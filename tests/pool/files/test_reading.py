@@ -40,6 +40,8 @@ def test_rows_are_joined_by_id_in_the_first_files_order(files):
         ("id,lgb|1,0.5|2,1.5", "guess, ID |3.5,2|2.5,1", {}),
         ("image,p|x,0.5|y,1.5", "p,image|3.5,y|2.5,x", {}),
         ("id,p|1,0.5|1,1.5", "p|2.5|3.5", {"id": False}),
+        ("id,p,Remarks|1,0.5,check this|2,1.5,", "id,p|2,3.5|1,2.5", {}),
+        ("id,note|1,0.5|2,1.5", "id,note,comment|2,3.5,|1,2.5,", {}),
         ("id,note,p|1,x,0.5|2,y,1.5", "id,p,note|2,3.5,z|1,2.5,z", {"columns": "p"}),
         ("5.00000e-01|1.50000e+00", "p|2.5|3.5", {}),
     ],
