@@ -306,19 +306,6 @@ CASES |= {
     "one row, Blend": lambda b: partial(b.result("estimator fit").blend_.predict, b.X.iloc[:1]),
     "one row, estimator": lambda b: partial(b.result("estimator fit").predict, b.X.iloc[:1]),
 }
-# To keep a run under ten minutes, the large pools skip these cases and their plots, unless --all is given.
-SLOWEST = ["*kendall", "view_loss", "view_contributions", "view_subsets", "*report", "*correlate", "explore every tab"]
-SLOWEST += ["decompose*", "column_importance", "bag", "Pool.from_ensemble", "combiner_of", "jackknife_variance"]
-SKIPPED = {
-    "numbers": ["command report"],
-    "binary": [*SLOWEST, "contributions", "blend local_error"],
-    "classes": [*SLOWEST, "view_patterns", "prune", "blend knora_?", "blend ola", "blend local_error", "explore"],
-    "votes": [
-        *SLOWEST,
-        *("Blend.update", "prune", "pairwise spearman", "pairwise label_disagreement"),
-        *(f"blend {name}" for name in ek.combiners if name not in ("auto", "best", "greedy", "mean", "stack", "vote")),
-    ],
-}
 UNTIMED = {"recover"}  # it hands over a pool that exists
 
 
@@ -351,10 +338,6 @@ def measure(cases, size, kind, options):
         warnings.filterwarnings("ignore", r"\d+ members are too few")  # for the jackknife, which needs hundreds
         bench = Bench(Path(folder), n_members, round(n_rows * (options.scale if size == "large" else 1)), **KINDS[kind])
         for case in cases:
-            source = TABLES.get(name := case.removeprefix("plot."), name)
-            if size == "large" and not options.all and any(fnmatch(source, pattern) for pattern in SKIPPED[kind]):
-                yield case, "not run", False
-                continue
             try:
                 seconds = seconds_of(case, bench, repeats=2 if size == "small" else 1)
             except Exception as error:
@@ -377,7 +360,6 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=list(KINDS))
     parser.add_argument("--scale", type=float, default=1, help="multiplies the large pool's rows; the aims are for 1")
-    parser.add_argument("--all", action="store_true", help="run the slowest cases on every kind of large pool")
     parser.add_argument("--cpu", action="store_true", help="count processor time, for a machine that is busy")
     parser.add_argument("--verbose", action="store_true", help="show each timing as it comes")
     options = parser.parse_args()
