@@ -98,19 +98,20 @@ def _class_columns(values: Any, classes: Array, owner: str) -> Array:
 
 def _checked_supports(supports: Array, index: pd.Index, owner: str) -> Array:
     totals = supports @ np.ones(supports.shape[1])
-    off = np.abs(totals - 1)
-    if not off.max() <= 1e-6 or supports.min() < 0:
-        absent = np.isnan(totals)
-        _refuse_rows(np.isinf(supports).any(axis=1), index, owner, "infinity is no probability. Use NaN for absent.")
-        _refuse_rows(absent & ~np.isnan(supports).all(axis=1), index, owner, "give all classes, or NaN for all.")
+    doubtful = ~(np.abs(totals - 1) <= 1e-6)
+    if np.fmin.reduce(supports, axis=None) < 0:
+        doubtful |= (supports < 0).any(axis=1)
+    if len(rows := np.flatnonzero(doubtful)) and not np.isnan(some := supports[rows]).all():
+        totals, index = totals[rows], index[rows]
+        _refuse_rows(np.isinf(some).any(axis=1), index, owner, "infinity is no probability. Use NaN for absent.")
+        _refuse_rows(np.isnan(totals) & ~np.isnan(some).all(axis=1), index, owner, "give all classes, or NaN for all.")
         _refuse_rows(
-            (off > SUM_TOLERANCE) | (supports < 0).any(axis=1),
+            (np.abs(totals - 1) > SUM_TOLERANCE) | (some < 0).any(axis=1),
             index,
             owner,
             "these are not probabilities that sum to 1. Normalise scores; for several targets, make a pool each.",
         )
-        if (off > 1e-6).any():
-            supports /= totals[:, None]
+        supports[rows] = some / totals[:, None]
     return supports
 
 
