@@ -12,7 +12,7 @@ import argparse
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import TimeSeriesSplit
 
@@ -33,7 +33,7 @@ class NearestMean(ClassifierMixin, BaseEstimator):
         return self
 
     def predict_proba(self, X):
-        chance = expit((X[:, self.first : self.first + WIDTH] - self.middle_) @ self.direction_)
+        chance = special.expit((X[:, self.first : self.first + WIDTH] - self.middle_) @ self.direction_)
         return np.column_stack([1 - chance, chance])
 
 

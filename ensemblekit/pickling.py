@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import cloudpickle
+import numpy as np
+from scipy import special
 
 PROCESS = uuid.uuid4().hex  # process ids repeat across machines
 
@@ -31,6 +33,9 @@ class Pickler(cloudpickle.Pickler):
             return obj.__reduce__(self.libraries)
         if isinstance(obj, Luggage):  # the kit's members and combiners hold the plugins that they name
             return Luggage, ({},)
+        if isinstance(obj, np.ufunc):  # it names no module, and pickle's search may settle on the user's script
+            for home in (home for home in (np, special) if getattr(home, obj.__name__, None) is obj):
+                return getattr, (home, obj.__name__)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented:
             if isinstance(obj, type):

@@ -216,3 +216,21 @@ def test_the_kits_own_estimators_inside_a_blend_leave_their_rows_behind_too(tmp_
     assert b"patient" not in path.read_bytes() and X[7, 0].tobytes() not in path.read_bytes()
     pd.testing.assert_series_equal(ek.load(path, trusted=True).predict(X), blend.predict(X))
     assert len(blend.models["ensembleregressor"][0].estimator.pool_.index) == 150
+
+
+def test_a_scripts_plugin_that_uses_a_ufunc_opens_elsewhere(tmp_path):
+    saving = """
+import multiprocessing  # which lists the script among the modules, ahead of NumPy and SciPy
+from numpy import log
+from scipy.special import expit
+import ensemblekit as ek
+def odds(predictions):
+    return expit(log(predictions[0]))
+ek.save(ek.blend(ek.Pool.from_predictions({"a": [1.5]}), odds), "blend.ek")
+"""
+    opening = """
+import ensemblekit as ek
+print(ek.load("blend.ek", trusted=True).predict(ek.Pool.from_predictions({"a": [1.5]})).item())
+"""
+    subprocess.run([sys.executable, "-c", saving], cwd=tmp_path, check=True)
+    assert float(subprocess.check_output([sys.executable, "-c", opening], cwd=tmp_path)) == pytest.approx(0.6)
