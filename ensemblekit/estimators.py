@@ -11,7 +11,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ensemblekit.blending import blend
 from ensemblekit.columns import Array, presence
+from ensemblekit.combining.auto import Auto
 from ensemblekit.combining.combiner import Combiner
+from ensemblekit.combining.stack import Stack
 from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.inputs import as_table
@@ -44,9 +46,9 @@ class _Ensemble(Traveller, BaseEstimator):
         """Cross-fit the members, fit the combiner on their held-out predictions, and refit the members it uses."""
         combiner, X = self._combiner(), as_table(X, y)  # a misspelt name should not wait for the fits
         validate_data(self, X, skip_check_array=True)
-        self.pool_ = cross_fit(
-            self.members, X, y, self.cv, groups, sample_weight, self.n_jobs, None, self.random_state, self._task
-        )
+        uses_all = combiner.is_estimator or combiner.plugin in (Auto, Stack)  # so the refits need not wait for it
+        options = {"random_state": self.random_state, "task": self._task, "refit": self.refit and uses_all}
+        self.pool_ = cross_fit(self.members, X, y, self.cv, groups, sample_weight, self.n_jobs, **options)
         self.blend_ = blend(self.pool_, combiner, self.metric, self.refit)
         _ = self.blend_.models
         target, weights = self.pool_.truth("Fitting"), self.pool_.sample_weight

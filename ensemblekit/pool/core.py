@@ -233,8 +233,11 @@ class Pool:
     def __contains__(self, name: object) -> bool:
         return str(name) in self.predictions.columns
 
-    def add(self, members: Any) -> "Pool":
-        """A larger pool: new estimators are cross-fitted on the same folds, and another pool is joined as it is."""
+    def add(self, members: Any, refit: bool = False) -> "Pool":
+        """A larger pool: new estimators are cross-fitted on the same folds, and another pool is joined as it is.
+
+        `refit` is as in `cross_fit`.
+        """
         if isinstance(members, Pool):
             check_joinable(self, members)
             return replace(
@@ -250,7 +253,8 @@ class Pool:
         job = check_members(self, estimators)
         new = [Member(name, seeded(estimator, job.seed, name), job) for name, estimator in estimators.items()]
         try:
-            run_fits([(member, fold) for member in new for fold in job.folds], "Fitting")
+            keys = {member: dict.fromkeys([*job.folds, *member.keys_to_predict(refit)]) for member in new}
+            run_fits([(member, key) for member in new for key in keys[member]], "Fitting")
         except BaseException as error:
             _rescued.clear()
             if (finished := [member for member in new if member.finished]) or self.names:

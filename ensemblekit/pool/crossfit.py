@@ -41,6 +41,7 @@ def cross_fit(
     random_state: Any = 0,
     task: str | None = None,
     keep_models: bool = True,
+    refit: bool = False,
 ) -> Pool:
     """Fit every member on the same folds, and keep its predictions of the rows that it did not see.
 
@@ -70,6 +71,8 @@ def cross_fit(
         Needed only if no member says which it is for.
     keep_models : bool
         False keeps just the fold models' predictions, to save memory.
+    refit : bool
+        Fit each member on all rows now too, while the workers are at it, and not when a blend first needs that.
 
     Examples
     --------
@@ -83,7 +86,7 @@ def cross_fit(
     pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task)
     assert pool.job is not None
     job = replace(pool.job, cache=None if cache is None else Cache(cache), keep_models=keep_models)
-    return replace(pool, job=job).add(estimators)
+    return replace(pool, job=job).add(estimators, refit)
 
 
 def empty_pool(

@@ -51,7 +51,7 @@ def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False
     """Make the fits that are missing. A member that fails does not stop the others; its error is raised last."""
 
     def keep(member: Member, key: Key, fit: Fit) -> None:
-        wanted = need_models or member.job.keep_models or is_frozen(member.estimator)
+        wanted = need_models or key == REFIT or member.job.keep_models or is_frozen(member.estimator)
         member.fits[key] = replace(member.fits.get(key, fit), model=fit.model if wanted else None)
 
     missing = [(m, key) for m, key in wanted if key not in m.fits or (need_models and m.fits[key].model is None)]
@@ -68,7 +68,8 @@ def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False
         for number, outcome in progress(outcomes, len(tasks), description):
             member, key = tasks[number]
             if isinstance(outcome, BaseException):
-                if member.name not in failures or key < failures[member.name][0]:
+                first = failures.get(member.name, (REFIT,))[0]
+                if first == REFIT or REFIT < key < first:  # the earliest fold, whichever worker is quickest
                     failures[member.name] = key, outcome
                 continue
             keep(member, key, outcome if isinstance(outcome, Fit) else pickle.loads(outcome))

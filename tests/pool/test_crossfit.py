@@ -315,3 +315,12 @@ def test_probabilities_that_do_not_sum_to_one_earn_no_better_score(support):
             return np.full((len(X), 2), support)
 
     assert ek.cross_fit([Flat()], *data(), cv=2).scores()["flat"] == pytest.approx(np.log(2))
+
+
+@pytest.mark.parametrize("keep_models", [True, False])
+def test_refits_made_with_the_folds_are_the_ones_that_predict(keep_models, monkeypatch):
+    X, y = data()
+    expected = ek.blend(ek.cross_fit(members(), X, y), "mean").predict_proba(X)
+    pool = ek.cross_fit(members(), X, y, keep_models=keep_models, refit=True)
+    monkeypatch.setattr("ensemblekit.pool.fitting.fit_model", None)
+    assert ek.blend(pool, "mean").predict_proba(X).equals(expected)
