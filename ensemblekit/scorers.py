@@ -88,6 +88,8 @@ def _own_metric(name: str, n_classes: int) -> Metric | None:
         return None
     suitable = [other.name for other in METRICS.values() if (other.needs != "numbers") == bool(n_classes)]
     if own not in suitable:
+        if n_classes and name in NEGATED:  # scikit-learn's scorer measures how far apart ordered classes are
+            return None
         task = "classification" if n_classes else "regression"
         raise ValueError(f"The metric {name!r} does not apply to {task}. Choose from {', '.join(suitable)}.")
     definition = partial(f1, n_classes=n_classes) if own == "f1" else known.definition

@@ -134,3 +134,9 @@ def test_scikit_learns_names_give_what_its_scorers_give(name, n_classes):
     np.testing.assert_allclose(by_name[["score", "gain"]], by_scorer[["score", "gain"]], atol=1e-9)
     widths = [(table["gain_high"] - table["gain_low"])["mean"] for table in (by_name, by_scorer)]
     assert widths[0] == pytest.approx(widths[1], rel=0.4)  # the scorer's comes from a jackknife of 30 blocks
+
+
+def test_scikit_learns_errors_of_numbers_also_score_ordered_classes():
+    pool = ek.Pool.from_predictions({"a": [0, 2, 2, 3]}, [0, 1, 2, 1], task="classification")
+    assert pool.scores("neg_mean_absolute_error").tolist() == [-0.75]
+    assert pool.scores("neg_mean_squared_error").tolist() == [-1.25]
