@@ -17,7 +17,7 @@ from ensemblekit.combining.stack import Stack
 from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.crossfit import cross_fit
 from ensemblekit.pool.inputs import as_table
-from ensemblekit.pool.inspecting import named_members
+from ensemblekit.pool.inspecting import named_members, parameters_in
 from ensemblekit.pool.sources import on_rows
 
 
@@ -98,7 +98,7 @@ class _Ensemble(Traveller, BaseEstimator):
         params = super().get_params(deep)
         for name, member in self._named().items() if deep else ():
             params.setdefault(name, member)
-            inner = member.get_params() if hasattr(member, "get_params") else {}
+            inner = parameters_in(member)
             params |= {f"{name}__{key}": value for key, value in inner.items()}
         return params
 

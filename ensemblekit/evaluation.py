@@ -62,6 +62,11 @@ class Plan:
     check_inside_folds: bool = False
     row_by_row: bool = False  # whether a row's truth is known by the time of the next, for combiners that follow drift
 
+    @property
+    def in_folds(self) -> Array:
+        """The rows that some repeat has in a scored fold."""
+        return np.any([repeat.folds >= 0 for repeat in self.repeats], axis=0)
+
     def fits(self, combiner: Combiner, metric: Metric, repeat: Repeat) -> Iterator[tuple[Step, Fitted]]:
         """Each step, with the combiner as that step teaches it."""
         for step, teaching in self.lessons(combiner, repeat):

@@ -41,8 +41,10 @@ class Metric:
     @property
     def bounds(self) -> tuple[float, float]:
         """The lowest and highest score that it can give, as far as is known."""
-        if self.name.startswith("neg_") or not self.built_in:
-            return -np.inf, 0 if self.name.startswith("neg_") else np.inf
+        if self.name.startswith("neg_"):
+            return -np.inf, 0
+        if not self.built_in:
+            return -np.inf, np.inf
         return -np.inf if self.name == "r2" else 0, 1 if self.greater_is_better else np.inf
 
     def measure(self, y: Array, predictions: Array, sample_weight: Array | None = None) -> Measured:
@@ -197,3 +199,8 @@ METRICS = {
         Metric("r2", _r2, "numbers", True),
     ]
 }
+
+
+def metrics_for(n_classes: int) -> list[str]:
+    """The names of the metrics for so many classes; 0 is regression."""
+    return [name for name, metric in METRICS.items() if (metric.needs != "numbers") == bool(n_classes)]

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from ensemblekit.columns import Array, as_codes, as_supports
-from ensemblekit.metrics import METRICS, Measured, Metric, f1
+from ensemblekit.metrics import METRICS, Measured, Metric, f1, metrics_for
 from ensemblekit.wording import unknown
 
 # scikit-learn's names for minus a power of one of these, which are spared its scorers' slowness.
@@ -86,8 +86,7 @@ def _own_metric(name: str, n_classes: int) -> Metric | None:
     own, power = NEGATED.get(name, (synonyms.get(name, name), 0))
     if (known := METRICS.get(own)) is None:
         return None
-    suitable = [other.name for other in METRICS.values() if (other.needs != "numbers") == bool(n_classes)]
-    if own not in suitable:
+    if own not in (suitable := metrics_for(n_classes)):
         if n_classes and name in NEGATED:  # scikit-learn's scorer measures how far apart ordered classes are
             return None
         task = "classification" if n_classes else "regression"

@@ -78,7 +78,7 @@ def within_budget(
     """
     if seconds is None:
         return Subsets(plan, combiners[0], metric), True
-    n_rows = len(scored_rows(plan))
+    n_rows = int(plan.in_folds.sum())
     costs = [n_sets * _cost(plan, combiner, metric, n_members) for combiner in combiners]
     for combiner, (fixed, each) in zip(combiners, costs):
         if (rows := (seconds - fixed) / each) >= min(n_rows, FEWEST_ROWS):
@@ -95,20 +95,16 @@ def checked_budget(budget: float | None) -> float | None:
     return None if budget == np.inf else budget
 
 
-def scored_rows(plan: Plan) -> Array:
-    return np.flatnonzero(np.any([repeat.folds >= 0 for repeat in plan.repeats], axis=0))
-
-
 def shortcuts_in_words(subsets: Subsets, plan: Plan, combiner: Combiner) -> str:
     """What was used, such as "greedy in place of auto, on 5,000 of 80,000 rows"."""
-    used, whole = len(scored_rows(subsets.plan)), len(scored_rows(plan))
+    used, whole = int(subsets.plan.in_folds.sum()), int(plan.in_folds.sum())
     words = subsets.combiner.name + f" in place of {combiner.name}" * (subsets.combiner is not combiner)
     return words + f", on a sample of {used:,} of {whole:,} rows" * (used < whole)
 
 
 def _sampled(plan: Plan, n_scored: int) -> Plan:
     """The same steps on a random share of the rows. Nested fits belong to all rows, so such a plan stays whole."""
-    pool, share = plan.pool, float(f"{n_scored:.2g}") / max(len(scored_rows(plan)), 1)
+    pool, share = plan.pool, float(f"{n_scored:.2g}") / max(int(plan.in_folds.sum()), 1)
     if share >= 0.8 or plan.name == "nested":
         return plan
     kept = np.zeros(len(pool.index), bool)

@@ -171,7 +171,7 @@ def _entrants(pool: Pool, combiners: Any, against: str) -> tuple[dict[str, Combi
 
 def _notes(plan: Plan, metric: Metric, against: str) -> list[str]:
     notes = [f"{score_in_words(metric)}. Gains are over {against!r}, with 95% intervals."]
-    scored = np.any([repeat.folds >= 0 for repeat in plan.repeats], axis=0) & plan.pool.predictions.covered
+    scored = plan.in_folds & plan.pool.predictions.covered
     if not scored.all():
         why = "no member predicts them" + ", or they come first in time" * plan.pool.ordered
         notes.append(f"Left out: {count(int((~scored).sum()), 'row')} ({why}).")

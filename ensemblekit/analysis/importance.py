@@ -179,9 +179,8 @@ class _Game:
 
     def _affordable(self, seconds: float | None) -> tuple[int, Subsets | None]:
         pool = self.plan.pool
-        for choice in with_stand_ins(self.combiner, pool, self.metric) + [Combiner("mean")] * self.combiner.learns(
-            pool
-        ):
+        last_resort = [Combiner("mean")] if self.combiner.learns(pool) else []
+        for choice in with_stand_ins(self.combiner, pool, self.metric) + last_resort:
             sweeps, n_sets = _design(len(self.players), choice.learns(pool))
             subsets, fits = within_budget(self.plan, [choice], self.metric, n_sets, len(self.everyone) / 2, seconds)
             if fits:

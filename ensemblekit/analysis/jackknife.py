@@ -9,7 +9,7 @@ import pandas as pd
 
 from ensemblekit.analysis.tables import Table
 from ensemblekit.blending import Blend
-from ensemblekit.columns import Array, as_supports
+from ensemblekit.columns import Array, as_supports, spans
 from ensemblekit.pool.bags import bagged_part, times_drawn
 from ensemblekit.pool.core import Pool
 from ensemblekit.pool.fitting import models_for
@@ -68,8 +68,7 @@ def jackknife_variance(ensemble: Any, X: Any, label: Any = None) -> pd.DataFrame
     position = _position(label, classes)
     size = max(1, CHUNK_CELLS // (len(models) * (1 if classes is None else len(classes))))
     values = np.empty((3, len(index)))
-    for start in range(0, len(index), size):
-        rows = slice(start, start + size)
+    for rows in spans(len(index), size):
         predictions = _predictions(models, prepare(take_rows(X, rows)), position)
         values[:, rows] = (mean := predictions.mean(axis=0)), *spread(predictions - mean)
     mean, variance, error = values
@@ -100,8 +99,8 @@ class _Jackknife:
         self.gram = n_members <= n_units
         if self.gram:
             self.matrix, size = np.zeros((n_members, n_members)), max(1, CHUNK_CELLS // n_members)
-            for start in range(0, n_units, size):
-                block = _centred(counts[:, start : start + size])
+            for units in spans(n_units, size):
+                block = _centred(counts[:, units])
                 self.matrix += block @ block.T
         else:
             self.matrix = _centred(counts).T

@@ -1,18 +1,16 @@
 """What every combiner must do."""
 
-import pickle
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ensemblekit.checks.findings import Broken, Findings, require_untouched, snapshot
+from ensemblekit.checks.findings import Broken, Findings, repickled, require_untouched, snapshot
 from ensemblekit.checks.problems import ROWS, Problem
 from ensemblekit.columns import ALL, Array, Rows
 from ensemblekit.combining.combiner import Combiner
 from ensemblekit.combining.door import Fitted, PluginError
-from ensemblekit.pickling import dumps
 from ensemblekit.registry import TASKS
 
 PROMISES = {
@@ -175,10 +173,7 @@ def _absence(trial: Trial) -> None:
 
 
 def _pickle(trial: Trial) -> None:
-    try:
-        copy = pickle.loads(dumps(trial.fitted))
-    except pickle.PicklingError as error:
-        raise Broken(str(error)) from error
+    copy = repickled(trial.fitted)
     _require_same(trial.answer(), trial.answer(copy), "It gave other answers after being pickled.")
 
 

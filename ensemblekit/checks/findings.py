@@ -1,5 +1,6 @@
 """What the checks found, in plain words."""
 
+import pickle
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from html import escape
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.combining.door import PluginError
+from ensemblekit.pickling import dumps
 from ensemblekit.registry import TASKS
 from ensemblekit.wording import count
 
@@ -78,6 +80,14 @@ class Findings:
         )
         heading, notes = escape(self._heading()), "<br>".join(map(escape, self.notes))
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{heading}</b><table>{rows}</table><p>{notes}</p></div>'
+
+
+def repickled(value: Any) -> Any:
+    """The value as a worker or a file would give it back."""
+    try:
+        return pickle.loads(dumps(value))
+    except pickle.PicklingError as error:
+        raise Broken(str(error)) from error
 
 
 def snapshot(inputs: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """What every sampler must do."""
 
-import pickle
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,9 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit.checks.findings import Broken, Findings, require_untouched, snapshot
+from ensemblekit.checks.findings import Broken, Findings, repickled, require_untouched, snapshot
 from ensemblekit.columns import Array
-from ensemblekit.pickling import dumps
 from ensemblekit.registry import TASKS
 from ensemblekit.sampling.door import Sample, Sampler
 
@@ -140,10 +138,7 @@ def _groups(trial: Trial) -> None:
 
 
 def _pickle(trial: Trial) -> None:
-    try:
-        copy = pickle.loads(dumps(trial.sampler))
-    except pickle.PicklingError as error:
-        raise Broken(str(error)) from error
+    copy = repickled(trial.sampler)
     if not _same(trial.draw(), replace(trial, sampler=copy).draw()):
         raise Broken("It gave another sample after being pickled.")
 

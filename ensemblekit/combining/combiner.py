@@ -189,8 +189,9 @@ class Combiner(HoldsPlugin):
                 present = predictions.present_on(rows)
         y = None if self._target is None or pool.target is None else pool.target[rows].copy()
         values, y, inputs = fitted.teaching(predictions, rows, y, present, beside)
-        fitted.call(fitted.rule.fit, values, *[y] * (self._target is not None), **inputs, **drawing)
-        if rows is ALL and self._target is None and hasattr(fitted.rule, "own_"):
+        truth = [] if self._target is None else [y]
+        fitted.call(fitted.rule.fit, values, *truth, **inputs, **drawing)
+        if rows is ALL and not truth and hasattr(fitted.rule, "own_"):
             fitted.answered = predictions
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from ensemblekit.columns import Array, some_rows
+from ensemblekit.columns import Array, some_rows, true_chances
 from ensemblekit.combining.feature_space import FeatureSpace
 from ensemblekit.combining.parameters import check_counts, check_positive
 from ensemblekit.combining.solvers import softmax
@@ -41,7 +41,7 @@ class Gated:
             outcomes = zeroed(predictions - y, present)
             outcomes /= np.sqrt(np.mean(outcomes**2)) or 1
         else:
-            outcomes = zeroed(predictions[:, np.arange(len(y)), y], present)
+            outcomes = zeroed(true_chances(predictions, y), present)
         outcomes, loss = np.ascontiguousarray(outcomes), _gaussian_loss if predictions.ndim == 2 else _log_loss
         units = np.sqrt(np.mean(points**2, axis=1) + self.alpha / len(y))  # the search is quickest on one scale
 

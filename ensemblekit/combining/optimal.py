@@ -3,14 +3,7 @@
 import numpy as np
 
 from ensemblekit.columns import Array
-from ensemblekit.combining.solvers import (
-    chunks,
-    draw_sparing,
-    gram,
-    nonnegative_least_squares,
-    per_row,
-    square_root,
-)
+from ensemblekit.combining.solvers import chunks, draw_sparing, gram, nonnegative_least_squares, per_row, square_root
 from ensemblekit.combining.weighing import LOSSES, loss_on, search_simplex, simplex_weights
 from ensemblekit.combining.weighted import Weighted, mean
 from ensemblekit.metrics import Metric
@@ -50,9 +43,9 @@ class Simplex(Weighted):
         sample_weight: Array | None = None,
         chances: Array | None = None,
     ) -> None:
-        row_weights = (np.ones(len(y)) if sample_weight is None else sample_weight) / (
-            1 if chances is None else chances
-        )
+        row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
+        if chances is not None:
+            row_weights = row_weights / chances
         self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.built_in, "squared"))
         if metric.built_in not in LOSSES:
             loss = loss_on(y, row_weights, metric, weighted=sample_weight is not None)

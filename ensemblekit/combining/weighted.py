@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array, is_codes, weighted_sum
+from ensemblekit.columns import Array, is_codes, true_chances, weighted_sum
 from ensemblekit.registry import combiners
 
 FEW_CLASSES = 30  # up to here, a pass for each class is quicker than a look-up for each vote
@@ -94,7 +94,7 @@ def squared_errors(predictions: Array, y: Array, present: Array) -> Array:
     if predictions.ndim == 2:
         return zeroed((predictions - y) ** 2, present)
     squares = np.einsum("mrc,mrc->mr", predictions, predictions)
-    return zeroed(np.maximum(squares - 2 * predictions[:, np.arange(len(y)), y] + 1, 0), present)
+    return zeroed(np.maximum(squares - 2 * true_chances(predictions, y) + 1, 0), present)
 
 
 def inverse_weights(errors: Array, power: float) -> Array:

@@ -19,7 +19,7 @@ from ensemblekit.explorer import headline
 from ensemblekit.explorer.members import MemberPanel
 from ensemblekit.explorer.tabs import TABS, Tab, labelled
 from ensemblekit.explorer.trials import Memory, Registered, Setting, Trials, nested_fits, objection_to, serving
-from ensemblekit.metrics import METRICS
+from ensemblekit.metrics import metrics_for
 from ensemblekit.pool.core import Pool, expect_pool
 from ensemblekit.progress import watching
 from ensemblekit.reporting.markup import attempt, cell, paragraph, stylesheet
@@ -77,10 +77,7 @@ class Explorer(widgets.VBox):
     """
 
     def __init__(self, pool: Pool, combiner: str, metric: Any, namespace: Mapping[str, Any]) -> None:
-        aim = pool.metric(metric)
-        if metric is None and Combiner(combiner).objection(pool, aim) and pool.classes is not None:
-            aim = pool.metric("roc_auc")  # as `blend` does for a combiner that gives scores
-        suited = [name for name, known in METRICS.items() if (known.needs == "numbers") == (pool.classes is None)]
+        aim, suited = Combiner(combiner).aim(pool, metric), metrics_for(pool.predictions.n_classes)
         metrics: dict[str, Any] = {name: name for name in suited} | ({} if metric is None else {aim.name: metric})
         self.pool, self._trials, self._tried = pool, Trials(pool, metrics), set[str]()
         self._pool_name = headline.name_of(pool, namespace, "pool")

@@ -1,1 +1,1 @@
-"""Where plugins come from, how they reach other processes, and how they are checked."""
+"""Where plugins come from, and how they reach other processes."""

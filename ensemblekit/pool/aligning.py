@@ -5,12 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ensemblekit.columns import Array
-from ensemblekit.pool.inputs import (
-    check_per_row,
-    count_rows,
-    is_pandas,
-    take_rows,
-)
+from ensemblekit.pool.inputs import check_per_row, count_rows, is_pandas, take_rows
 from ensemblekit.wording import count, listing
 
 

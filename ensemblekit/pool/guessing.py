@@ -6,12 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit.columns import Array
-from ensemblekit.pool.inputs import (
-    counting_range,
-    encode,
-    refuse_recoded,
-    sorted_classes,
-)
+from ensemblekit.pool.inputs import counting_range, encode, refuse_recoded, sorted_classes
 from ensemblekit.wording import listing
 
 MAX_GUESSED_CLASSES = 20  # more whole numbers than this may well be counts

@@ -18,11 +18,7 @@ from ensemblekit.pool.guessing import (
     is_whole,
     spelling,
 )
-from ensemblekit.pool.inputs import (
-    as_numbers,
-    encode,
-    is_pandas,
-)
+from ensemblekit.pool.inputs import as_numbers, encode, is_pandas
 from ensemblekit.registry import TASKS
 from ensemblekit.wording import count, listing, unknown
 

@@ -6,9 +6,7 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ensemblekit.pool.inspecting import (
-    parameters_in,
-)
+from ensemblekit.pool.inspecting import parameters_in
 from ensemblekit.pool.splits import seeded_splitter
 
 

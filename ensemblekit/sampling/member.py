@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from ensemblekit.columns import ALL, Array, take
 from ensemblekit.extending.travel import Traveller
 from ensemblekit.pool.inputs import as_table, encode, sorted_classes, take_rows
-from ensemblekit.pool.inspecting import fit_keyword, task_of
+from ensemblekit.pool.inspecting import fit_keyword, parameters_in, task_of
 from ensemblekit.pool.models import Model, fit_model
 from ensemblekit.pool.wrappers import Wrapper
 from ensemblekit.registry import samplers
@@ -102,7 +102,7 @@ class Bagged(Traveller, Wrapper):
         return sorted_classes(y, len(y)) if task == "classification" else None
 
     def _seeded_estimator(self, rng: np.random.Generator) -> Any:
-        parameters = self.estimator.get_params() if hasattr(self.estimator, "get_params") else {}
+        parameters = parameters_in(self.estimator)
         seeds = {key: int(rng.integers(2**31)) for key in parameters if key.endswith("random_state")}
         return clone(self.estimator).set_params(**seeds) if seeds else self.estimator
 

@@ -14,6 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ensemblekit.columns import Array, take
 from ensemblekit.pool.fitting import MemberError
 from ensemblekit.pool.inputs import take_rows
+from ensemblekit.pool.inspecting import parameters_in
 from ensemblekit.pool.members import Job
 from ensemblekit.pool.models import fit_model
 from ensemblekit.pool.seeding import seeded
@@ -98,7 +99,7 @@ def differ_only_in_seeds(a: Any, b: Any) -> bool:
 
 def unseeded(estimator: Any) -> Any:
     estimator = clone(estimator, safe=False)
-    parameters = estimator.get_params() if hasattr(estimator, "get_params") else {}
+    parameters = parameters_in(estimator)
     seeds = [key for key, value in parameters.items() if key.endswith("random_state") and value is not None]
     return estimator.set_params(**dict.fromkeys(seeds)) if seeds else estimator
 

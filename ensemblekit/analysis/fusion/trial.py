@@ -49,9 +49,12 @@ class Trial:
         self.y = pool.truth("Scoring the views")
         self.pool = pool[self.layout.members(self.views)]
         self.combiner, self.metric = combiner_and_metric(self.pool, combiner, metric, "Scoring the views")
+        # The user's weights may count the early-fusion baseline too.
+        n_weights = len(pd.Series(self.combiner.params.get("weights")))
+        self.weighed = pool.names if n_weights == len(pool.names) else self.pool.names
         self.decide = self.metric.needs == "labels"
         self.plan = plan_for(self.pool, nested)
-        self.scored = np.any([r.folds >= 0 for r in self.plan.repeats], axis=0) & self.pool.predictions.covered
+        self.scored = self.plan.in_folds & self.pool.predictions.covered
 
     def lessons(self) -> Iterator[Lesson]:
         for number, repeat in enumerate(self.plan.repeats):
@@ -70,9 +73,7 @@ class Trial:
 
     def fit(self, lesson: Lesson, views: Iterable[str], X: Any) -> Fitted | None:
         """The combiner taught on these views alone; None if they give it nothing to learn from."""
-        whole = self.layout.pool.names  # the weights may count the early-fusion baseline too
-        everyone = whole if len(pd.Series(self.combiner.params.get("weights"))) == len(whole) else self.pool.names
-        combiner, names = self.combiner.among(self.layout.members(views), everyone)
+        combiner, names = self.combiner.among(self.layout.members(views), self.weighed)
         if not names:
             return None
         teaching, rows = lesson.teaching.select(names), lesson.step.train

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.sparse import csc_array
 
-from ensemblekit.columns import Array, Rows, take
+from ensemblekit.columns import Array, Rows, spans, take
 from ensemblekit.pool.core import Pool
 
 CHUNK_CELLS = 2**21
@@ -21,12 +21,11 @@ def counted_rows(pool: Pool) -> Array:
 
 def chunks(counted: Array, cells_a_row: int) -> Iterator[Rows]:
     """The rows of a mask, a few at a time, so that memory does not grow with them."""
-    size = max(CHUNK_CELLS // cells_a_row, 64)
-    for start in range(0, len(counted), size):
-        if (inside := counted[start : start + size]).all():
-            yield slice(start, start + size)
+    for rows in spans(len(counted), max(CHUNK_CELLS // cells_a_row, 64)):
+        if (inside := counted[rows]).all():
+            yield rows
         elif inside.any():
-            yield start + np.flatnonzero(inside)
+            yield rows.start + np.flatnonzero(inside)
 
 
 def _labels(pool: Pool) -> Iterator[tuple[Array, Array | None]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ensemblekit.analysis.pairs.correlation import correlations, readers_of
 from ensemblekit.analysis.pairs.counting import chunks, counted_rows
-from ensemblekit.columns import Array
+from ensemblekit.columns import Array, spans
 from ensemblekit.pool.core import Pool
 
 FEW_ROWS = 10_000  # up to here a sample saves little
@@ -66,5 +66,4 @@ def _draws(weights: Array, n_draws: int, rng: np.random.Generator) -> Iterator[t
     """Pairs of rows, each row drawn on its own with a chance in proportion to its weight."""
     first, second = (np.arange(len(weights)).repeat(n) for n in rng.multinomial(n_draws, weights / weights.sum(), 2))
     rng.shuffle(second)
-    for start in range(0, n_draws, _BATCH):
-        yield first[start : start + _BATCH], second[start : start + _BATCH]
+    return ((first[batch], second[batch]) for batch in spans(n_draws, _BATCH))

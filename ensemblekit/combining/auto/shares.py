@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit.columns import Array, floored_log
+from ensemblekit.columns import Array, floored_log, true_chances
 from ensemblekit.combining.auto.rows import Lesson
 from ensemblekit.combining.weighing import Loss, simplex_weights
 
@@ -15,7 +15,7 @@ def best_shares(trials: Array, held: Lesson, weights: Array, loss: Loss) -> Arra
     """The layers' best shares. The mean gets none if the linear stack, which contains it, clearly wins."""
     competing = np.ones(trials.shape[:2], bool)
     if trials.ndim == 3:  # a small share of a mean would cap the evidence of many agreeing views
-        logs = floored_log(trials[:2, np.arange(len(held)), held.y], 1e-6)
+        logs = floored_log(true_chances(trials[:2], held.y), 1e-6)
         gains = weights * (logs[1] - logs[0])
         competing[0] = gains.sum() <= CLEAR_WIN * gains.std() * np.sqrt(len(gains))
     return simplex_weights(trials, held.y, competing, weights, loss, SHARE_PRIOR_ROWS / held.weights.sum(), 1e-5)

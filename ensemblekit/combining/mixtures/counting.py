@@ -7,7 +7,7 @@ import numpy as np
 from ensemblekit.columns import Array, spans
 from ensemblekit.combining.door import TIE
 from ensemblekit.combining.mixtures.plain import TILE, Mixture, winners
-from ensemblekit.combining.weighted import vote
+from ensemblekit.combining.weighted import vote, zeroed
 
 
 class Mistakes(Mixture):
@@ -84,7 +84,7 @@ class Hits(Mistakes):
         leads, found, count = np.empty((self.n_rows * (size - 1), self.n_members)), [], 0
         for rows in spans(self.n_rows, TILE // (self.n_members * size)):
             block, own = self.predictions[:, rows], np.arange(rows.stop - rows.start) * size + self.y[rows]
-            block = block if self.complete else np.where(self.present[:, rows, None], block, 0)
+            block = block if self.complete else zeroed(block, self.present[:, rows])
             block = block.reshape(self.n_members, -1)
             block = block.take(own.repeat(size), axis=1) - block
             low, high = block.min(axis=0), block.max(axis=0)

@@ -45,10 +45,8 @@ class Contest:
         self.auc = mixture.metric.built_in == "roc_auc"
         self.signed, self.weighted = mixture.signed, mixture.judge.sample_weight is not None
         self.total, self.mass = np.zeros(len(rows)), np.zeros(1 if self.present is None else len(rows))
-        self.hits, self.misses = (
-            w / w.sum() for w in (mixture.shares[rows] * positive, mixture.shares[rows] * ~positive)
-        )
         self.shares = mixture.shares[rows]
+        self.hits, self.misses = (w / w.sum() for w in (self.shares * positive, self.shares * ~positive))
         self.n_misses = int((~positive).sum())
         self.positions = np.arange(len(rows))
         self.tags = self.positions if self.weighted else positive.astype(np.int64)
