@@ -11,6 +11,7 @@ test: $(INSTALLED)-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2 --dist loadfile tests ensemblekit
 	PATH="$(CURDIR)/$(BIN):$$PATH" pytest notebooks
 

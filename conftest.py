@@ -2,7 +2,7 @@
 
 import pytest
 
-from ensemblekit import registry
+from ensemblekit._plugins import registry
 
 
 @pytest.fixture(autouse=True)

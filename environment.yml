@@ -22,9 +22,11 @@ dependencies:
   - distributed>=2024.8
   - hatchling>=1.27
   - hypothesis>=6.100
+  - import-linter>=2.1
   - lightgbm>=4.6
   - mypy>=1.11
   - nbval>=0.11
+  - numpydoc>=1.8
   - pytest>=8.2
   - pytest-xdist>=3.6
   - pyyaml>=6.0

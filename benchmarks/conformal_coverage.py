@@ -55,46 +55,46 @@ SCENARIOS = {
 
 def draw(scenario, rows, absent, rng):
     """Three noisy views of the truth, of shape (views, rows, width); the truth; and what goes with the rows."""
-    width, beside = max(scenario.n_classes, 1), {}
+    width, row_metadata = max(scenario.n_classes, 1), {}
     y = rng.integers(width, size=rows) if scenario.n_classes else rng.normal(0, 2, rows)
     noise = rng.normal(size=(len(NOISE), rows, width))
     if scenario.extra in ("groups", "time"):  # neighbours share half of their noise, and their class
         first = np.arange(rows) // GROUP_SIZE * GROUP_SIZE
         noise = (noise + rng.normal(size=noise.shape)[:, first]) / np.sqrt(2)
         y = y[first] if scenario.n_classes else y
-        beside = {"groups": first} if scenario.extra == "groups" else {"ordered": True}
+        row_metadata = {"groups": first} if scenario.extra == "groups" else {"ordered": True}
     if scenario.extra == "weights":  # the rows that count most are the hardest
-        beside = {"sample_weight": rng.choice([1.0, 4.0], rows)}
-        noise *= np.where(beside["sample_weight"] > 1, 1.2, 0.6)[:, None]
+        row_metadata = {"sample_weight": rng.choice([1.0, 4.0], rows)}
+        noise *= np.where(row_metadata["sample_weight"] > 1, 1.2, 0.6)[:, None]
     views = (scenario.signal * np.eye(width)[y] if scenario.n_classes else y[:, None]) + NOISE[:, None, None] * noise
     missing = rng.random(views.shape[:2]) < absent
     missing[:, missing.all(axis=0)] = False
     views[missing] = np.nan
-    return views, np.where(rng.random(rows) < scenario.flipped, 1 - y, y), beside
+    return views, np.where(rng.random(rows) < scenario.flipped, 1 - y, y), row_metadata
 
 
-def as_pool(scenario, views, y, beside):
+def as_pool(scenario, views, y, row_metadata):
     predictions = softmax(views, axis=2) if scenario.n_classes else views[..., 0]
-    return ek.Pool.from_predictions(dict(zip("abc", predictions)), y, **beside)
+    return ek.Pool.from_predictions(dict(zip("abc", predictions)), y, **row_metadata)
 
 
 def run(scenario, seed, new_rows):
     """The coverage, the share answered and the error among those, for one blend."""
     rng = np.random.default_rng(seed)
     old = draw(scenario, scenario.rows, scenario.absent, rng)
-    views, y, beside = draw(scenario, new_rows, scenario.absent_later or scenario.absent, rng)
+    views, y, row_metadata = draw(scenario, new_rows, scenario.absent_later or scenario.absent, rng)
     if scenario.extra == "fitted":
         model = LogisticRegression() if scenario.n_classes else LinearRegression()
         columns = np.arange(views.shape[0] * views.shape[2]).reshape(len(views), -1).tolist()
         pool = ek.cross_fit({name: ek.View(model, own) for name, own in zip("abc", columns)}, np.hstack(old[0]), old[1])
         new = np.hstack(views)
     else:
-        pool, new = as_pool(scenario, *old), as_pool(scenario, views, y, beside)
+        pool, new = as_pool(scenario, *old), as_pool(scenario, views, y, row_metadata)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Abstaining on every row")
         table = ek.confidence(ek.blend(pool, scenario.combiner), new, max_error=scenario.max_error)
 
-    weights = beside.get("sample_weight", np.ones(new_rows))
+    weights = row_metadata.get("sample_weight", np.ones(new_rows))
     if scenario.n_classes:
         covered = np.array([truth in plausible for truth, plausible in zip(y, table["set"])])
         losses, power = table["prediction"].to_numpy() != y, 1

@@ -50,7 +50,7 @@ def make_pool(split, signal, n_members, seed):
     pool = ek.cross_fit({f"m{n}": NearestMean(n * WIDTH) for n in range(n_members)}, X, y, cv=cv, groups=groups)
     if not split.startswith("bare"):
         return pool
-    return ek.Pool.from_predictions(pool.predictions.columns, y, folds=pool.folds if "with folds" in split else None)
+    return ek.Pool.from_predictions(pool._predictions.columns, y, folds=pool.folds if "with folds" in split else None)
 
 
 def says_better(split, signal, n_members, seed, combiners=None):
@@ -68,7 +68,7 @@ def main():
     options = parser.parse_args()
 
     def rate(split, signal, runs):
-        calls = (delayed(says_better)(split, signal, options.members, seed, options.combiners) for seed in range(runs))
+        calls = (delayed(says_better)(split, signal, options._members, seed, options.combiners) for seed in range(runs))
         return np.mean(Parallel(options.jobs)(calls))
 
     rates = {split: (rate(split, 0, options.runs), rate(split, SIGNAL, options.runs // 5)) for split in options.splits}

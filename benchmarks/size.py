@@ -32,12 +32,12 @@ def make_pool(n_members, n_rows, n_classes):
 
 def measure(job, pool, clock=time.perf_counter):
     """The job's seconds, and its peak memory with the pool's as a multiple of the pool's. NumPy's arrays are traced."""
-    pool = replace(pool, predictions=replace(pool.predictions))  # which remembers nothing from earlier jobs
+    pool = replace(pool, _predictions=replace(pool._predictions))  # which remembers nothing from earlier jobs
     tracemalloc.start()
     try:
         start = clock()
         job(pool)
-        return clock() - start, 1 + tracemalloc.get_traced_memory()[1] / pool.predictions.nbytes
+        return clock() - start, 1 + tracemalloc.get_traced_memory()[1] / pool._predictions.nbytes
     finally:
         tracemalloc.stop()
 
@@ -58,7 +58,7 @@ def main():
         for job in options.jobs:
             (before, _), (seconds, peak) = (measure(JOBS[job], given, clock) for given in (tenth, pool))
             print(
-                f"| {kind}, {n_members} x {n_rows:,} | {pool.predictions.nbytes / 1e6:,.0f} MB | {job} | {peak:.2f} "
+                f"| {kind}, {n_members} x {n_rows:,} | {pool._predictions.nbytes / 1e6:,.0f} MB | {job} | {peak:.2f} "
                 f"| {seconds:.1f} | {before:.1f} | {seconds / before:.1f} |",
                 flush=True,
             )

@@ -33,10 +33,10 @@ from threadpoolctl import threadpool_limits
 
 import ensemblekit as ek
 from benchmarks.peers import data
-from ensemblekit import cli
-from ensemblekit.analysis.pairs.measures import MEASURES
-from ensemblekit.explorer.live import png
-from ensemblekit.registry import traits_of
+from ensemblekit import _cli
+from ensemblekit._analysis.pairwise.measures import MEASURES
+from ensemblekit._explorer.live_figure import png
+from ensemblekit._plugins.traits import traits_of
 
 SIZES = {"small": (10, 500, 0.3), "large": (50, 200_000, 10)}  # members, rows, and the aim in seconds
 ONE_ROW_AIM, IMPORT_AIM = 0.001, 0.2
@@ -133,7 +133,7 @@ class Bench:
     @property
     def pool(self):
         """A copy that remembers nothing from earlier cases."""
-        return replace(pool := self.result("Pool.from_predictions"), predictions=replace(pool.predictions))
+        return replace(pool := self.result("Pool.from_predictions"), predictions=replace(pool._predictions))
 
     def result(self, case):
         if case not in self.results:
@@ -148,7 +148,7 @@ class Bench:
     @cached_property
     def files(self):
         """A CSV file for each member, if each gives one number."""
-        if self.pool.predictions.n_classes > 2:
+        if self.pool._predictions.n_classes > 2:
             return None
         (folder := self.folder / "members").mkdir()
         for name, values in self.members.items():
@@ -163,7 +163,7 @@ def blended(pool, combiner):
         return None
     if pool.classes is None and combiner in ("geometric_mean", "logit_mean"):  # these need numbers from 0 to 1
         return None
-    new = replace(pool, predictions=replace(pool.predictions))
+    new = replace(pool, predictions=replace(pool._predictions))
     return lambda: ek.blend(pool, combiner).predict(new)
 
 
@@ -171,7 +171,7 @@ def sampled(name, bench):
     if bench.task not in traits_of(ek.samplers[name]).tasks:
         return None
     groups, rng = np.arange(len(bench.X)) // 10 if name == "group" else None, np.random.default_rng(0)
-    return partial(ek.Sampler(name).draw, bench.X, bench.y, rng, groups, n_classes=bench.pool.predictions.n_classes)
+    return partial(ek.Sampler(name).draw, bench.X, bench.y, rng, groups, n_classes=bench.pool._predictions.n_classes)
 
 
 def drawn(plot, table):
@@ -186,7 +186,7 @@ def drawn(plot, table):
 def command(*words):
     def run():
         with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()) as errors:
-            if cli.main([str(word) for word in words]):
+            if _cli.main([str(word) for word in words]):
                 raise RuntimeError(errors.getvalue())
 
     return run
@@ -200,7 +200,7 @@ def every_tab(pool):
 
 def estimator_of(bench, combiner="auto"):
     kind = ek.EnsembleRegressor if bench.task == "regression" else ek.EnsembleClassifier
-    return kind(bench.models, combiner)
+    return kind(bench._models, combiner)
 
 
 def of_classes(case):
@@ -217,16 +217,16 @@ def shown(item):
 
 # Each case prepares what it needs and gives the call to time, or None where it does not apply.
 CASES = {
-    "Pool.from_predictions": lambda b: b.new_pool,
+    "Pool.from_predictions": lambda b: b._new_pool,
     "Pool.from_ensemble": lambda b: partial(ek.Pool.from_ensemble, b.forest, b.X, b.y),
-    "Pool.add": lambda b: partial(b.result("cross_fit").add, {"one more": b.models["m0"]}),
+    "Pool.add": lambda b: partial(b.result("cross_fit").add, {"one more": b._models["m0"]}),
     "Pool.scores": lambda b: b.pool.scores,
     "Pool.to_frame": lambda b: b.pool.to_frame,
-    "cross_fit": lambda b: partial(ek.cross_fit, b.models, b.X, b.y, **b.fitting),
+    "cross_fit": lambda b: partial(ek.cross_fit, b._models, b.X, b.y, **b.fitting),
     "per_view": lambda b: (
-        lambda: ek.cross_fit(ek.per_view(b.models["m0"], {v: [v] for v in b.X}), b.gappy, b.y, **b.fitting)
+        lambda: ek.cross_fit(ek.per_view(b._models["m0"], {v: [v] for v in b.X}), b.gappy, b.y, **b.fitting)
     ),
-    "bag": lambda b: lambda: ek.cross_fit(ek.bag(b.models["m0"], len(b.models)), b.X, b.y, "oob", **b.fitting),
+    "bag": lambda b: lambda: ek.cross_fit(ek.bag(b._models["m0"], len(b._models)), b.X, b.y, "oob", **b.fitting),
     **{f"sampler {name}": partial(sampled, name) for name in ek.samplers},
     "estimator fit": lambda b: partial(estimator_of(b).fit, b.X, b.y, sample_weight=b.weights),
     "estimator predict": lambda b: partial(b.result("estimator fit").predict, b.X),
@@ -254,18 +254,18 @@ CASES = {
     },
     "reliability": of_classes(lambda b: partial(ek.reliability, b.result("confidence"))),
     "agreement": of_classes(lambda b: partial(ek.agreement, b.result("confidence"))),
-    "decompose": lambda b: partial(ek.decompose, b.models, b.X, b.y, rounds=10, **b.fitting),
+    "decompose": lambda b: partial(ek.decompose, b._models, b.X, b.y, rounds=10, **b.fitting),
     "decompose a bag": lambda b: partial(
-        ek.decompose, ek.bag(b.models["m0"], len(b.models)), b.X, b.y, rounds=2, **b.fitting
+        ek.decompose, ek.bag(b._models["m0"], len(b._models)), b.X, b.y, rounds=2, **b.fitting
     ),
     "column_importance": lambda b: partial(ek.column_importance, b.result("bag")),
-    "jackknife_variance": lambda b: b.pool.predictions.n_classes < 3 and partial(ek.jackknife_variance, b.forest, b.X),
+    "jackknife_variance": lambda b: b.pool._predictions.n_classes < 3 and partial(ek.jackknife_variance, b.forest, b.X),
     "save": lambda b: partial(ek.save, b.pool, b.folder / "pool.ek"),
     "load": lambda b: (b.result("save"), partial(ek.load, b.folder / "pool.ek"))[1],
     "read_predictions": of_files(lambda b: partial(ek.read_predictions, b.files, truth="truth")),
     "write_predictions": of_files(
         lambda b: partial(
-            ek.write_predictions, pd.Series(b.members["m0"]), b.folder / "out.csv", f"{b.files}/m0.csv", truth="truth"
+            ek.write_predictions, pd.Series(b._members["m0"]), b.folder / "out.csv", f"{b.files}/m0.csv", truth="truth"
         )
     ),
     "datasets.load": lambda b: b.task == "regression" and (lambda: ek.datasets.load(ek.datasets.names()[0])),

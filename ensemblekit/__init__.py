@@ -1,37 +1,55 @@
 """Fit each model once, ask every ensemble question, get an honest answer."""
 
-from importlib import import_module
-from typing import Any
+import importlib as _importlib
+import typing as _typing
 
 from ensemblekit import datasets
-from ensemblekit.analysis.comparison import compare
-from ensemblekit.analysis.decomposition.terms import decompose
-from ensemblekit.analysis.fusion.absence import view_loss, view_patterns, view_presence
-from ensemblekit.analysis.fusion.subsets import view_subsets
-from ensemblekit.analysis.fusion.worth import view_contributions
-from ensemblekit.analysis.importance import contributions
-from ensemblekit.analysis.pairs.measures import pairwise
-from ensemblekit.analysis.pruning import prune
-from ensemblekit.analysis.trust.rows import confidence
-from ensemblekit.analysis.trust.summaries import agreement, coverage, mistakes, reliability, risk_coverage
-from ensemblekit.analysis.variety import diversity
-from ensemblekit.blending import Blend, blend
-from ensemblekit.combining.combiner import Combiner
-from ensemblekit.combining.door import PluginError
-from ensemblekit.estimators import EnsembleClassifier, EnsembleRegressor
-from ensemblekit.extending.folders import load_plugins
-from ensemblekit.pool.cache import Cache
-from ensemblekit.pool.core import Pool, recover
-from ensemblekit.pool.crossfit import cross_fit
-from ensemblekit.pool.fitting import MemberError
-from ensemblekit.pool.preparing import Prepare
-from ensemblekit.pool.sources import Sources
-from ensemblekit.pool.views import View, per_view
-from ensemblekit.pool.wrappers import Unweighted
-from ensemblekit.registry import combiners, samplers
-from ensemblekit.sampling.bagging import bag
-from ensemblekit.sampling.door import Sample, Sampler
-from ensemblekit.saving.archive import load, save
+from ensemblekit._analysis.compare import compare
+from ensemblekit._analysis.confidence import confidence
+from ensemblekit._analysis.confidence_checks import agreement, coverage, mistakes, reliability, risk_coverage
+from ensemblekit._analysis.contributions import contributions
+from ensemblekit._analysis.decompose.table import decompose
+from ensemblekit._analysis.diversity import diversity
+from ensemblekit._analysis.pairwise.measures import pairwise
+from ensemblekit._analysis.prune import prune
+from ensemblekit._analysis.views.view_contributions import view_contributions
+from ensemblekit._analysis.views.view_loss import view_loss
+from ensemblekit._analysis.views.view_patterns import view_patterns
+from ensemblekit._analysis.views.view_presence import view_presence
+from ensemblekit._analysis.views.view_subsets import view_subsets
+from ensemblekit._blend.blend import Blend, blend
+from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._data.sources import Sources
+from ensemblekit._estimators import EnsembleClassifier, EnsembleRegressor
+from ensemblekit._fitting.cache import Cache
+from ensemblekit._fitting.scheduler import MemberError
+from ensemblekit._io.saving.archive import load, save
+from ensemblekit._members.prepare import Prepare
+from ensemblekit._members.view import View, per_view
+from ensemblekit._members.wrappers import Unweighted
+from ensemblekit._plugins.errors import PluginError
+from ensemblekit._plugins.folders import load_plugins
+from ensemblekit._plugins.registry import combiners, samplers
+from ensemblekit._pool.cross_fit import cross_fit
+from ensemblekit._pool.pool import Pool, recover
+from ensemblekit._samplers.bag import bag
+from ensemblekit._samplers.protocol import Sample, Sampler
+
+if _typing.TYPE_CHECKING:
+    from ensemblekit import plot
+    from ensemblekit._analysis.column_importance import column_importance
+    from ensemblekit._analysis.jackknife_variance import jackknife_variance
+    from ensemblekit._analysis.size_curve import size_curve
+    from ensemblekit._checks.check_combiner import check_combiner
+    from ensemblekit._checks.check_sampler import check_sampler
+    from ensemblekit._combiners.from_ensemble import combiner_of
+    from ensemblekit._explorer.app import explore
+    from ensemblekit._explorer.live_figure import LiveFigure
+    from ensemblekit._io.prediction_files.read import read_predictions
+    from ensemblekit._io.prediction_files.write import write_predictions
+    from ensemblekit._report.page import report
+
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "Blend",
@@ -39,6 +57,7 @@ __all__ = [
     "Combiner",
     "EnsembleClassifier",
     "EnsembleRegressor",
+    "LiveFigure",
     "MemberError",
     "PluginError",
     "Pool",
@@ -51,6 +70,10 @@ __all__ = [
     "agreement",
     "bag",
     "blend",
+    "check_combiner",
+    "check_sampler",
+    "column_importance",
+    "combiner_of",
     "combiners",
     "compare",
     "confidence",
@@ -60,47 +83,54 @@ __all__ = [
     "datasets",
     "decompose",
     "diversity",
+    "explore",
+    "jackknife_variance",
     "load",
     "load_plugins",
     "mistakes",
     "pairwise",
     "per_view",
+    "plot",
     "prune",
+    "read_predictions",
     "recover",
     "reliability",
+    "report",
     "risk_coverage",
     "samplers",
     "save",
+    "size_curve",
     "view_contributions",
     "view_loss",
     "view_patterns",
     "view_presence",
     "view_subsets",
+    "write_predictions",
 ]
 
-# Loaded on first use, as they import plotting and widget libraries: "module" or "module:name".
+# The modules of the names that are loaded on first use, as they import slow libraries.
 _LAZY = {
-    "check_combiner": "ensemblekit.checks.combining:check_combiner",
-    "check_sampler": "ensemblekit.checks.sampling:check_sampler",
-    "column_importance": "ensemblekit.analysis.shuffling:column_importance",
-    "jackknife_variance": "ensemblekit.analysis.jackknife:jackknife_variance",
-    "combiner_of": "ensemblekit.combining.native:combiner_of",
-    "size_curve": "ensemblekit.analysis.sizes:size_curve",
-    "read_predictions": "ensemblekit.pool.files.reading:read_predictions",
-    "write_predictions": "ensemblekit.pool.files.writing:write_predictions",
-    "LiveFigure": "ensemblekit.explorer.live:LiveFigure",
-    "plot": "ensemblekit.plot",
-    "explore": "ensemblekit.explorer.app:explore",
-    "report": "ensemblekit.reporting.page:report",
+    "check_combiner": "ensemblekit._checks.check_combiner",
+    "check_sampler": "ensemblekit._checks.check_sampler",
+    "column_importance": "ensemblekit._analysis.column_importance",
+    "jackknife_variance": "ensemblekit._analysis.jackknife_variance",
+    "combiner_of": "ensemblekit._combiners.from_ensemble",
+    "size_curve": "ensemblekit._analysis.size_curve",
+    "read_predictions": "ensemblekit._io.prediction_files.read",
+    "write_predictions": "ensemblekit._io.prediction_files.write",
+    "LiveFigure": "ensemblekit._explorer.live_figure",
+    "explore": "ensemblekit._explorer.app",
+    "report": "ensemblekit._report.page",
 }
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> _typing.Any:
+    if name == "plot":
+        return _importlib.import_module("ensemblekit.plot")
     if name not in _LAZY:
         raise AttributeError(f"module 'ensemblekit' has no attribute {name!r}")
-    module, _, attribute = _LAZY[name].partition(":")
-    return getattr(import_module(module), attribute) if attribute else import_module(module)
+    return getattr(_importlib.import_module(_LAZY[name]), name)
 
 
 def __dir__() -> list[str]:
-    return sorted([*__all__, *_LAZY])
+    return [*__all__, "__version__"]

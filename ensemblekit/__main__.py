@@ -1,6 +1,6 @@
 """``python -m ensemblekit``"""
 
-from ensemblekit.cli import main
+from ensemblekit._cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -64,9 +64,9 @@ def test_a_search_reaches_members_and_the_combiner_inside_a_pipeline(form):
     best = search.best_estimator_[-1]
     assert len(set(search.cv_results_["mean_test_score"])) == 2
     assert (
-        best.pool_.members["knn"].estimator.n_neighbors == search.best_params_["ensembleclassifier__knn__n_neighbors"]
+        best.pool_._members["knn"].estimator.n_neighbors == search.best_params_["ensembleclassifier__knn__n_neighbors"]
     )
-    assert best.blend_.fitted.rule.rounds == 4
+    assert best.blend_._fitted.rule.rounds == 4
     assert model.get_params()["ensembleclassifier__knn__n_neighbors"] == 5
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from ensemblekit.cli.lab import TOUR
+from ensemblekit._cli.lab import TOUR
 
 CHECKOUT = Path(__file__).parents[1]
 CONDA_NAMES = {"matplotlib": "matplotlib-base", "xgboost": "py-xgboost-cpu", "xgboost-cpu": "py-xgboost-cpu"}

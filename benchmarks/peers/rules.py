@@ -23,7 +23,7 @@ from sklearn.ensemble import VotingClassifier
 import ensemblekit as ek
 from benchmarks.peers.data import labels, predictions
 from benchmarks.peers.race import Race, largest_gap
-from ensemblekit.cli import main
+from ensemblekit._cli import main
 
 DESLIB_PAIRS = 50  # it loops over the rows in Python, so all 4,950 pairs take many minutes
 

@@ -1,14 +1,22 @@
 """A function for each table: it takes the table and optional Axes, and returns the Axes."""
 
-from ensemblekit.plot.bagging import column_importance, jackknife_variance, size_curve
-from ensemblekit.plot.comparison import compare
-from ensemblekit.plot.decomposition import decompose, variance
-from ensemblekit.plot.fonts import legible
-from ensemblekit.plot.fusion import view_contributions, view_loss, view_patterns, view_presence, view_subsets
-from ensemblekit.plot.importance import contributions, prune
-from ensemblekit.plot.similarity import diversity, kappa_error, member_map, pairwise
-from ensemblekit.plot.style import colour_of as colour_of
-from ensemblekit.plot.trust import agreement, confidence, coverage, intervals, mistakes, reliability, risk_coverage
+from ensemblekit.plot._bagging import column_importance, jackknife_variance, size_curve
+from ensemblekit.plot._compare import compare
+from ensemblekit.plot._confidence import (
+    agreement,
+    confidence,
+    coverage,
+    intervals,
+    mistakes,
+    reliability,
+    risk_coverage,
+)
+from ensemblekit.plot._contributions import contributions, prune
+from ensemblekit.plot._decompose import decompose, variance
+from ensemblekit.plot._diversity import diversity, kappa_error, member_map, pairwise
+from ensemblekit.plot._fonts import legible
+from ensemblekit.plot._style import colour_of as colour_of
+from ensemblekit.plot._views import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 
 __all__ = [
     "agreement",

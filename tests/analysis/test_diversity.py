@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from sklearn.exceptions import UndefinedMetricWarning
 
 import ensemblekit as ek
-from ensemblekit.analysis.pairs import counting
+from ensemblekit._analysis.pairwise import contingency
 from tests.support import noisy_pool, noisy_predictions
 
 # From the tests of the brew library: a word a row, a digit a member, 1 for right.
@@ -57,9 +57,9 @@ def test_the_loss_of_the_mean_is_member_loss_less_ambiguity(n_classes, absent, l
         predictions = {n: np.where(np.isnan(v[:, 0]), np.nan, v.argmax(axis=1)) for n, v in predictions.items()}
     weights = np.random.default_rng(seed).random(200)
     pool = ek.Pool.from_predictions(predictions, y, sample_weight=weights)
-    result, covered = ek.diversity(pool), pool.predictions.covered
-    mean = np.nanmean(pool.predictions.supports()[:, covered], axis=0)
-    metric, power = (pool.metric("brier"), 1) if n_classes else (pool.metric("rmse"), 2)
+    result, covered = ek.diversity(pool), pool._predictions.covered
+    mean = np.nanmean(pool._predictions.supports()[:, covered], axis=0)
+    metric, power = (pool._resolve_metric("brier"), 1) if n_classes else (pool._resolve_metric("rmse"), 2)
     assert result["ensemble_loss"] == pytest.approx(metric(y[covered], mean, weights[covered]) ** power)
     assert result["ensemble_loss"] == pytest.approx(result["member_loss"] - result["ambiguity"], rel=1e-12)
     if not absent:
@@ -72,7 +72,7 @@ def test_weights_count_as_repeated_rows_whatever_the_chunks(n_classes, monkeypat
     times = np.random.default_rng(0).integers(3, size=300)
     repeated = {name: values.repeat(times, axis=0) for name, values in reversed(predictions.items())}
     expected = ek.diversity(ek.Pool.from_predictions(repeated, y.repeat(times)))
-    monkeypatch.setattr(counting, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(contingency, "CHUNK_CELLS", 1)
     result = ek.diversity(ek.Pool.from_predictions(predictions, y, sample_weight=times))
     assert result.to_dict() == pytest.approx(expected.to_dict())
     assert result.attrs["shares"] == pytest.approx(expected.attrs["shares"])

@@ -10,8 +10,8 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import cohen_kappa_score, matthews_corrcoef
 
 import ensemblekit as ek
-from ensemblekit.analysis.pairs import counting, sampled
-from ensemblekit.analysis.pairs.measures import MEASURES, measures_for
+from ensemblekit._analysis.pairwise import contingency, kendall_sampled
+from ensemblekit._analysis.pairwise.measures import MEASURES, measures_for
 from tests.support import noisy_pool, noisy_predictions
 
 CORRELATIONS = {"pearson": stats.pearsonr, "spearman": stats.spearmanr, "kendall": stats.kendalltau}
@@ -42,7 +42,7 @@ def by_definition(measure, a, b, y):
 @pytest.mark.parametrize("n_classes", [0, 2, 3])
 @pytest.mark.parametrize("absent", [0, 0.3])
 def test_every_measure_matches_its_definition_on_shared_rows(n_classes, absent, monkeypatch):
-    monkeypatch.setattr(counting, "CHUNK_CELLS", 300)
+    monkeypatch.setattr(contingency, "CHUNK_CELLS", 300)
     predictions, y = noisy_predictions(n_classes, 3, absent=absent)
     if n_classes < 3:
         predictions = {name: values.round(1) for name, values in predictions.items()}  # ties
@@ -176,7 +176,7 @@ def test_counts_are_exact_past_the_reach_of_single_precision():
     b = a.copy()
     b[-1] = 1
     pool = ek.Pool.from_predictions({"a": a, "b": b}, a, classes=[0, 1])
-    assert counting.outcomes(pool).both.tolist() == [[rows, rows - 1], [rows - 1, rows - 1]]
+    assert contingency.outcomes(pool).both.tolist() == [[rows, rows - 1], [rows - 1, rows - 1]]
     assert ek.pairwise(pool, "disagreement").loc["a", "b"] == 1 / rows
 
 
@@ -195,7 +195,7 @@ def test_kendall_by_merging_counts_every_pair_of_rows(n_rows, distinct, weighted
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_hard_labels_with_gaps_match_scikit_learn(weighted, monkeypatch):
-    monkeypatch.setattr(counting, "CHUNK_CELLS", 300)
+    monkeypatch.setattr(contingency, "CHUNK_CELLS", 300)
     rng = np.random.default_rng(0)
     a, b = np.where(rng.random((2, 400)) < 0.5, rng.integers(7, size=400), rng.integers(5, size=(2, 400))) * 1.0
     a[150:200] = b[180:260] = np.nan
@@ -211,7 +211,7 @@ def test_hard_labels_with_gaps_match_scikit_learn(weighted, monkeypatch):
 @pytest.fixture
 def every_pool_is_large(monkeypatch):
     for name, value in {"FEW_ROWS": 0, "MOST_SORTED": 0, "DRAWS": 300_000, "MOST_ERROR": 0.005}.items():
-        monkeypatch.setattr(sampled, name, value)
+        monkeypatch.setattr(kendall_sampled, name, value)
 
 
 @pytest.mark.usefixtures("every_pool_is_large")
@@ -250,4 +250,4 @@ def test_pairs_that_a_sample_says_little_about_are_sorted_after_all():
 def test_only_sizes_decide_whether_kendall_is_estimated(n_members, n_rows, weighted, large):
     members = dict.fromkeys(range(n_members), np.linspace(0, 9, n_rows))
     pool = ek.Pool.from_predictions(members, sample_weight=np.linspace(1, 2, n_rows) if weighted else None)
-    assert sampled.is_too_large_to_sort(pool) == large
+    assert kendall_sampled.is_too_large_to_sort(pool) == large

@@ -1,7 +1,7 @@
 import pytest
 
 import ensemblekit as ek
-from ensemblekit.analysis.tables import Table
+from ensemblekit._analysis.tables import Table
 from tests.support import noisy_pool
 
 

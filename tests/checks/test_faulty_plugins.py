@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import ensemblekit as ek
-from ensemblekit.checks import combining, sampling
+from ensemblekit._checks import check_combiner, check_sampler
 
 LOCK = threading.Lock()
 
@@ -103,7 +103,7 @@ def test_a_fault_is_found(check, plugin, failed, words):
 
 
 def test_every_check_has_a_fault_here():
-    for cases, promises in ((COMBINERS, combining.PROMISES), (SAMPLERS, sampling.PROMISES)):
+    for cases, promises in ((COMBINERS, check_combiner.PROMISES), (SAMPLERS, check_sampler.PROMISES)):
         assert set().union(*(failed for _, failed, _ in cases)) == set(promises)
 
 

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from ensemblekit.cli import lab, main
+from ensemblekit._cli import lab, main
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -9,9 +9,9 @@ from scipy.special import expit
 from sklearn.metrics import get_scorer, log_loss
 
 import ensemblekit as ek
-from ensemblekit import progress
-from ensemblekit.explorer import app, tabs
-from ensemblekit.explorer.cutoff import LISTS
+from ensemblekit._explorer import app, tabs
+from ensemblekit._explorer.threshold import LISTS
+from ensemblekit._utils import progress
 from tests.pages import KINDS, ODD_NAMES, Page, oddly_named
 from tests.support import Spy, noisy_pool, noisy_predictions
 
@@ -66,16 +66,16 @@ def test_it_opens_silently_with_the_row_of_compare(pool, capsys, monkeypatch):
 
 
 def test_ticks_and_weights_move_the_score_and_the_verdict(pool):
-    explorer, supports = ek.explore(pool), pool.predictions.supports()
+    explorer, supports = ek.explore(pool), pool._predictions.supports()
     assert head(explorer).said("badge") == ["better"] and not head(explorer).said("caution")
     explorer.weights["m0"].value = 3
-    score = log_loss(pool.target, np.average(supports, 0, [3, 1, 1, 1]))
+    score = log_loss(pool._target, np.average(supports, 0, [3, 1, 1, 1]))
     assert head(explorer).said("score") == [f"{score:.4f}"]
     assert float(tab(explorer, "Comparison").text.split("your blend")[1].split()[0]) == pytest.approx(score, abs=1e-3)
     assert "chose weights by hand" in head(explorer).said("caution")[0] and "hand-tuned" in repr(explorer)
     for name in ("m0", "m1", "m2"):
         explorer.ticks[name].value = False
-    assert explorer.result.score == pytest.approx(log_loss(pool.target, supports[3]))
+    assert explorer.result.score == pytest.approx(log_loss(pool._target, supports[3]))
     assert explorer.result.best == ek.compare(pool, ["best"]).score["best"]  # unticking it does not lower the bar
     assert head(explorer).said("badge") == ["worse", "hand-tuned"]
     assert "chose members by hand" in head(explorer).said("caution")[0] and explorer.weights["m0"].disabled
@@ -93,7 +93,7 @@ def test_every_combiner_and_metric_can_be_picked(pool):
     for name in explorer.controls["combiner"].options:
         explorer.controls["combiner"].value = name
         assert not head(explorer).said("error") and explorer.blend.combiner.name == name
-        assert explorer.weights["m0"].disabled != ek.Combiner(name).asks_for("weights")
+        assert explorer.weights["m0"].disabled != ek.Combiner(name)._asks_for("weights")
     assert "combiners by hand" in head(explorer).said("caution")[0]
     explorer.controls["combiner"].value = "greedy"
     assert f"m0 {explorer.blend.weights['m0']:.2f}" in head(explorer).text

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import ensemblekit as ek
-from ensemblekit.plot.fonts import families_with
+from ensemblekit.plot._fonts import families_with
 from tests.pages import ODD_NAMES, Page, oddly_named
 from tests.support import data, noisy_predictions
 

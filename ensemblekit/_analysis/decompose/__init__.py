@@ -1,0 +1,1 @@
+"""`decompose`: bias, variance and diversity, from fits on many training sets."""

@@ -1,0 +1,1 @@
+"""Scoring subsets of the members, for `contributions` and `prune`."""

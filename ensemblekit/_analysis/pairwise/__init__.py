@@ -1,0 +1,1 @@
+"""`pairwise`: how alike each two members are."""

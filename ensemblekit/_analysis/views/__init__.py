@@ -1,0 +1,1 @@
+"""The `view_*` questions about multimodal pools."""

@@ -1,0 +1,1 @@
+"""Calibration, conformal prediction and abstention for a blend's predictions."""

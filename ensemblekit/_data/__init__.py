@@ -1,0 +1,1 @@
+"""Features, targets, splits and predictions, and their validation."""

@@ -1,0 +1,60 @@
+"""Lining up the rows of predictions that were made elsewhere, by index where they have one."""
+
+from typing import Any
+
+import pandas as pd
+
+from ensemblekit._data.frames import count_rows, is_pandas, take_rows
+from ensemblekit._data.validation import check_per_row
+from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.messages import count, listing
+
+
+def common_index(members: dict[str, Any], y: Any, row_metadata: dict[str, Any]) -> pd.Index:
+    """The pool's rows: those of y if it has an index, or else all that some member predicts."""
+    indexes = [values.index for values in members.values() if is_pandas(values)]
+    if is_pandas(y):
+        return y.index
+    if not indexes:
+        given = [values.index for values in row_metadata.values() if is_pandas(values)]
+        return given[0] if given else pd.RangeIndex(len(next(iter(members.values())) if y is None else y))
+    if all(index.equals(indexes[0]) for index in indexes):
+        return indexes[0]
+    for name, values in {"y": y, **row_metadata, **{f"Member {n!r}": v for n, v in members.items()}}.items():
+        if values is not None and not is_pandas(values):
+            raise ValueError(
+                f"{name} has no index, and the members' rows differ, so its rows cannot be matched with theirs. "
+                "Give it as a pandas object with an index."
+            )
+    return indexes[0].append(indexes[1:]).unique()
+
+
+def positions_in(index: pd.Index, values: Any, owner: str) -> Array | None:
+    """Where the rows of `values` belong in the pool; None if they are in place."""
+    if not is_pandas(values):
+        check_per_row(values, owner)
+        if count_rows(values) != len(index):
+            raise ValueError(
+                f"{owner} has {count(count_rows(values), 'row')} but the pool has {len(index):,}. Give every row "
+                "(a member may give NaN), or a pandas object with an index."
+            )
+        return None
+    if values.index.equals(index):
+        return None
+    for labels in (values.index, index):
+        if labels.has_duplicates:
+            raise ValueError(
+                f"{owner} cannot be aligned: the index repeats {listing(labels[labels.duplicated()].unique())}. "
+                "Give each row its own label."
+            )
+    return index.get_indexer(values.index)
+
+
+def align_rows(values: Any, index: pd.Index, owner: str) -> Any:
+    """Something that every row has (folds, groups, weights, features), in the pool's order."""
+    if values is None or positions_in(index, values, owner) is None:
+        return values
+    found = values.index.get_indexer(index)
+    if (found < 0).any():
+        raise ValueError(f"{owner} lacks the rows {listing(index[found < 0])}. Give it the members' index.")
+    return take_rows(values, found)

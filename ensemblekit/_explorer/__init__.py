@@ -1,0 +1,1 @@
+"""The JupyterLab widgets. No other package uses ipywidgets."""

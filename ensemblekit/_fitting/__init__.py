@@ -1,0 +1,1 @@
+"""Scheduling and caching the fits of all members."""

@@ -1,0 +1,1 @@
+"""Tables and plots as HTML, for the report and the explorer."""

@@ -1,0 +1,1 @@
+"""One base learner at a time: inspecting, wrapping, seeding and fitting it."""

@@ -1,0 +1,127 @@
+"""The members inside a fitted scikit-learn ensemble, each made to take the ensemble's own X and give its labels."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import ensemble as sk
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ensemblekit._members.inspection import final_step
+from ensemblekit._utils.arrays import Array
+
+FORESTS = (sk.RandomForestClassifier, sk.RandomForestRegressor, sk.ExtraTreesClassifier, sk.ExtraTreesRegressor)
+BAGS = (*FORESTS, sk.BaggingClassifier, sk.BaggingRegressor)
+VOTERS = (sk.VotingClassifier, sk.VotingRegressor)
+ADABOOSTS = (sk.AdaBoostClassifier, sk.AdaBoostRegressor)
+
+
+def transformed(estimator: Any, X: Any) -> Any:
+    """X as the last step of a pipeline gets it."""
+    if not isinstance(estimator, Pipeline):
+        return X
+    for _, step in estimator.steps[:-1]:
+        X = X if step is None or isinstance(step, str) else step.transform(X)
+    return transformed(estimator[-1], X)
+
+
+def member_input(fitted: Any, X: Any) -> Any:
+    """X as the ensemble, which may end a pipeline, hands it to its members."""
+    ensemble, X = final_step(fitted), transformed(fitted, X)
+    if isinstance(ensemble, VOTERS):
+        return X
+    dtype = np.float32 if isinstance(ensemble, FORESTS) else None
+    if isinstance(X, pd.DataFrame) and X.columns.tolist() == list(getattr(ensemble, "feature_names_in_", [])):
+        with suppress(TypeError, ValueError):  # what follows is ten times as slow on a small frame
+            return X.to_numpy(dtype)
+    return validate_data(ensemble, X, reset=False, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
+
+
+class EnsembleMember(BaseEstimator):
+    """One member of `fitted`, which sees `columns` of the ensemble's input, or all."""
+
+    def __init__(self, fitted: Any, estimator: Any, columns: Array | None = None, prepared: bool = False) -> None:
+        self.fitted = fitted
+        self.estimator = estimator
+        self.columns = columns
+        self.prepared = prepared
+
+    def for_member_input(self) -> "EnsembleMember":
+        """The same member for an X from `member_input`, so that many members share that work."""
+        return EnsembleMember(self.fitted, self.estimator, self.columns, prepared=True)
+
+    def features(self, X: Any) -> Any:
+        X = X if self.prepared else member_input(self.fitted, X)
+        return X if self.columns is None else X[:, self.columns]
+
+    def fit(self, X: Any, y: Any) -> "EnsembleMember":
+        return self
+
+    def _labels(self, own: Any) -> Array:
+        ensemble = final_step(self.fitted)
+        # Only AdaBoost gives its members the labels themselves; the others give class positions.
+        return own if isinstance(ensemble, ADABOOSTS) else ensemble.classes_[np.asarray(own, int)]
+
+    @property
+    def classes_(self) -> Array:
+        return self._labels(self.estimator.classes_)
+
+    def predict(self, X: Any) -> Array:
+        predicted = self.estimator.predict(self.features(X))
+        return self._labels(predicted) if hasattr(self.estimator, "classes_") else predicted
+
+    def _gives_probabilities(self) -> bool:
+        ensemble = final_step(self.fitted)
+        counts_votes = isinstance(ensemble, ADABOOSTS) or getattr(ensemble, "voting", "") == "hard"
+        return hasattr(self.estimator, "predict_proba") and not counts_votes
+
+    @available_if(_gives_probabilities)
+    def predict_proba(self, X: Any) -> Array:
+        return self.estimator.predict_proba(self.features(X))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        return get_tags(final_step(self.fitted))
+
+
+def ensemble_members(fitted: Any) -> dict[str, EnsembleMember]:
+    """The members by name, in the ensemble's order."""
+    ensemble = final_step(fitted)
+    if not isinstance(ensemble, BAGS + VOTERS + ADABOOSTS):
+        raise TypeError(
+            f"This {type(ensemble).__name__} has no members that predict alone. Give a fitted random forest, extra "
+            "trees, bagger, voter or AdaBoost of scikit-learn. For gradient boosting, whose trees only correct each "
+            "other, use ek.size_curve."
+        )
+    check_is_fitted(ensemble)
+    if getattr(ensemble, "n_outputs_", 1) > 1:
+        raise ValueError("The ensemble predicts several targets, but a pool has one. Fit an ensemble for each.")
+    members = ensemble.estimators_
+    if isinstance(ensemble, VOTERS):
+        names = [name for name, given in ensemble.estimators if given != "drop"]
+    else:
+        kind = "tree" if isinstance(members[0], BaseDecisionTree) else "member"
+        names = [f"{kind}-{number}" for number in range(len(members))]
+    columns = getattr(ensemble, "estimators_features_", [None] * len(members))
+    return {name: EnsembleMember(fitted, *own) for name, *own in zip(names, members, columns)}
+
+
+def member_weights_of(ensemble: Any) -> Array:
+    """The weights that the ensemble gives its members."""
+    if isinstance(ensemble, ADABOOSTS):
+        return ensemble.estimator_weights_[: len(ensemble.estimators_)]  # it may have stopped early
+    if isinstance(ensemble, VOTERS) and ensemble.weights is not None:
+        return np.array([w for w, (_, given) in zip(ensemble.weights, ensemble.estimators) if given != "drop"], float)
+    return np.ones(len(ensemble.estimators_))
+
+
+def classes_of(fitted: Any) -> Array | None:
+    return np.asarray(fitted.classes_) if is_classifier(fitted) else None

@@ -1,0 +1,1 @@
+"""Metrics, scikit-learn's scorers, and the standard errors of scores."""

@@ -1,0 +1,1 @@
+"""Plugin registries, discovery, signatures, and sending plugins to workers."""

@@ -1,0 +1,1 @@
+"""`Pool`, and the ways to make one."""

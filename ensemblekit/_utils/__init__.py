@@ -1,0 +1,1 @@
+"""Helpers that know nothing of ensembles: arrays, messages, progress and atomic writes."""

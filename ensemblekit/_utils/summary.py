@@ -1,0 +1,46 @@
+"""Reprs: a heading, a table and a few notes, as text or as HTML."""
+
+from dataclasses import dataclass
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+MOST_ROWS = 20
+
+
+def format_number(value: float) -> str:
+    """Four significant digits, without an exponent at everyday sizes.
+
+    >>> format_number(0.123456), format_number(23456.7), format_number(float("nan"))
+    ('0.1235', '23457', '')
+    """
+    return "" if np.isnan(value) else f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:#.4g}"
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What an object is, and in `hint` the code to try next."""
+
+    heading: str
+    table: pd.DataFrame | None
+    notes: list[str]
+    hint: str
+
+    def _shown(self) -> tuple[pd.DataFrame | None, list[str]]:
+        if self.table is None:
+            return None, self.notes
+        more = [f"... and {len(self.table) - MOST_ROWS:,} more members"] if len(self.table) > MOST_ROWS else []
+        return self.table.head(MOST_ROWS).rename_axis(None), more + self.notes
+
+    def text(self) -> str:
+        table, notes = self._shown()
+        rows = [] if table is None else [table.to_string(float_format=format_number, na_rep="")]
+        return "\n".join([self.heading, *rows, *notes, f"Next: {self.hint}"])
+
+    def html(self) -> str:
+        table, notes = self._shown()
+        rows = "" if table is None else table.to_html(float_format=format_number, na_rep="", border=0)
+        lines = "<br>".join([*map(escape, notes), f"Next: <code>{escape(self.hint)}</code>"])
+        # The classes keep MathJax from typesetting names with dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.heading)}</b>{rows}<p>{lines}</p></div>'

@@ -1,1 +1,0 @@
-"""Questions to a pool or a blend, each answered with a table."""

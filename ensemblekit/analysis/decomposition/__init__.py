@@ -1,1 +1,0 @@
-"""Why an ensemble errs: bias, variance and diversity, from fits on many training sets."""

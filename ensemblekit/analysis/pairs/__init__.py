@@ -1,1 +1,0 @@
-"""How alike each two members are."""

@@ -1,1 +1,0 @@
-"""How far each prediction of a blend can be trusted."""

@@ -1,1 +1,0 @@
-"""The contract of plugins, as checks that anyone can run."""

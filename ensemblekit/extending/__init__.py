@@ -1,1 +1,0 @@
-"""Where plugins come from, and how they reach other processes."""

@@ -1,1 +1,0 @@
-"""Pools, and the ways to make one."""

@@ -1,1 +1,0 @@
-"""The kit's tables and plots as HTML, for the report and the explorer."""

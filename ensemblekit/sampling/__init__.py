@@ -1,5 +1,0 @@
-"""Samplers, and the members that train on their samples. Importing this registers the built-in samplers."""
-
-from ensemblekit.sampling import builtin
-
-__all__ = ["builtin"]

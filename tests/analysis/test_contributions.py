@@ -1,0 +1,177 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.model_selection import TimeSeriesSplit
+
+import ensemblekit as ek
+from ensemblekit._analysis.member_subsets.budget import with_stand_ins
+from ensemblekit._analysis.member_subsets.shapley import exact_values, sampled_values, sets_in_sweep
+from ensemblekit._combiners.stack import Stack
+from tests.support import Spy, data, members, noisy_pool, noisy_predictions
+
+
+def test_shapley_values_of_the_security_council():
+    """Five vetoes and nine votes of fifteen: Shapley-Shubik indices of 0.1963 and 0.0019."""
+    values = exact_values(lambda players: float(set(range(5)) <= set(players) and len(players) >= 9), 15)
+    np.testing.assert_allclose(values, [421 / 2145] * 5 + [4 / 2145] * 10)
+
+
+@given(st.integers(1, 6), st.integers(0, 1000))
+def test_sampled_values_sum_to_the_total_and_near_the_exact_ones(n_players, seed):
+    worths = np.random.default_rng(seed).random(2**n_players)
+
+    def worth(players):
+        return worths[sum(2**player for player in players)]
+
+    values, errors = sampled_values(worth, n_players, 60)
+    assert values.sum() == pytest.approx(worths[-1] - worths[0])
+    assert (np.abs(values - exact_values(worth, n_players)) <= 4.5 * errors + 1e-12).all()
+    assert errors.max() < 0.04
+
+
+def test_the_sets_of_a_sweep_are_counted():
+    asked = []
+    sampled_values(lambda players: asked.append(len(players)) or 0.0, 9, 2)
+    assert sum(1 < size < 8 for size in asked) == 2 * sets_in_sweep(9)
+
+
+def test_the_mean_by_hand():
+    y = np.random.default_rng(0).normal(size=50)
+    table = ek.contributions(ek.Pool.from_predictions({"a": y + 1, "b": y - 1, "c": y + 6}, y), "mean")
+    assert table.index.tolist() == ["b", "a", "c"]
+    np.testing.assert_allclose(table["score"], [1, 1, 6])
+    np.testing.assert_allclose(table["weight"], 1 / 3)
+    np.testing.assert_allclose(table["gain"], [3.5 - 2, 2.5 - 2, 0 - 2], atol=1e-12)
+    # a and b differ only beside c (errors of 3.5 and 2.5), which is half of the orders' weight
+    assert table.loc["b", "shapley"] - table.loc["a", "shapley"] == pytest.approx(0.5)
+    assert table["shapley"].sum() == pytest.approx(y.std() - 2, abs=0.05)
+    assert table["share"].isna().all()  # there is no gain to share
+
+
+@pytest.mark.parametrize(("n_classes", "metric"), [(0, "r2"), (2, "roc_auc"), (3, "log_loss"), (3, "accuracy")])
+def test_a_gain_is_the_change_in_the_held_out_score(n_classes, metric):
+    pool = noisy_pool(n_classes, 3, folds=np.arange(300) % 3, sample_weight=np.linspace(1, 2, 300))
+    table = ek.contributions(pool, "greedy", metric)
+    whole, rest = (ek.compare(p, "greedy", metric).loc["greedy", "score"] for p in (pool, pool[["m1", "m2"]]))
+    assert table.loc["m0", "gain"] == pytest.approx(pool._resolve_metric(metric).sign * (whole - rest))
+    assert table.loc["m0", "gain_low"] < table.loc["m0", "gain"] < table.loc["m0", "gain_high"]
+    assert table["weight"].to_dict() == ek.blend(pool, "greedy", metric).weights.to_dict()
+    assert table["share"].sum() == pytest.approx(1)
+
+
+def test_twins_are_not_missed_but_share_the_credit():
+    predictions, y = noisy_predictions(2, 2)
+    table = ek.contributions(ek.Pool.from_predictions(predictions | {"twin": predictions["m0"]}, y), "greedy")
+    assert table.loc[["m0", "twin"], "gain"].tolist() == [0, 0]
+    assert table.loc["m0", "shapley"] == pytest.approx(table.loc["twin", "shapley"])
+
+
+@pytest.mark.parametrize("combiner", ["mean", "greedy"])
+def test_a_member_is_credited_with_the_rows_that_only_it_serves(combiner):
+    y = np.random.default_rng(0).normal(size=200)
+    first = np.arange(200) < 40
+    pool = ek.Pool.from_predictions(
+        {"few": np.where(first, y, np.nan), "many": np.where(first, np.nan, y)}, y, folds=np.arange(200) // 40
+    )
+    table = ek.contributions(pool, combiner, "mae")
+    assert table.loc["few", "gain"] == pytest.approx(np.abs(y[first] - y[~first].mean()).sum() / 200)
+
+
+def test_sets_of_members_are_dropped_together():
+    y = np.random.default_rng(0).normal(size=50)
+    pool = ek.Pool.from_predictions({"a": y + 1, "b": y - 2, "c": y + 7}, y)
+    table = ek.contributions(pool, "mean", members={"near": ["a", "b"], "far": "c"})
+    np.testing.assert_allclose(table[["score", "weight", "gain"]], [[0.5, 2 / 3, 5], [7, 1 / 3, -1.5]])
+    assert ek.contributions(pool, "mean", members={"far": ["c"]}).loc["far", "shapley"] == pytest.approx(-1.5)
+
+
+def test_given_weights_follow_their_members():
+    table = ek.contributions(noisy_pool(0, 3), ek.Combiner("mean", weights=[2, 1, 0]))
+    assert table.loc["m2", ["weight", "gain", "shapley"]].tolist() == [0, 0, 0]
+
+
+def test_labels_only_and_a_single_member():
+    pool = ek.Pool.from_predictions({"right": list("aab" * 10)}, list("aab" * 10))
+    row = ek.contributions(pool, "vote").loc["right"]
+    assert row[["score", "gain", "shapley", "share"]].tolist() == pytest.approx([1, 1 / 3, 1 / 3, 1])
+
+
+@pytest.mark.parametrize("question", [ek.contributions, ek.prune])
+def test_members_are_fitted_again_only_on_request(question):
+    pool = ek.cross_fit({"a": Spy(), "b": Spy()}, np.arange(60.0)[:, None], np.linspace(0, 1, 60), cv=3)
+    before = len(Spy.log)
+    question(pool)
+    assert len(Spy.log) == before
+    assert "nested" in repr(question(pool, "greedy", nested=True))
+    assert len(Spy.log) == before + 6
+
+
+@pytest.mark.parametrize("question", [ek.contributions, ek.prune])
+@pytest.mark.parametrize("split", [{"cv": TimeSeriesSplit(4)}, {"cv": 0.4}, {"groups": np.arange(150) // 10}])
+def test_other_splits(question, split):
+    X, y = data(3)
+    table = question(ek.cross_fit(members(3), X, np.array(list("xyz"))[y], **split), "greedy")
+    assert len(table) == 3
+    assert np.isfinite(table[["score", "gain"]]).all(axis=None)
+
+
+def test_sampled_values_agree_with_exact_ones():
+    pool = noisy_pool(0, 8)
+    exact, sampled = (ek.contributions(pool, "mean", shapley=how) for how in ("exact", 10))
+    np.testing.assert_allclose(sampled["shapley"], exact["shapley"], atol=0.02)
+    assert sampled["shapley"].sum() == pytest.approx(exact["shapley"].sum())
+    assert "sampled in 10 sweeps" in repr(sampled)
+
+
+@pytest.mark.parametrize(("metric", "stand_in"), [("rmse", "simplex"), ("neg_max_error", "greedy")])
+def test_a_stand_in_suits_the_metric(metric, stand_in):
+    pool = noisy_pool(0, 3)
+    choices = with_stand_ins(ek.Combiner("auto"), pool, pool._resolve_metric(metric))
+    assert [choice.name for choice in choices[:2]] == ["auto", stand_in]
+
+
+def test_teams_are_scored_alone_within_the_budget_too(monkeypatch):
+    pool, fits, fit = noisy_pool(0, 4, rows=30_000), [], Stack.fit
+    monkeypatch.setattr(Stack, "fit", lambda self, predictions, y: fits.append(len(y)) or fit(self, predictions, y))
+    teams = {"first": ["m0", "m1"], "last": ["m2", "m3"]}
+    table = ek.contributions(pool, "stack", shapley=False, budget=0.05, members=teams)
+    assert fits == [30_000]  # for the weights
+    alone = ek.compare(pool[teams["first"]], "simplex").loc["simplex", "score"]
+    assert table.loc["first", "score"] == pytest.approx(alone, rel=0.05)
+
+
+def test_shortcuts_are_named_and_can_be_refused():
+    pool = noisy_pool(0, 3, rows=30_000, groups=np.arange(30_000) // 3)
+    quick, whole = (ek.contributions(pool, "stack", shapley=False, budget=budget) for budget in (0.015, None))
+    assert "simplex in place of stack, on a sample of" in repr(quick)
+    assert "in place of" not in repr(whole)
+    assert "sample" not in repr(whole)
+    assert quick.index.tolist() == whole.index.tolist() == ["m0", "m1", "m2"]
+
+
+def test_out_of_bag_the_shortcut_for_auto_is_its_own_mean():
+    pool = ek.cross_fit(ek.bag(members(0)["tree"], 8), *data(0), cv="oob")
+    quick, whole = (ek.contributions(pool, shapley=False, budget=budget) for budget in (0.1, None))
+    assert "mean in place of auto" in repr(quick)
+    np.testing.assert_allclose(quick["gain"], whole["gain"])
+
+
+def test_shapley_values_past_the_budget_are_left_out():
+    table = ek.contributions(noisy_pool(0, 30), "mean", budget=0.1)
+    assert table["shapley"].isna().all()
+    assert "shapley=2 computes them" in repr(table)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shapley": "exact"}, "40 members would score 1,099,511,627,775 ensembles"),
+        ({"shapley": 10**6}, "the limit is 1,000,000"),
+        ({"shapley": "sampled"}, "shapley must be"),
+        ({"budget": 0}, "budget must be"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        ek.contributions(noisy_pool(0, 40), **options)

@@ -1,0 +1,266 @@
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit, softmax
+from sklearn.metrics import make_scorer, mean_pinball_loss
+
+import ensemblekit as ek
+from ensemblekit._combiners.auto import Auto, training_data
+from ensemblekit._combiners.auto.layers import Layers
+from ensemblekit._combiners.auto.training_data import TrainingData
+from ensemblekit._metrics.definitions import METRICS
+from tests.support import noisy_pool, noisy_predictions
+
+log_loss, rmse = METRICS["log_loss"], METRICS["rmse"]
+
+
+def fitted(predictions, y, **inputs):
+    auto = Auto()
+    auto.fit(predictions.copy(), y, present(predictions), **inputs)
+    return auto
+
+
+def present(predictions):
+    return ~np.isnan(predictions.reshape(*predictions.shape[:2], -1)[..., 0])
+
+
+def answer(auto, predictions):
+    return auto.combine(predictions, present(predictions))
+
+
+def stacked(n_classes, **options):
+    members, y = noisy_predictions(n_classes, **options)
+    return np.array(list(members.values())), y
+
+
+def hidden(shape, share, rng):
+    """Absent cells, with some member left on each row."""
+    absent = rng.random(shape) < share
+    absent[rng.integers(shape[0], size=shape[1]), np.arange(shape[1])] &= ~absent.all(axis=0)
+    return absent
+
+
+def views(n_rows, prior, absent, seed, copies=(0, 1, 2)):
+    """Members that copy three independent views' exact posteriors, the truth, and the posterior of those present."""
+    rng = np.random.default_rng(seed)
+    y = rng.choice(len(prior), n_rows, p=prior)
+    evidence = np.eye(len(prior))[y] + rng.normal(size=(3, n_rows, len(prior)))
+    supports = softmax(evidence + np.log(prior), axis=2)[list(copies)]
+    supports[hidden(supports.shape[:2], absent, rng)] = np.nan
+    seen = np.array([present(supports)[np.equal(copies, view)].any(axis=0) for view in range(3)])
+    return supports, y, softmax((evidence * seen[..., None]).sum(axis=0) + np.log(prior), axis=1)
+
+
+@pytest.mark.parametrize("absent_in_training", [0.0, 0.4])
+@pytest.mark.parametrize("copies", [(0, 1, 2), (0, 0, 0, 1, 2)], ids=["independent", "with duplicates"])
+@pytest.mark.parametrize("prior", [[0.8, 0.2], [0.5, 0.3, 0.2]], ids=str)
+def test_evidence_adds_up_as_in_the_exact_posterior(prior, copies, absent_in_training):
+    auto = fitted(*views(2000, prior, absent_in_training, 0, copies)[:2])
+    supports, y, exact = views(8000, prior, 0.4, 1, copies)
+    assert log_loss(y, answer(auto, supports)) < 1.03 * log_loss(y, exact)
+
+
+@pytest.mark.parametrize("absent_in_training", [0.0, 0.4])
+def test_parts_of_a_sum_near_a_billion_add_up_whichever_are_present(absent_in_training):
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(3, 4000))
+    y = 1e9 + parts.sum(axis=0) + rng.normal(size=4000)
+    old, new = (np.where(hidden(parts.shape, share, rng), np.nan, parts) for share in (absent_in_training, 0.4))
+    auto, new = fitted(1e9 + old[:, :1500], y[:1500]), new[:, 1500:]
+    assert rmse(y[1500:], answer(auto, 1e9 + new)) < 1.015 * rmse(y[1500:], 1e9 + np.nansum(new, axis=0))
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_it_finds_an_interaction_that_no_linear_rule_can(classes):
+    rng = np.random.default_rng(0)
+    numbers = rng.normal(size=(2, 2000))
+    y = numbers.prod(axis=0) + 0.1 * rng.normal(size=2000)
+    if classes:
+        numbers, y = expit(numbers[..., None] * [-1, 1]), (y > 0).astype(int)
+    auto, metric = fitted(numbers[:, :1000], y[:1000]), log_loss if classes else rmse
+    assert auto.shares_[2] > 0.9
+    assert metric(y[1000:], answer(auto, numbers[:, 1000:])) < 0.4  # a linear rule gets 0.69, or 1
+
+
+def test_it_loses_little_where_one_member_cannot_be_bettered():
+    rng = np.random.default_rng(0)
+    best = rng.normal(size=5300)
+    numbers, y = np.vstack([best, best + rng.normal(size=(7, 5300))]), best + rng.normal(size=5300)
+    auto = fitted(numbers[:, :300], y[:300])
+    assert rmse(y[300:], answer(auto, numbers[:, 300:])) < 1.02 * rmse(y[300:], best[300:])
+    assert auto.weights_.argmax() == 0
+
+
+@pytest.mark.parametrize(
+    ("metric", "expected"),
+    [
+        ("rmse", 1),
+        ("mae", np.log(2)),
+        ("neg_mean_absolute_error", np.log(2)),
+        (make_scorer(mean_pinball_loss, alpha=0.9, greater_is_better=False), np.log(10)),
+    ],
+)
+def test_under_exponential_noise_it_aims_for_the_mean_median_or_quantile(metric, expected):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=1500)
+    members = {name: signal + 0.05 * rng.normal(size=1500) for name in "ab"}
+    pool = ek.Pool.from_predictions(members, signal + rng.exponential(size=1500))
+    assert (ek.blend(pool, metric=metric).predict(pool) - signal).mean() == pytest.approx(expected, abs=0.1)
+
+
+@pytest.mark.parametrize("prior", [[0.93, 0.07], [0.85, 0.1, 0.05]], ids=str)
+@pytest.mark.parametrize("name", ["balanced_accuracy", "f1"])
+def test_thresholds_come_close_to_the_best_and_leave_the_probabilities_alone(name, prior):
+    old, y_old, _ = views(2000, prior, 0, 0, copies=[0])
+    new, y, exact = views(20_000, prior, 0, 1, copies=[0])
+    metric, auto = METRICS[name], fitted(old, y_old, metric=METRICS[name])
+    best = max(metric(y, exact / np.power(prior, power)) for power in np.linspace(0, 1, 11))
+    assert metric(y, exact) + 0.03 < best - 0.02 < metric(y, auto.decide(answer(auto, new)))
+    assert_array_equal(answer(auto, new), answer(fitted(old, y_old), new))
+
+
+def test_labels_get_a_vote_weighted_by_the_log_odds_of_being_right():
+    rng = np.random.default_rng(0)
+    y, right = rng.integers(2, size=8000), np.array([0.9, 0.7, 0.6, 0.5])
+    labels = np.where(rng.random((4, 8000)) < right[:, None], y, 1 - y)
+    blend = ek.blend(pool := ek.Pool.from_predictions(dict(zip("abcd", labels)), y, task="classification"))
+    odds = np.log(right / (1 - right))
+    assert_allclose(blend.weights, odds / odds.sum(), atol=0.03)
+    assert_array_equal(blend.predict(pool), blend.weights.to_numpy() @ labels > 0.5)
+    assert "vote with learned weights" in repr(blend)
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_without_a_target_or_out_of_bag_it_is_the_plain_mean(n_classes):
+    values, y = stacked(n_classes, absent=0.1)
+    for auto in (fitted(values, None), fitted(values, y, out_of_bag=True)):
+        assert_allclose(answer(auto, values), np.nanmean(values, axis=0))
+
+
+def test_the_repr_says_what_it_did():
+    assert "linear stack" in repr(ek.blend(noisy_pool()))
+    assert "rows are too few" in repr(ek.blend(noisy_pool(rows=30)))
+    assert "above a probability of 0." in repr(ek.blend(noisy_pool(), metric="f1"))
+
+
+@pytest.mark.parametrize("ordered", [False, True])
+def test_inner_splits_keep_groups_whole_and_time_in_order(ordered):
+    values, y = stacked(2)
+    groups = np.arange(300) // 7
+    splits = list(TrainingData.of(values, y, present(values), None, groups).splits(ordered))
+    assert len(splits) == 5 - ordered
+    for train, test in splits:
+        assert not set(groups[train]) & set(groups[test])
+        assert not ordered or train.max() < test.min()
+
+
+def test_in_time_order_it_removes_a_steady_bias_but_does_not_chase_a_drifting_one():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=1000)
+    numbers, y = signal + 0.1 * rng.normal(size=(2, 1000)), signal + rng.normal(size=1000)
+    for bias, kept in [(2, 2), (np.linspace(0, 4, 1000), 0)]:
+        auto = fitted(numbers, y + bias, ordered=True)
+        assert np.mean(answer(auto, numbers) - signal) == pytest.approx(kept, abs=0.15)
+
+
+def test_groups_keep_it_from_trusting_what_it_learned_by_heart():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(30), 20)
+    numbers = rng.normal(size=(4, 30))[:, groups] + 0.01 * rng.normal(size=(4, 600))
+    y = numbers.mean(axis=0) + rng.normal(size=30)[groups]
+    assert fitted(numbers, y, groups=groups).shares_[2] < 0.3 < 0.9 < fitted(numbers, y).shares_[2]
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_weights_pick_the_rows_that_count_whatever_their_scale(n_classes):
+    values, y = stacked(n_classes, n_members=2)
+    truth = 0.9 * np.eye(3)[y] + 0.1 / 3 if n_classes else y
+    values[0, :150], values[1, 150:] = truth[:150], truth[150:]
+    weights = np.repeat([1.0, 0.001], 150)
+    auto = fitted(values, y, sample_weight=weights)
+    assert auto.weights_[0] > 0.8 > 0.2 > fitted(values, y, sample_weight=weights[::-1]).weights_[0]
+    assert_allclose(answer(fitted(values, y, sample_weight=1e6 * weights), values), answer(auto, values), atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["numbers", "probabilities", "labels"])
+def test_on_few_rows_weights_equal_repeats(kind):
+    values, y = stacked(0 if kind == "numbers" else 3, rows=15)
+    values = np.eye(3)[values.argmax(axis=2)] if kind == "labels" else values
+    counts = np.resize([1, 2, 4], 15)
+    repeated = fitted(values.repeat(counts, axis=1), y.repeat(counts))
+    assert_allclose(answer(fitted(values, y, sample_weight=1.0 * counts), values), answer(repeated, values), atol=1e-9)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_the_unit_of_the_target_does_not_matter(scale):
+    values, y = stacked(0, absent=0.1)
+    assert_allclose(
+        answer(fitted(values * scale, y * scale), values * scale) / scale, answer(fitted(values, y), values)
+    )
+
+
+def test_a_sample_of_many_rows_spares_rare_classes_and_members_and_is_unbiased(monkeypatch):
+    monkeypatch.setattr(training_data, "MOST_KEPT", 1000)  # and as many again to hold out
+    values, y = np.full((2, 50_000, 2), 0.5), (np.arange(50_000) % 500 == 0).astype(int)
+    values[1, 150:] = np.nan
+    lesson = TrainingData.of(values, y, present(values), None, None)
+    assert len(lesson) < 2500
+    assert (lesson.y.sum(), lesson.present[1].sum()) == (100, 150)
+    assert np.average(lesson.y, weights=lesson.weights) == pytest.approx(1 / 500, rel=0.1)
+
+
+@pytest.mark.parametrize("n_classes", [0, 2])
+def test_a_member_never_seen_in_training_is_taken_at_its_word_when_alone(n_classes):
+    values, y = stacked(n_classes)
+    old, new = values.copy(), values.copy()
+    old[0], new[1:] = np.nan, np.nan
+    auto = fitted(old, y)
+    assert auto.weights_[0] == 0
+    assert_allclose(answer(auto, new), values[0])
+
+
+def test_a_class_unseen_in_training_keeps_some_probability():
+    values, y = stacked(3)
+    assert answer(fitted(values[:, y < 2], y[y < 2]), values)[:, 2].min() > 0
+
+
+def test_a_target_that_is_never_negative_is_not_predicted_so():
+    numbers = np.linspace(0, 5, 300)[None]
+    assert answer(fitted(numbers + 1, numbers[0]), np.array([[0.2, 3]])) == pytest.approx([0, 2], abs=0.01)
+
+
+def test_a_member_with_negative_weight_cannot_drag_the_blend_far_by_going_wild():
+    signal, error = np.random.default_rng(0).normal(size=(2, 500))
+    auto = fitted(np.array([signal + error, signal + 2 * error]), signal)
+    usual, wild = answer(auto, np.array([[1.0, 0], [2, 1000]]))
+    assert usual == pytest.approx(0, abs=0.05)
+    assert abs(wild) < 10  # the linear rule 2a - b gives -1000
+
+
+def test_it_is_deterministic_and_survives_pickling():
+    values, y = stacked(3, absent=0.1)
+    assert_array_equal(answer(pickle.loads(pickle.dumps(fitted(values, y))), values), answer(fitted(values, y), values))
+
+
+@pytest.mark.parametrize("n_classes", [0, 3])
+def test_rows_drawn_before_they_are_copied_give_the_same_fit(n_classes, monkeypatch):
+    monkeypatch.setattr(training_data, "MOST_KEPT", 1000)
+    weights = np.random.default_rng(0).uniform(0.5, 2, 4000)
+    pool = noisy_pool(n_classes, 3, 4000, absent=0.2, sample_weight=weights, groups=np.arange(4000) // 4)
+    early = ek.blend(pool)._combine(pool)
+    monkeypatch.delattr(Auto, "draw_rows")
+    np.testing.assert_allclose(early, ek.blend(pool)._combine(pool), atol=1e-7)
+
+
+@pytest.mark.parametrize("row_metadata", [{}, {"ordered": True}, {"groups": np.arange(4000) // 4}])
+def test_a_large_pool_spares_its_held_out_rows_unless_they_are_the_latest_or_whole_groups(row_metadata, monkeypatch):
+    monkeypatch.setattr(training_data, "MOST_KEPT", 1000)
+    taught, teach = [], Layers.__init__
+    monkeypatch.setattr(
+        Layers, "__init__", lambda self, lesson, loss: taught.append(len(lesson)) or teach(self, lesson, loss)
+    )
+    ek.blend(noisy_pool(0, 3, 4000, **row_metadata))
+    assert taught[-1] == pytest.approx(2000 if row_metadata else 1000, rel=0.1)
+    assert (len(taught) > 1) == bool(row_metadata)
