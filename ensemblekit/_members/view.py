@@ -108,10 +108,7 @@ class View(Wrapper):
 
     def selection(self, X: Any) -> list[Any] | None:
         """The columns or sources of X that it reads; None for all."""
-        columns = getattr(self, "columns_", self.columns)
-        if isinstance(columns, _AllOf):
-            return columns.selection(X)
-        return None if columns is None else resolve_columns(X, columns)
+        return selected_columns(self, X)
 
     def _table(self, X: Any) -> Any:
         """New rows may come without some of the sources."""
@@ -135,6 +132,16 @@ class View(Wrapper):
 
 class EarlyFusion(View):
     """One model on the columns of all views. The fusion tables treat it as a baseline, not as a view."""
+
+
+def selected_columns(view: View, X: Any) -> list[Any] | None:
+    """The columns or sources of X that a view reads; None for all."""
+    columns = getattr(view, "columns_", view.columns)
+    if columns is None:
+        return None
+    if isinstance(columns, _AllOf):
+        return columns.selection(X)
+    return resolve_columns(X, columns)
 
 
 def view_in(estimator: Any) -> View | None:
