@@ -11,7 +11,7 @@ import pandas as pd
 from ensemblekit._data.column_selection import mask_columns
 from ensemblekit._data.frames import same_values
 from ensemblekit._members.inspection import presence_method
-from ensemblekit._members.view import EARLY, EarlyFusion, View, view_in
+from ensemblekit._members.view import EARLY, EarlyFusion, View, selected_columns, view_in
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing, unknown
@@ -70,7 +70,7 @@ class ViewLayout:
         members = [self.pool._members[name] for name in self.members(views) if name in self.pool._members]
         jobs = {job for job in {member.job for member in members} if same_values(job.X, self.pool.X)}
         found = [view for member in members if (view := view_in(member.estimator)) and member.job in jobs]
-        return dict.fromkeys(key for view in found for key in view.selection(self.pool.X) or [])
+        return dict.fromkeys(key for view in found for key in selected_columns(view, self.pool.X) or [])
 
 
 def in_words(some: Sequence[str], views: Sequence[str]) -> str:
