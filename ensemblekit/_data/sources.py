@@ -49,8 +49,8 @@ class Sources:
             n_rows = max(values.shape[0] for values in self._values.values())
             self.index, self._has_order = pd.RangeIndex(n_rows) if index is None else _as_index(index), True
         # For each row, where the source keeps it; -1 if it does not. Taking rows touches only these.
-        self._places = {
-            name: self._by_position(name, ids.values()) if own is None else _places(own, self.index)
+        self._positions = {
+            name: self._by_position(name, ids.values()) if own is None else _locate(own, self.index)
             for name, (_, own) in parts.items()
         }
 
@@ -77,28 +77,28 @@ class Sources:
 
     def covers(self, name: Any) -> Array:
         """Which rows the source has."""
-        return self._places[name] >= 0
+        return self._positions[name] >= 0
 
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, tuple) and key[-1] is Ellipsis:  # how scikit-learn asks for rows
             key = key[0]
         if np.isscalar(key):
             return self._source(key)
-        places = {name: places[key] for name, places in self._places.items()}
-        return self._with(index=self.index[key], _places=places, _has_order=True)
+        positions = {name: positions[key] for name, positions in self._positions.items()}
+        return self._with(index=self.index[key], _positions=positions, _has_order=True)
 
     def _source(self, name: Any) -> Any:
         if name not in self._values:
             raise KeyError(unknown("source", name, self.names))
-        values, places, covered = self._values[name], self._places[name], self.covers(name)
+        values, positions, covered = self._values[name], self._positions[name], self.covers(name)
         if isinstance(values, pd.Series | pd.DataFrame):
-            return values.reset_index(drop=True).reindex(places).set_axis(self.index)
+            return values.reset_index(drop=True).reindex(positions).set_axis(self.index)
         if covered.all():
-            return values[places]
+            return values[positions]
         if sparse.issparse(values):
-            return sparse.vstack([values, type(values)((1, values.shape[1]), dtype=values.dtype)], "csr")[places]
+            return sparse.vstack([values, type(values)((1, values.shape[1]), dtype=values.dtype)], "csr")[positions]
         filled = np.full((len(self), *values.shape[1:]), np.nan, float if values.dtype.kind in "biuf" else object)
-        filled[covered] = values[places[covered]]
+        filled[covered] = values[positions[covered]]
         return filled
 
     def _with(self, **changes: Any) -> "Sources":
@@ -109,7 +109,7 @@ class Sources:
     def select(self, names: Iterable[Any]) -> "Sources":
         """Some of the sources, on the same rows."""
         values = {name: self._values[name] for name in names}
-        return self._with(_values=values, _places={name: self._places[name] for name in values})
+        return self._with(_values=values, _positions={name: self._positions[name] for name in values})
 
     @property
     def _tables(self) -> list[Any]:
@@ -127,7 +127,7 @@ class Sources:
 
     def _without(self, names: Iterable[Any]) -> "Sources":
         """The same rows, none of them covered by these sources."""
-        return self._with(_places=self._places | {name: np.full(len(self), -1) for name in names})
+        return self._with(_positions=self._positions | {name: np.full(len(self), -1) for name in names})
 
     def _like(self, other: "Sources") -> "Sources":
         """With the sources of `other`, in its order; those that are left out here cover no row."""
@@ -137,7 +137,9 @@ class Sources:
         given = [name for name in other.names if name in self._values and self.covers(name).any()]
         return self._with(
             _values={name: (self if name in given else other)._values[name] for name in other.names},
-            _places={name: self._places[name] if name in given else np.full(len(self), -1) for name in other.names},
+            _positions={
+                name: self._positions[name] if name in given else np.full(len(self), -1) for name in other.names
+            },
         )
 
     def _schema(self) -> "Sources":
@@ -225,7 +227,7 @@ def _as_index(ids: Any) -> pd.Index:
     return ids if isinstance(ids, pd.Index) else pd.Index(ids)
 
 
-def _places(own: pd.Index, index: pd.Index) -> Array:
+def _locate(own: pd.Index, index: pd.Index) -> Array:
     return own.get_indexer(index) if len(own) else np.full(len(index), -1)
 
 
