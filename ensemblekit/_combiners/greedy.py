@@ -146,8 +146,8 @@ class HillClimb(WeightedMean):
     ) -> None:
         if self.negative and kind_of_stack(predictions) is LABELS:
             predictions = as_supports(predictions, metric.n_classes)
-        self.fills_ = self.negative and not present.all()
-        if self.fills_:  # weights of both signs can sum to nothing over the members present
+        self.imputes_ = self.negative and not present.all()
+        if self.imputes_:  # weights of both signs can sum to nothing over the members present
             predictions, present = fill_absent(predictions.copy(), present), np.ones_like(present)
         mixture = mixture_for(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds), self.negative)
         choose = MemberSelector(mixture)
@@ -166,7 +166,7 @@ class HillClimb(WeightedMean):
 
     @property
     def used_(self) -> Array:
-        return (self.weights_ != 0) | self.fills_
+        return (self.weights_ != 0) | self.imputes_
 
     def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
         if not self.negative:

@@ -40,6 +40,8 @@ class Stack:
     array([ 2., -1.])
     """
 
+    uses_all = True
+
     def __init__(self, alpha: float = 1.0) -> None:
         if not 0 <= alpha < np.inf:
             raise ValueError(f"alpha must be 0 or more, not {alpha}.")

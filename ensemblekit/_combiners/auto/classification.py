@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from ensemblekit._combiners.auto.nystroem import Kernel
+from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.logistic import cross_entropy, fit_logistic, softmax
 from ensemblekit._combiners.stack import SMOOTHING, evidence
@@ -18,7 +18,7 @@ KERNEL_STEPS = 25
 ON_VOTES = 2.0
 
 
-class ClassStacks:
+class ClassificationStacks:
     """Two stacks that start from the weighted mean's logits.
 
     The linear one adds the members' probabilities and their logs with non-negative weights, and the product rule, which
@@ -33,11 +33,15 @@ class ClassStacks:
         n_members, linear = len(filled), slice(N_RULES + 2 * len(filled))
         prior = (np.arange(len(features)) == 0).astype(float)
         penalty = np.repeat([ON_RULES, ON_LOGS, ON_PROBABILITIES, ON_LOGS], [N_RULES, *[n_members] * 3])[: len(prior)]
-        self.linear = fit_logistic(features[linear], y, weights, prior[linear], penalty[linear], ON_INTERCEPTS, True)
-        self.free = fit_logistic(features, y, weights, prior, penalty, ON_INTERCEPTS, start=self.linear)
-        self.kernel = Kernel(KERNEL_WIDTH)
+        self.linear_fit = fit_logistic(
+            features[linear], y, weights, prior[linear], penalty[linear], ON_INTERCEPTS, True
+        )
+        self.unconstrained_fit = fit_logistic(
+            features, y, weights, prior, penalty, ON_INTERCEPTS, start=self.linear_fit
+        )
+        self.kernel = NystroemKernel(KERNEL_WIDTH)
         bumps = self.kernel.fit_transform(_points(features, n_members))
-        self.kernel.keep(_fit_correction(bumps, _logits(features, *self.free), y, weights))
+        self.kernel.keep(_fit_correction(bumps, _logits(features, *self.unconstrained_fit), y, weights))
 
     def _features(self, filled: Array, mixed: Array) -> Array:
         against = filled.shape[2] > 2  # with two classes, log(1 - p) is the other class's log
@@ -57,7 +61,9 @@ class ClassStacks:
     def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:
         features = self._features(filled, mixed)
         correction = self.kernel.predict(_points(features, len(filled)))
-        return softmax(_logits(features, *self.linear)), softmax(_logits(features, *self.free) + correction)
+        return softmax(_logits(features, *self.linear_fit)), softmax(
+            _logits(features, *self.unconstrained_fit) + correction
+        )
 
 
 def _points(features: Array, n_members: int) -> Array:
@@ -84,7 +90,7 @@ def _fit_correction(bumps: Array, logits: Array, y: Array, weights: Array) -> Ar
     return result.x.reshape(scales.shape) * scales
 
 
-class Vote:
+class WeightedVote:
     """A weighted vote whose tallies are logits. For independent voters the weights tend to the log odds of being
     right, which are optimal (Nitzan and Paroush, 1982); voters that copy each other share one such weight.
     """

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ensemblekit._combiners.auto import tuning
-from ensemblekit._combiners.auto.classification import Vote
+from ensemblekit._combiners.auto.classification import WeightedVote
 from ensemblekit._combiners.auto.layer_weights import best_shares, steady_share
 from ensemblekit._combiners.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
 from ensemblekit._combiners.auto.training_data import TrainingData, sample
@@ -66,6 +66,7 @@ class Auto:
     [2.0]
     """
 
+    uses_all = True
     draw_rows = staticmethod(sample)
 
     def fit(
@@ -82,11 +83,13 @@ class Auto:
     ) -> None:
         self.weights_ = np.full(len(predictions), 1 / len(predictions))
         self.layers_: Layers | None = None
-        self.vote_: Vote | None = None
-        self.factors_: Array | None = None
+        self.vote_: WeightedVote | None = None
+        self.class_factors_: Array | None = None
         self.shift_, self.nonnegative_ = 0.0, False
         if y is None or out_of_bag:
-            self.method_ = f"The plain mean or vote, as {'there is no target' if y is None else 'rows are out of bag'}."
+            self.description_ = (
+                f"The plain mean or vote, as {'there is no target' if y is None else 'rows are out of bag'}."
+            )
             return
         present = np.ones(predictions.shape[:2], bool) if present is None else present
         lesson = TrainingData.of(predictions, y, present, sample_weight, groups, chances)
@@ -100,14 +103,19 @@ class Auto:
             return
         loss = loss_on(scored.y, scored.weights, metric, weighted)
         if metric.needs is LABELS and np.ptp(scored.y) > 0:
-            self.factors_ = tuning.class_factors(column, np.bincount(lesson.y, lesson.weights, column.shape[1]), loss)
+            self.class_factors_ = tuning.class_factors(
+                column, np.bincount(lesson.y, lesson.weights, column.shape[1]), loss
+            )
         elif metric.needs is NUMBERS and self.layers_ is not None:
             self.shift_ = tuning.shift(column, scored.y, loss)
 
     def _fit_vote(self, lesson: TrainingData) -> tuple[TrainingData, Array]:
         if len(lesson) < FEW_ROWS:
             lesson = replace(lesson, weights=lesson.weights * (FEW_ROWS / 2 / lesson.weights.sum()))
-        self.vote_, self.method_ = Vote(lesson), "A vote with learned weights, as the members give only labels."
+        self.vote_, self.description_ = (
+            WeightedVote(lesson),
+            "A vote with learned weights, as the members give only labels.",
+        )
         self.weights_ = self.vote_.weights / self.vote_.weights.sum()
         return lesson, self.vote_.predict(lesson.predictions)
 
@@ -122,7 +130,7 @@ class Auto:
         splits = list(lesson.splits(ordered)) if len(lesson) >= FEW_ROWS and np.ptp(lesson.y) > 0 else []
         if not splits:
             self.weights_ = mean_weights(lesson, aim)
-            self.method_ = "A weighted mean, as the rows are too few or too alike to test anything more."
+            self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
             return lesson, mean(lesson.predictions, self.weights_, lesson.present)
 
         columns, steadiness = [], []
@@ -143,7 +151,9 @@ class Auto:
         self.nonnegative_ = loss != "log" and bool(lesson.y.min() >= 0)
         self.weights_ = _closest_linear_weights(self.layers_, self.shares_, lesson)
         parts = [f"{share:.0%} {layer}" for share, layer in zip(self.shares_, NAMES) if share >= 0.005]
-        self.method_ = f"Chosen on held-out rows: {', '.join(parts)}. The weights show how much each member matters."
+        self.description_ = (
+            f"Chosen on held-out rows: {', '.join(parts)}. The weights show how much each member matters."
+        )
         return held, weighted_sum(self.shares_, trials)
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
@@ -158,15 +168,15 @@ class Auto:
         return column
 
     def decide(self, supports: Array) -> Array:
-        return (supports if self.factors_ is None else supports * self.factors_).round(12).argmax(axis=1)
+        return (supports if self.class_factors_ is None else supports * self.class_factors_).round(12).argmax(axis=1)
 
     def describe(self) -> str:
-        if self.factors_ is None:
-            return self.method_ + (f" It adds {self.shift_:.3g} to suit the metric." if self.shift_ else "")
-        if len(self.factors_) == 2:
-            threshold = self.factors_[0] / self.factors_.sum()
-            return f"{self.method_} It predicts the last class above a probability of {threshold:.2g}."
-        return f"{self.method_} The classes' thresholds are tuned to the metric."
+        if self.class_factors_ is None:
+            return self.description_ + (f" It adds {self.shift_:.3g} to suit the metric." if self.shift_ else "")
+        if len(self.class_factors_) == 2:
+            threshold = self.class_factors_[0] / self.class_factors_.sum()
+            return f"{self.description_} It predicts the last class above a probability of {threshold:.2g}."
+        return f"{self.description_} The classes' thresholds are tuned to the metric."
 
 
 def _only_votes(lesson: TrainingData) -> bool:
@@ -182,8 +192,8 @@ def _closest_linear_weights(layers: Layers, shares: Array, lesson: TrainingData)
         values = evidence(values)
         values -= values.mean(axis=2, keepdims=True)
     values -= values.mean(axis=1, keepdims=True)
-    values[:-1] *= per_row(lesson.present[layers.known], values)  # no credit for what was filled in
+    values[:-1] *= per_row(lesson.present[layers.seen_members], values)  # no credit for what was filled in
     products = gram(values, lesson.weights)
     weights = np.zeros(len(layers.weights))
-    weights[layers.known] = solve_nonnegative(products[:-1, :-1], products[-1, :-1])
+    weights[layers.seen_members] = solve_nonnegative(products[:-1, :-1], products[-1, :-1])
     return weights / weights.sum() if weights.any() else layers.weights

@@ -13,7 +13,7 @@ PRIOR_ROWS = 5
 LEAST_OWN_SHARE = 1e-3
 
 
-class Filler:
+class FactorImputer:
     """Fills absent cells by regression on the members present, under a factor model (Tipping and Bishop, 1999).
 
     If a linear rule is best for all members, the same rule on the filled values is best for those present, so one
@@ -46,7 +46,7 @@ class Filler:
         errors[~present] = 0
         loadings, noise = _factors(errors, present, weights)
         self.loadings = np.hstack([shared, loadings])
-        self.noise = np.maximum(noise, 1e-8 * (self.loadings**2).sum(axis=1) + 1e-100)
+        self.noise_variances = np.maximum(noise, 1e-8 * (self.loadings**2).sum(axis=1) + 1e-100)
 
     def _centred(self, predictions: Array, present: Array) -> Array:
         if predictions.ndim == 2:
@@ -63,7 +63,7 @@ class Filler:
         given, there = predictions.take(rows, axis=1), present.take(rows, axis=1)
         n_members, n_factors = self.loadings.shape
         values = self._centred(given, there).reshape(n_members, len(rows), -1)
-        scaled = self.loadings / self.noise[:, None]
+        scaled = self.loadings / self.noise_variances[:, None]
         precision = weighted_sum(there.T, scaled[:, :, None] * self.loadings[:, None]) + np.eye(n_factors)
         factors = np.linalg.solve(precision, weighted_sum(scaled.T, values).transpose(1, 0, 2))
         members, places = np.nonzero(~there)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ensemblekit._combiners.auto.classification import ClassStacks
-from ensemblekit._combiners.auto.imputation import Filler
-from ensemblekit._combiners.auto.regression import NumberStacks
+from ensemblekit._combiners.auto.classification import ClassificationStacks
+from ensemblekit._combiners.auto.imputation import FactorImputer
+from ensemblekit._combiners.auto.regression import RegressionStacks
 from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.simplex import Loss, simplex_weights
 from ensemblekit._combiners.voting import mean
@@ -27,25 +27,25 @@ class Layers:
 
     def __init__(self, lesson: TrainingData, loss: Loss) -> None:
         self.weights = mean_weights(lesson, loss)
-        self.known = lesson.present.any(axis=1)
-        if not self.known.all():
+        self.seen_members = lesson.present.any(axis=1)
+        if not self.seen_members.all():
             lesson = TrainingData(
-                lesson.predictions[self.known], lesson.y, lesson.present[self.known], lesson.weights, None
+                lesson.predictions[self.seen_members], lesson.y, lesson.present[self.seen_members], lesson.weights, None
             )
-        self.filler = Filler(lesson)
-        filled = self.filler.fill(lesson.predictions, lesson.present)
-        mixed = mean(filled, self.weights[self.known])
+        self.imputer = FactorImputer(lesson)
+        filled = self.imputer.fill(lesson.predictions, lesson.present)
+        mixed = mean(filled, self.weights[self.seen_members])
         self.stacks = (
-            ClassStacks(filled, mixed, lesson)
+            ClassificationStacks(filled, mixed, lesson)
             if filled.ndim == 3
-            else NumberStacks(filled, mixed, lesson, absolute=loss == "absolute")
+            else RegressionStacks(filled, mixed, lesson, absolute=loss == "absolute")
         )
 
     def inputs(self, predictions: Array, present: Array) -> tuple[Array, Array]:
         """The known members' predictions with the gaps filled, and their weighted mean."""
-        known = ALL if self.known.all() else self.known
-        filled = self.filler.fill(predictions[known], present[known])
-        return filled, mean(filled, self.weights[self.known])
+        known = ALL if self.seen_members.all() else self.seen_members
+        filled = self.imputer.fill(predictions[known], present[known])
+        return filled, mean(filled, self.weights[self.seen_members])
 
     def predict(self, predictions: Array, present: Array) -> Array:
         """The three columns, stacked as members are."""
@@ -55,13 +55,13 @@ class Layers:
     def _predict(self, predictions: Array, present: Array) -> Array:
         mixed = mean(predictions, self.weights, present)
         columns = np.stack([mixed, *self.stacks.predict(*self.inputs(predictions, present))])
-        if not self.known.all():  # a member that was absent in training can only be taken at its word
-            strangers = ~present[self.known].any(axis=0)
+        if not self.seen_members.all():  # a member that was absent in training can only be taken at its word
+            strangers = ~present[self.seen_members].any(axis=0)
             columns[1:, strangers] = mixed[strangers]
         return columns
 
     def steadiness(self, predictions: Array, present: Array) -> Array:
         """How much each row should count when the layers are compared."""
-        if isinstance(self.stacks, ClassStacks):
+        if isinstance(self.stacks, ClassificationStacks):
             return np.ones(present.shape[1])
         return self.stacks.steadiness(*self.inputs(predictions, present))

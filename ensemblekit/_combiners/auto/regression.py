@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit._combiners.auto.nystroem import Kernel
+from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.least_squares import gram
 from ensemblekit._utils.arrays import Array
@@ -14,7 +14,7 @@ HUBER = 2.0  # standard deviations
 HUBER_ROUNDS, ABSOLUTE_ROUNDS = 2, 7
 
 
-class NumberStacks:
+class RegressionStacks:
     """Two corrections to the weighted mean, from its level and from each member's departure from it.
 
     The linear one is ridge regression, so members may get negative weights. The non-linear one adds the departures
@@ -26,26 +26,28 @@ class NumberStacks:
         residuals, raw = lesson.y - mixed, np.vstack([mixed, filled - mixed])
         self.centres = np.average(raw, axis=1, weights=lesson.weights)[:, None]
         spreads = np.sqrt(np.average((raw - self.centres) ** 2, axis=1, weights=lesson.weights))
-        self.spreads = np.maximum(spreads, 0.01 * residuals.std() + 1e-100)[:, None]  # rounding is no signal
-        self.typical = np.median(self.spreads[1:])
+        self.scales = np.maximum(spreads, 0.01 * residuals.std() + 1e-100)[:, None]  # rounding is no signal
+        self.typical_scale = np.median(self.scales[1:])
         linear, ranked, points = self._features(filled, mixed)
-        self.reaches = [REACH * np.abs(features).max(axis=1, keepdims=True) for features in (linear, ranked)]
+        self.limits = [REACH * np.abs(features).max(axis=1, keepdims=True) for features in (linear, ranked)]
         weights = lesson.weights * self.steadiness(filled, mixed)
         weights *= lesson.weights.sum() / weights.sum()
-        self.linear = _ridge(linear, residuals, weights, np.full(len(linear), ON_LINEAR), absolute)
-        self.kernel = Kernel(KERNEL_WIDTH)
+        self.linear_coef = _ridge(linear, residuals, weights, np.full(len(linear), ON_LINEAR), absolute)
+        self.kernel = NystroemKernel(KERNEL_WIDTH)
         bumps = self.kernel.fit_transform(points).T
         penalty = np.repeat([ON_LINEAR, ON_RANKED, ON_KERNEL], [len(linear), len(ranked), len(bumps)])
-        rest = _ridge(np.vstack([linear, ranked, bumps]), residuals - self.linear @ linear, weights, penalty, absolute)
-        self.again, self.ranked, on_bumps = np.split(rest, [len(linear), len(linear) + len(ranked)])
+        rest = _ridge(
+            np.vstack([linear, ranked, bumps]), residuals - self.linear_coef @ linear, weights, penalty, absolute
+        )
+        self.linear_adjustment, self.ranked_coef, on_bumps = np.split(rest, [len(linear), len(linear) + len(ranked)])
         self.kernel.keep(on_bumps)
 
     def _standard(self, filled: Array, mixed: Array) -> Array:
-        return (np.vstack([mixed, filled - mixed]) - self.centres) / self.spreads
+        return (np.vstack([mixed, filled - mixed]) - self.centres) / self.scales
 
     def _features(self, filled: Array, mixed: Array) -> tuple[Array, Array, Array]:
         standard = self._standard(filled, mixed)
-        ranked = np.sort(filled - mixed - self.centres[1:], axis=0) / self.typical
+        ranked = np.sort(filled - mixed - self.centres[1:], axis=0) / self.typical_scale
         points = standard.T.copy()
         points[:, 0] *= np.sqrt(len(filled))  # the level counts as much as all departures together
         return np.vstack([np.ones(len(mixed)), standard]), ranked, points
@@ -56,9 +58,9 @@ class NumberStacks:
 
     def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:
         *straight, points = self._features(filled, mixed)
-        linear, ranked = (np.clip(features, -reach, reach) for features, reach in zip(straight, self.reaches))
-        first = mixed + self.linear @ linear
-        return first, first + self.again @ linear + self.ranked @ ranked + self.kernel.predict(points)
+        linear, ranked = (np.clip(features, -reach, reach) for features, reach in zip(straight, self.limits))
+        first = mixed + self.linear_coef @ linear
+        return first, first + self.linear_adjustment @ linear + self.ranked_coef @ ranked + self.kernel.predict(points)
 
 
 def _ridge(features: Array, target: Array, weights: Array, penalty: Array, absolute: bool) -> Array:
