@@ -74,7 +74,7 @@ class Blend:
     _fitted: FittedCombiner
     metric: Metric
     refit: bool = True
-    _own_rows: dict[bool, Array] = field(default_factory=dict, init=False)
+    _held_out_columns: dict[bool, Array] = field(default_factory=dict, init=False)
     _calibration: dict[str, Any] = field(default_factory=dict, init=False)  # what `confidence` has learned about it
 
     @property
@@ -185,17 +185,17 @@ class Blend:
         return list(plan.fits(self.combiner, self.metric, plan.repeats[0]))
 
     def _held_out(self, decide: bool) -> Array:
-        if decide not in self._own_rows:
-            supports = self._own_rows.get(False)
+        if decide not in self._held_out_columns:
+            supports = self._held_out_columns.get(False)
             if self.combiner._learns(self.pool):
                 # A rule that follows drift learns as it predicts, so its fits serve only once.
                 fits = None if hasattr(self._fitted.rule, "follow") else self._fold_fits
-                (self._own_rows[decide],) = evaluation_plan(self.pool).predict(
+                (self._held_out_columns[decide],) = evaluation_plan(self.pool).predict(
                     self.combiner, self.metric, decide, fits, supports=supports
                 )
             else:
-                self._own_rows[decide] = self._combine(self.pool, decide, supports)
-        return self._own_rows[decide]
+                self._held_out_columns[decide] = self._combine(self.pool, decide, supports)
+        return self._held_out_columns[decide]
 
     def _new_pool(self, new: Any) -> Pool:
         """The members' predictions of new rows, in this blend's order of members and classes."""
