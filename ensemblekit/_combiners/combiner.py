@@ -47,11 +47,11 @@ class Combiner(PluginPickleMixin):
 
     _holds = "combiner", "plugin"
     _door = FittedCombiner
-    _named: Plugins | None = None  # what the names inside a second layer meant when this was made
+    _named_plugins: Plugins | None = None  # what the names inside a second layer meant when this was made
 
     def __init__(self, plugin: Any, **params: Any) -> None:
-        with use_plugins(plugin._named if isinstance(plugin, Combiner) else None):
-            self._named = plugins_named_in([plugin, params])
+        with use_plugins(plugin._named_plugins if isinstance(plugin, Combiner) else None):
+            self._named_plugins = plugins_named_in([plugin, params])
         if isinstance(plugin, Combiner):
             plugin, params = plugin.plugin, plugin.params | params
         self.plugin: Any = combiners[plugin] if isinstance(plugin, str) else plugin
@@ -180,7 +180,7 @@ class Combiner(PluginPickleMixin):
         else:
             fitted.params = params
         if hasattr(fitted.rule, "fit"):
-            with use_plugins(self._named):
+            with use_plugins(self._named_plugins):
                 self._teach(fitted, pool, (predictions or pool._predictions).select(names), rows)
         return fitted
 
@@ -206,7 +206,7 @@ class Combiner(PluginPickleMixin):
         truth = [] if self._target is None else [y]
         fitted.call(fitted.rule.fit, values, *truth, **inputs, **drawing)
         if rows is ALL and not truth and hasattr(fitted.rule, "own_"):
-            fitted.answered = predictions
+            fitted.training_predictions = predictions
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {"plugin": self.plugin, **self.params}

@@ -13,7 +13,7 @@ from ensemblekit._utils.arrays import Array
 TINY = 1e-300
 
 
-class Templates:
+class TemplateCombiner:
     """Learns `templates_`, of shape (members, true classes, classes): each member's mean supports for each truth."""
 
     def fit(
@@ -38,7 +38,7 @@ class Templates:
 
 
 @combiners.register("decision_templates", tasks="classification", output="scores")
-class DecisionTemplates(Templates):
+class DecisionTemplates(TemplateCombiner):
     """One minus the mean squared difference from each class's typical supports (Kuncheva, Bezdek and Duin, 2001).
 
     It makes use of members that are wrong in a steady way, and ignores how common each class is. The results are
@@ -50,7 +50,7 @@ class DecisionTemplates(Templates):
 
 
 @combiners.register("dempster_shafer", tasks="classification")
-class DempsterShafer(Templates):
+class DempsterShafer(TemplateCombiner):
     """Each member's nearness to the decision templates is evidence, joined by Dempster's rule (Rogova, 1994)."""
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
@@ -87,15 +87,15 @@ class NaiveBayes:
         with np.errstate(divide="ignore"):
             self.log_prior_ = np.log(np.bincount(y, weights, n_classes) / len(y))
         # By member, its label and the truth. The last label, -1, is that of an absent member, and is no evidence.
-        self.evidence_ = np.zeros((len(predictions), n_classes + 1, n_classes))
-        for evidence, said in zip(self.evidence_, _labels(predictions, present)):
+        self.log_likelihoods_ = np.zeros((len(predictions), n_classes + 1, n_classes))
+        for evidence, said in zip(self.log_likelihoods_, _labels(predictions, present)):
             cells = np.bincount((said.astype(np.intp) + 1) * n_classes + y, weights, evidence.size)
             counts = cells.reshape(evidence.shape)[1:] + self.alpha
             evidence[:-1] = np.log(counts / counts.sum(axis=0))
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
         said = _labels(predictions, present)
-        return softmax(sum((e.take(s, axis=0) for e, s in zip(self.evidence_, said)), self.log_prior_), axis=1)
+        return softmax(sum((e.take(s, axis=0) for e, s in zip(self.log_likelihoods_, said)), self.log_prior_), axis=1)
 
 
 def _labels(predictions: Array, present: Array | None) -> Array:

@@ -27,32 +27,32 @@ class FeatureSpace:
         from sklearn.utils.extmath import randomized_svd
 
         table = _table(X)
-        self.named, self.columns, self.gappy = isinstance(X, pd.DataFrame), None, []
+        self.has_column_names, self.columns, self.incomplete_columns = isinstance(X, pd.DataFrame), None, []
         if isinstance(table, pd.DataFrame):
             self.columns, numbers = table.columns, table.select_dtypes(["number", "datetime", "datetimetz"])
-            self.gappy = list(numbers.columns[numbers.isna().any() & numbers.notna().any()])
+            self.incomplete_columns = list(numbers.columns[numbers.isna().any() & numbers.notna().any()])
         self.prepare = Prepare().fit(table)
         points = self._points(table)
         wide = points.shape[1] > MAX_DIMENSIONS
-        self.directions = randomized_svd(points, MAX_DIMENSIONS, n_iter=2, random_state=0)[2].T if wide else None
+        self.projection = randomized_svd(points, MAX_DIMENSIONS, n_iter=2, random_state=0)[2].T if wide else None
 
     def __call__(self, X: Any) -> Array:
         """Floats of shape (rows, dimensions)."""
         table = _table(X)
-        if self.columns is not None and not (self.named and isinstance(X, pd.DataFrame)):
+        if self.columns is not None and not (self.has_column_names and isinstance(X, pd.DataFrame)):
             if table.shape[1] != len(self.columns):
                 raise ValueError(f"The new rows have {table.shape[1]} features, but the pool has {len(self.columns)}.")
             table = pd.DataFrame(table.toarray() if sparse.issparse(table) else table).set_axis(self.columns, axis=1)
         points = self._points(table)
-        points = points if self.directions is None else points @ self.directions
+        points = points if self.projection is None else points @ self.projection
         return points.toarray() if sparse.issparse(points) else points
 
     def _points(self, table: Any) -> Any:
         points = self.prepare.transform(table)
-        if not self.gappy:
+        if not self.incomplete_columns:
             return points
         join = sparse.hstack if sparse.issparse(points) else np.hstack
-        return join([points, table[self.gappy].isna().to_numpy(float)])
+        return join([points, table[self.incomplete_columns].isna().to_numpy(float)])
 
 
 def _table(X: Any) -> Any:

@@ -27,7 +27,7 @@ class FinalEstimator:
 
     @staticmethod
     def of(estimator: Any, classes: Array | None, passthrough: bool) -> "FinalEstimator":
-        return (PassingThrough if passthrough else FinalEstimator)(estimator, classes)
+        return (PassthroughEstimator if passthrough else FinalEstimator)(estimator, classes)
 
     @staticmethod
     def traits(estimator: Any) -> Traits:
@@ -43,7 +43,7 @@ class FinalEstimator:
         return as_supports(self.model_.predict(features)[0], 0 if self.classes is None else len(self.classes))
 
 
-class PassingThrough(FinalEstimator):
+class PassthroughEstimator(FinalEstimator):
     """The estimator sees the original features too, after the members' predictions."""
 
     def fit(  # type: ignore[override]

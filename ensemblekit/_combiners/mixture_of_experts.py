@@ -36,7 +36,7 @@ class Gated:
         rows = sample_rows(len(y), self.max_rows)
         predictions, y, X, present = predictions[:, rows], y[rows], take_rows(X, rows), present[:, rows]
         weights = np.ones(len(y)) if sample_weight is None else sample_weight[rows] / sample_weight[rows].mean()
-        self.space_ = FeatureSpace(X)
+        self.feature_space_ = FeatureSpace(X)
         points, shut = self._points(X), np.where(present, 0, -np.inf)
         if predictions.ndim == 2:
             outcomes = zero_absent(predictions - y, present)
@@ -57,17 +57,17 @@ class Gated:
 
         start = np.zeros(len(present) * len(points))
         found = minimize(objective, start, jac=True, method="L-BFGS-B", options={"maxiter": MAX_STEPS, "ftol": 1e-7})
-        self.slopes_ = found.x.reshape(len(present), -1) / units
+        self.coef_ = found.x.reshape(len(present), -1) / units
 
     def combine(self, predictions: Array, X: Any, present: Array) -> Array:
-        gate = softmax(np.where(present, self.slopes_ @ self._points(X), -np.inf).T).T
+        gate = softmax(np.where(present, self.coef_ @ self._points(X), -np.inf).T).T
         return mean_by_row(predictions, gate, present)
 
     def describe(self) -> str:
         return "Each row's weights come from a gate on its features."
 
     def _points(self, X: Any) -> Array:
-        points = self.space_(X)
+        points = self.feature_space_(X)
         return np.vstack([points.T, np.full(len(points), INTERCEPT)])
 
 

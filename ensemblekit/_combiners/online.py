@@ -31,33 +31,33 @@ class Online:
         self, predictions: Array, y: Array, present: Array, ordered: bool = False, sample_weight: Array | None = None
     ) -> None:
         # For each member: its loss and the mean member's on its rows. A last place counts all rows and their loss.
-        self.sums_ = np.zeros((2, len(predictions) + 1))
+        self.loss_sums_ = np.zeros((2, len(predictions) + 1))
         ages = np.arange(len(y))[::-1]
         memory = self.decay**ages if ordered else np.full(len(y), np.mean(self.decay**ages))
         for rows in batch_slices(len(y), CHUNK_ROWS):
             terms = _terms(predictions[:, rows], y[rows], present[:, rows], take(sample_weight, rows))
-            self.sums_ += terms @ memory[rows]
+            self.loss_sums_ += terms @ memory[rows]
 
     def follow(self, predictions: Array, y: Array, present: Array, sample_weight: Array | None = None) -> Array:
         """Predict each row and then learn from it. Members beyond those known so far are newcomers."""
         from scipy.signal import lfilter
 
-        newcomers = len(predictions) + 1 - self.sums_.shape[1]
-        start = np.insert(self.sums_, [-1] * newcomers, 0, axis=1) if newcomers else self.sums_
+        newcomers = len(predictions) + 1 - self.loss_sums_.shape[1]
+        start = np.insert(self.loss_sums_, [-1] * newcomers, 0, axis=1) if newcomers else self.loss_sums_
         terms = np.concatenate([start[..., None], _terms(predictions, y, present, sample_weight)], axis=2)
         sums = lfilter([1], [1, -self.decay], terms)
-        self.sums_ = sums[..., -1].copy()
+        self.loss_sums_ = sums[..., -1].copy()
         return mean_by_row(predictions, self._weights(sums[..., :-1], present), present)
 
     def combine(self, predictions: Array, present: Array) -> Array:
         if present.all():
             return mean(predictions, self.weights_)
-        return mean_by_row(predictions, self._weights(self.sums_[..., None], present), present)
+        return mean_by_row(predictions, self._weights(self.loss_sums_[..., None], present), present)
 
     @property
     def weights_(self) -> Array:
         """The weights for the next row, if every member is present."""
-        weights = self._weights(self.sums_[..., None], np.ones((1, 1), bool))[:, 0]
+        weights = self._weights(self.loss_sums_[..., None], np.ones((1, 1), bool))[:, 0]
         return weights / weights.sum()
 
     def describe(self) -> str:

@@ -52,7 +52,9 @@ class FittedCombiner(PluginPickleMixin):
     names: list[str]
     settings: dict[str, Any]
     params: dict[str, Any] = field(default_factory=dict)
-    answered: Predictions | None = None  # what it was fitted on, if `fit` left its answer for those rows in `own_`
+    training_predictions: Predictions | None = (
+        None  # what it was fitted on, if `fit` left its answer for those rows in `own_`
+    )
 
     @property
     def used(self) -> Array:
@@ -153,7 +155,7 @@ class FittedCombiner(PluginPickleMixin):
         function = getattr(self.rule, "follow" if y else "combine", self.rule)
         if (supports := row_metadata.get("supports")) is not None:
             output = supports[rows]
-        elif predictions is self.answered:
+        elif predictions is self.training_predictions:
             output = self._checked(self.rule.own_[rows], present.shape[1])
         else:
             values, inputs = self.inputs(function, predictions, rows, present, row_metadata)

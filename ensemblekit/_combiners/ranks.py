@@ -88,8 +88,8 @@ class RankMean:
         weights = np.ones(len(present)) if weights is None or np.ptp(weights) == 0 else np.asarray(weights)
         parts, steps = _ranked_parts(predictions), np.linspace(0, 1, present.shape[1])
         totals = np.zeros(parts.shape[:0:-1])
-        self.scales_: list[list[tuple[Array, Array]]] = [[] for _ in parts]
-        for member, seen, weight, scales in zip(parts, present, weights, self.scales_):
+        self.rank_tables_: list[list[tuple[Array, Array]]] = [[] for _ in parts]
+        for member, seen, weight, scales in zip(parts, present, weights, self.rank_tables_):
             rows = ALL if seen.all() else np.flatnonzero(seen)
             for total, values in zip(totals, member.T):
                 ranks, scale = _ranked(values[rows], steps)
@@ -97,13 +97,13 @@ class RankMean:
                 total[rows] += ranks
                 scales.append(scale)
         self.own_ = _shaped_like(predictions, (totals / (weights.sum() if present.all() else weights @ present)).T)
-        quantiles = [[np.interp(GRID, levels, values) for values, levels in scales] for scales in self.scales_]
+        quantiles = [[np.interp(GRID, levels, values) for values, levels in scales] for scales in self.rank_tables_]
         self.quantiles_ = np.average(quantiles, axis=0, weights=weights * present.any(axis=1))
 
     def combine(self, predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
         parts = _ranked_parts(predictions)
         ranks = np.full(parts.shape, np.nan)
-        for member, scales in enumerate(self.scales_):
+        for member, scales in enumerate(self.rank_tables_):
             for part, scale in enumerate(scales):
                 values = np.ascontiguousarray(parts[member, :, part])
                 order = np.flatnonzero(~np.isnan(values))
