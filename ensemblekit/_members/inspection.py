@@ -67,8 +67,8 @@ def fit_keyword(estimator: Any, name: str) -> str | None:
         step, last = estimator.steps[-1]
         inner = fit_keyword(last, name)
         return inner and (name if get_config()["enable_metadata_routing"] else f"{step}__{inner}")
-    if hasattr(estimator, "fit_takes"):  # the kit's wrappers answer for what they wrap
-        return name if estimator.fit_takes(name) else None
+    if hasattr(estimator, "_takes_fit_keyword"):  # the kit's wrappers answer for what they wrap
+        return name if estimator._takes_fit_keyword(name) else None
     parameters = signature(estimator.fit).parameters
     if name in parameters:
         return name

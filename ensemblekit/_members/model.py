@@ -1,4 +1,4 @@
-"""One estimator at a time: fit it, and read its predictions as the pool's columns."""
+"""Fit one estimator, and turn its predictions into a column of the pool."""
 
 from dataclasses import dataclass
 from inspect import signature
@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 
 from ensemblekit._data.classes import encode_labels
 from ensemblekit._data.frames import copy_table, count_rows, take_rows
-from ensemblekit._data.outputs import code_type, scatter
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, scatter
 from ensemblekit._members.inspection import (
     final_step,
     fit_keyword,
@@ -26,120 +26,143 @@ from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.messages import count
 
 
-def _cap_threads(estimator: Any, threads: int) -> None:
-    """Workers cap OpenMP and BLAS, but an estimator's own n_jobs overrides that."""
-    parameters = parameters_in(estimator)
-    for key, value in parameters.items():
-        owner, _, last = key.rpartition("__")
-        if last in ("n_jobs", "thread_count"):
-            # Unset means one job in scikit-learn, and every core in the boosting libraries.
-            library = type(parameters.get(owner, estimator)).__module__.partition(".")[0]
-            if library in ("lightgbm", "xgboost") if value is None else not 0 < value <= threads:
-                estimator.set_params(**{key: threads})
-
-
-def fit_with(estimator: Any, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None) -> Any:
-    """Fit in place, passing the row weights, and the groups if the estimator has a use for them."""
-    options = {}
-    if sample_weight is not None:
-        if not (keyword := fit_keyword(estimator, "sample_weight")):
-            raise TypeError(
-                f"{type(final_step(estimator)).__name__} takes no sample_weight. Use an estimator that does."
-            )
-        options[keyword] = sample_weight
-    last = final_step(estimator)
-    if groups is not None and splits_by_group(last) and "groups" not in signature(last.fit).parameters:
-        # Calibrators, stackers and LassoCV have no way to hand groups to their splitter, but all take ready splits.
-        splitter, last.cv = last.cv, list(last.cv.split(groups, y, groups))
-        try:
-            estimator.fit(X, y, **options)
-        finally:
-            last.cv = splitter
-        return estimator
-    if groups is not None and (keyword := fit_keyword(estimator, "groups")):
-        options[keyword] = groups
-    estimator.fit(X, y, **options)
-    return estimator
-
-
 @dataclass(frozen=True)
 class Model:
-    """A fitted estimator that speaks in the pool's columns.
+    """A fitted estimator whose predictions are columns of the pool.
 
-    `estimator` is None if there were no rows to train on. `positions` gives the pool's position for each of the
-    estimator's own classes.
+    Attributes
+    ----------
+    estimator
+        None if there were no rows to train on.
+    kind
+        What it predicts: numbers, labels or probabilities.
+    classes
+        The pool's classes; None for regression.
+    class_positions
+        The position in `classes` of each of the estimator's classes.
+    fitted_on_codes
+        Whether the estimator was fitted on 0, 1, 2, ... in place of the labels.
     """
 
     estimator: Any
-    classes: Array | None
-    positions: Array | None = None
-    gives_labels: bool = False
-    coded: bool = False
+    kind: OutputKind
+    classes: Array | None = None
+    class_positions: Array | None = None
+    fitted_on_codes: bool = False
 
     def predict(self, X: Any, served: Array | None = None) -> tuple[Array, Array | None]:
-        """The column for X, and the decision function behind its hard labels, if any. `served` narrows its rows."""
-        if served is None:
-            served = np.empty(0, int) if self.estimator is None else present_rows(self.estimator, X)
-        if served is None:
-            return self._predict(X)
-        column, margins = self._predict(take_rows(X, served)) if len(served) else (self._no_rows(), None)
-        n_rows = count_rows(X)
-        return scatter([(served, column)], n_rows), None if margins is None else scatter([(served, margins)], n_rows)
+        """The column for X, and the margins: the decision function behind hard labels, if there is one.
 
-    def _no_rows(self) -> Array:
-        if self.classes is None:
-            return np.empty(0)
-        return np.empty(0, code_type(len(self.classes))) if self.gives_labels else np.empty((0, len(self.classes)))
-
-    def _predict(self, X: Any) -> tuple[Array, Array | None]:
+        Only the rows at the positions `served` are predicted; by default, those where the estimator is present.
+        """
+        if served is None and self.estimator is not None:
+            served = present_rows(self.estimator, X)
+            if served is None:
+                return self._predict_all(X)
         n_rows = count_rows(X)
-        if self.classes is None or self.positions is None:
-            return _finite(np.ravel(self.estimator.predict(X)), (n_rows,)), None
-        if not self.gives_labels:
-            certain = len(self.positions) == 1  # boosters give two columns even so
-            supports = np.ones((n_rows, 1)) if certain else self.estimator.predict_proba(X)
-            return _summing_to_one(self._aligned(supports, n_rows, 0.0)), None
-        labels = np.ravel(self.estimator.predict(copy_table(X)))  # it may edit X, which is needed again
-        codes = self.positions[labels] if self.coded else encode_labels(labels, self.classes, "Its prediction")
-        if (codes < 0).any():
-            raise ValueError(f"it predicted NaN for {count(int((codes < 0).sum()), 'row')}")
-        decides = len(self.positions) > 1 and hasattr(self.estimator, "decision_function")
-        margins = self.estimator.decision_function(X) if decides else None
-        if margins is None or margins.shape not in [(n_rows,), (n_rows, len(self.positions))]:
-            return codes, None
-        if margins.ndim == 1:
+        if served is None or len(served) == 0:
+            n_classes = 0 if self.classes is None else len(self.classes)
+            return self.kind.absent_column(n_rows, n_classes), None
+        column, margins = self._predict_all(take_rows(X, served))
+        if margins is not None:
+            margins = scatter([(served, margins)], n_rows)
+        return scatter([(served, column)], n_rows), margins
+
+    def _predict_all(self, X: Any) -> tuple[Array, Array | None]:
+        if self.kind is NUMBERS:
+            numbers = np.ravel(self.estimator.predict(X))
+            return _check_finite(numbers, shape=(count_rows(X),)), None
+        if self.kind is PROBABILITIES:
+            return self._predict_proba(X), None
+        return self._predict_codes(X), self._predict_margins(X)
+
+    def _predict_proba(self, X: Any) -> Array:
+        assert self.class_positions is not None
+        n_rows = count_rows(X)
+        if len(self.class_positions) == 1:  # boosters give two columns even for one class
+            proba = np.ones((n_rows, 1))
+        else:
+            proba = self.estimator.predict_proba(X)
+        return _normalise(self._align_classes(proba, n_rows, fill=0.0))
+
+    def _predict_codes(self, X: Any) -> Array:
+        assert self.classes is not None and self.class_positions is not None
+        labels = np.ravel(self.estimator.predict(copy_table(X)))  # it may edit X, which the margins need too
+        if self.fitted_on_codes:
+            codes = self.class_positions[labels]
+        else:
+            codes = encode_labels(labels, self.classes, "Its prediction")
+        n_missing = np.count_nonzero(codes < 0)
+        if n_missing:
+            raise ValueError(f"it predicted NaN for {count(int(n_missing), 'row')}")
+        return codes
+
+    def _predict_margins(self, X: Any) -> Array | None:
+        assert self.classes is not None and self.class_positions is not None
+        n_rows = count_rows(X)
+        n_fitted_classes = len(self.class_positions)
+        if n_fitted_classes < 2 or not hasattr(self.estimator, "decision_function"):
+            return None
+        margins = self.estimator.decision_function(X)
+        if margins is None or margins.shape not in [(n_rows,), (n_rows, n_fitted_classes)]:
+            return None
+        if margins.shape == (n_rows,):
             margins = np.column_stack([-margins, margins])
-        margins = self._aligned(margins, n_rows, -1.0)
-        return codes, margins[:, 1].copy() if len(self.classes) == 2 else margins
+        margins = self._align_classes(margins, n_rows, fill=-1.0)
+        if len(self.classes) == 2:
+            return margins[:, 1].copy()
+        return margins
 
-    def _aligned(self, values: Any, n_rows: int, fill: float) -> Array:
-        assert self.classes is not None and self.positions is not None
-        values = _finite(values, (n_rows, len(self.positions)))
-        if self.positions.tolist() == list(range(len(self.classes))):
+    def _align_classes(self, values: Any, n_rows: int, fill: float) -> Array:
+        """Values for the estimator's classes as values for the pool's, with `fill` for those that it never saw."""
+        assert self.classes is not None and self.class_positions is not None
+        values = _check_finite(values, shape=(n_rows, len(self.class_positions)))
+        if self.class_positions.tolist() == list(range(len(self.classes))):
             return values
         aligned = np.full((n_rows, len(self.classes)), fill)
-        aligned[:, self.positions] = values
+        aligned[:, self.class_positions] = values
         return aligned
 
 
-def _finite(values: Any, shape: tuple[int, ...]) -> Array:
+def _check_finite(values: Any, shape: tuple[int, ...]) -> Array:
+    """A copy as floats, which must be finite and have this shape."""
     values = np.array(values, dtype=float, order="C")
     if values.shape != shape:
         raise ValueError(f"it predicted an array of shape {values.shape} where {shape} was expected")
     if not np.isfinite(values).all():
-        bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
-        raise ValueError(f"it predicted NaN or infinity for {count(int(bad.sum()), 'row')}")
+        is_bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
+        raise ValueError(f"it predicted NaN or infinity for {count(int(is_bad.sum()), 'row')}")
     return values
 
 
-def _summing_to_one(supports: Array) -> Array:
-    """In place. Supports that sum to more would flatter the log loss; no support for any class is no preference."""
-    if supports.min(initial=0) < -1e-6:
+def _normalise(proba: Array) -> Array:
+    """Make each row sum to 1, in place: a larger sum would lower the log loss. A row of zeros becomes uniform."""
+    if proba.min(initial=0) < -1e-6:
         raise ValueError("its predict_proba gave negative numbers")
-    if (off := np.abs(supports @ np.ones(supports.shape[1]) - 1) > 1e-5).any():
-        rows = supports[off] + ~supports[off].any(axis=1, keepdims=True)
-        supports[off] = rows / rows.sum(axis=1, keepdims=True)
-    return supports
+    sums = proba @ np.ones(proba.shape[1])
+    is_off = np.abs(sums - 1) > 1e-5
+    if is_off.any():
+        rows = proba[is_off]
+        rows[~rows.any(axis=1)] = 1
+        proba[is_off] = rows / rows.sum(axis=1, keepdims=True)
+    return proba
+
+
+def output_kind(estimator: Any, classes: Array | None) -> OutputKind:
+    """What an estimator predicts for a target with these classes."""
+    if classes is None:
+        return NUMBERS
+    if hasattr(estimator, "predict_proba"):
+        return PROBABILITIES
+    return LABELS
+
+
+def wrap_fitted(estimator: Any, classes: Array | None) -> Model:
+    """An estimator that was fitted elsewhere, with its classes matched by label."""
+    if classes is None:
+        return Model(estimator, NUMBERS)
+    class_positions = encode_labels(estimator.classes_, classes, "It")
+    return Model(estimator, output_kind(estimator, classes), classes, class_positions)
 
 
 def fit_model(
@@ -151,52 +174,105 @@ def fit_model(
     groups: Array | None = None,
     threads: int | None = None,
 ) -> Model:
-    """Fit a copy of the estimator on the original labels `y`, on the rows that it serves."""
+    """Fit a copy of the estimator on the rows where it is present. `y` holds the original labels."""
     if is_frozen(estimator):
         return wrap_fitted(estimator, classes)
-    if (served := present_rows(estimator, X)) is not None:
-        X, y, sample_weight, groups = take_rows(X, served), y[served], take(sample_weight, served), take(groups, served)
+    present = present_rows(estimator, X)
+    if present is not None:
+        X = take_rows(X, present)
+        y = y[present]
+        sample_weight = take(sample_weight, present)
+        groups = take(groups, present)
     if len(y) == 0:
-        return Model(None, classes, gives_labels=classes is not None and not hasattr(estimator, "predict_proba"))
+        return Model(None, output_kind(estimator, classes), classes)
+
     estimator = clone(estimator, safe=False)
-    if hasattr(estimator, "fit_model"):  # a bagged member comes back here with its sample
-        return estimator.fit_model(X, y, classes, sample_weight, groups, threads)
+    if hasattr(estimator, "_fit_sampled_model"):  # a bagged member, which calls this function again with its sample
+        return estimator._fit_sampled_model(X, y, classes, sample_weight, groups, threads)
     if threads:
-        _cap_threads(estimator, threads)
+        _limit_threads(estimator, threads)
     if classes is None:
-        return Model(fit_with(estimator, X, y, sample_weight, groups), None)
+        return Model(fit_estimator(estimator, X, y, sample_weight, groups), NUMBERS)
     return _fit_classifier(estimator, X, y, classes, sample_weight, groups)
 
 
 def _fit_classifier(
     estimator: Any, X: Any, y: Array, classes: Array, sample_weight: Array | None, groups: Array | None
 ) -> Model:
-    def seen() -> Array:  # only on need: reading text labels takes as long as fitting a cheap member
+    def seen_positions() -> Array:  # only when needed: reading text labels takes as long as fitting a cheap member
         return np.sort(encode_labels(pd.unique(y), classes, "y"))
 
-    gives_labels, coded = not hasattr(estimator, "predict_proba"), needs_encoded_labels(estimator)
+    kind = output_kind(estimator, classes)
+    fitted_on_codes = needs_encoded_labels(estimator)
+    target = y
+    if fitted_on_codes:
+        target = np.searchsorted(seen_positions(), encode_labels(y, classes, "y"))
     try:
-        fit_with(
-            estimator, X, np.searchsorted(seen(), encode_labels(y, classes, "y")) if coded else y, sample_weight, groups
-        )
+        fit_estimator(estimator, X, target, sample_weight, groups)
     except ValueError as error:
-        if len(seen()) > 1 or "class" not in str(error):
+        if len(seen_positions()) > 1 or "class" not in str(error):
             raise
-        # Many classifiers refuse a single class, though there is only one thing to learn from it.
-        constant = DummyClassifier().fit(X, y)
-        if present := presence_method(estimator):
-            constant.present = present
-        return Model(constant, classes, seen(), gives_labels)
+        return Model(_fit_constant(estimator, X, y), kind, classes, seen_positions())
+
     if not hasattr(estimator, "classes_"):
-        return Model(estimator, classes, seen(), gives_labels, coded)
-    own = np.asarray(estimator.classes_)
-    return Model(estimator, classes, seen()[own] if coded else encode_labels(own, classes, "It"), gives_labels, coded)
+        class_positions = seen_positions()
+    elif fitted_on_codes:
+        class_positions = seen_positions()[np.asarray(estimator.classes_)]
+    else:
+        class_positions = encode_labels(np.asarray(estimator.classes_), classes, "It")
+    return Model(estimator, kind, classes, class_positions, fitted_on_codes)
 
 
-def wrap_fitted(estimator: Any, classes: Array | None) -> Model:
-    """An estimator that was fitted elsewhere, with its classes matched by label."""
-    if classes is None:
-        return Model(estimator, None)
-    return Model(
-        estimator, classes, encode_labels(estimator.classes_, classes, "It"), not hasattr(estimator, "predict_proba")
-    )
+def _fit_constant(estimator: Any, X: Any, y: Array) -> DummyClassifier:
+    """Replace a classifier that refuses a single class with one that predicts that class, on the same rows."""
+    constant = DummyClassifier().fit(X, y)
+    present = presence_method(estimator)
+    if present:
+        constant.present = present
+    return constant
+
+
+def fit_estimator(
+    estimator: Any, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None
+) -> Any:
+    """Fit in place, passing the row weights, and the groups if the estimator has a use for them."""
+    last_step = final_step(estimator)
+    fit_params = {}
+    if sample_weight is not None:
+        keyword = fit_keyword(estimator, "sample_weight")
+        if not keyword:
+            raise TypeError(f"{type(last_step).__name__} takes no sample_weight. Use an estimator that does.")
+        fit_params[keyword] = sample_weight
+
+    if groups is not None and splits_by_group(last_step) and "groups" not in signature(last_step.fit).parameters:
+        # Calibrators, stackers and LassoCV cannot pass groups to their splitter, but they all take a list of splits.
+        splitter = last_step.cv
+        last_step.cv = list(splitter.split(groups, y, groups))
+        try:
+            estimator.fit(X, y, **fit_params)
+        finally:
+            last_step.cv = splitter
+        return estimator
+
+    if groups is not None:
+        keyword = fit_keyword(estimator, "groups")
+        if keyword:
+            fit_params[keyword] = groups
+    estimator.fit(X, y, **fit_params)
+    return estimator
+
+
+def _limit_threads(estimator: Any, threads: int) -> None:
+    """Workers limit OpenMP and BLAS, but an estimator's `n_jobs` would override that."""
+    parameters = parameters_in(estimator)
+    for key, value in parameters.items():
+        owner, _, name = key.rpartition("__")
+        if name not in ("n_jobs", "thread_count"):
+            continue
+        if value is None:  # one job in scikit-learn, but every core in the boosting libraries
+            library = type(parameters.get(owner, estimator)).__module__.partition(".")[0]
+            uses_too_many = library in ("lightgbm", "xgboost")
+        else:
+            uses_too_many = not 0 < value <= threads
+        if uses_too_many:
+            estimator.set_params(**{key: threads})

@@ -1,7 +1,10 @@
-"""`Prepare`: columns of any kind as a matrix of numbers, with no decisions asked of the user."""
+"""`Prepare`: automatic preprocessing that turns columns of any type into a matrix of numbers."""
+
+from __future__ import annotations
 
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,37 +12,74 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
-from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 
 from ensemblekit._data.column_selection import is_missing
+from ensemblekit._data.frames import Features
 from ensemblekit._data.sources import Sources
+from ensemblekit._members.encoders import Encoder, SparseEncoder, SvdEncoder, encoder_from_sklearn
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing
+from ensemblekit._utils.types import Vector
 
 MAX_CATEGORIES = 100
 MAX_WORDS = 20_000
-DENSE_WIDTH = 100
+N_COMPONENTS = 100
 WORD = r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+"  # Chinese and Japanese have no spaces, so each character counts
+SPARSE_KINDS = ("text", "sparse")
+
+
+@dataclass(frozen=True, eq=False)
+class PrepareStep:
+    """How some columns of one source become features.
+
+    `source` is None if X is a single table. `kind` is "numbers", "categories", "text" or "sparse", and a sparse matrix
+    has no `columns`. `svd`, if there is one, follows the `encoder`.
+    """
+
+    source: Any
+    kind: str
+    columns: list[Any] | None
+    encoder: Encoder
+    svd: SvdEncoder | None = None
+
+    def transform(self, table: Any) -> Any:
+        block = self.encoder.transform(_read(table, self.kind, self.columns))
+        if self.svd is None:
+            return block
+        return self.svd.transform(block)
+
+    def missing_table(self, n_rows: int) -> Any:
+        """What stands for the source when it has none of the rows."""
+        if isinstance(self.encoder, SparseEncoder):
+            return sparse.csr_matrix((n_rows, self.encoder.n_features))
+        return pd.DataFrame(np.nan, index=range(n_rows), columns=self.columns)
 
 
 class Prepare(TransformerMixin, BaseEstimator):
-    """Standardise numbers and dates, one-hot encode categories, and turn free text into TF-IDF.
+    """Preprocess a table with mixed types and missing values for a model that takes only numbers.
 
-    A missing number becomes the training mean, and a missing category is one of its own. Images are flattened, and
-    sparse matrices pass through. Each column's kind is settled in `fit`, whatever type it has in later rows.
+    Numbers and dates are standardised, categories are one-hot encoded, and free text becomes TF-IDF. Missing numbers
+    are imputed with the training mean, and a missing category is one more category. Images are flattened, and sparse
+    matrices pass through. `fit` decides what each column holds, whatever dtype it has in later rows.
 
     Parameters
     ----------
-    dense : bool
-        For estimators that take no sparse input: text and sparse matrices are cut to 100 components.
-    positive : bool
-        For estimators that take no negative input: numbers are scaled to [0, 1].
+    dense : bool, default=False
+        For estimators that take no sparse input: reduce text and sparse matrices to 100 components.
+    positive : bool, default=False
+        For estimators that take no negative input: scale numbers to [0, 1]. Missing numbers then become 0.
+
+    See Also
+    --------
+    per_view : Puts this step before the base learner of each view.
 
     Examples
     --------
-    >>> table = pd.DataFrame({"age": [40, 60, None], "sex": ["f", "m", "f"]})
-    >>> Prepare().fit_transform(table).tolist()
+    >>> import ensemblekit as ek
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"age": [40, 60, None], "sex": ["f", "m", "f"]})
+    >>> ek.Prepare().fit_transform(X).tolist()
     [[-1.0, 1.0, 0.0], [1.0, 0.0, 1.0], [0.0, 1.0, 0.0]]
     """
 
@@ -47,126 +87,240 @@ class Prepare(TransformerMixin, BaseEstimator):
         self.dense = dense
         self.positive = positive
 
-    def fit(self, X: Any, y: Any = None) -> "Prepare":
+    def fit(self, X: Features, y: Vector | None = None) -> Self:
+        """Learn the scales, categories and vocabularies of the columns.
+
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, list or Sources of shape (n_rows, ...)
+            The training rows. Columns with no values are dropped.
+        y : array-like of shape (n_rows,), optional
+            Ignored.
+
+        Returns
+        -------
+        Prepare
+            This transformer, fitted.
+
+        See Also
+        --------
+        Prepare.transform : Apply what was learned.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Prepare().fit([[40], [60]]).transform([[70]])
+        array([[2.]])
+        """
         self.fit_transform(X)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
-        self.steps_, blocks = [], []
+    def fit_transform(self, X: Features, y: Vector | None = None) -> np.ndarray | sparse.csr_matrix:
+        """Learn from the training rows, and return their features.
+
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, list or Sources of shape (n_rows, ...)
+            The training rows. Columns with no values are dropped.
+        y : array-like of shape (n_rows,), optional
+            Ignored.
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n_rows, n_features)
+            The features, as `transform` gives them.
+
+        See Also
+        --------
+        Prepare.transform : The features of new rows.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Prepare(positive=True).fit_transform([[0], [2], [8]]).tolist()
+        [[0.0], [0.25], [1.0]]
+        """
+        self.steps_: list[PrepareStep] = []
+        blocks = []
         for source, table in _tables(X).items():
-            for kind, columns in _kinds(table):
-                values = _read(table, kind, columns)
-                encoder = self._encoder(kind)
-                block = encoder.fit_transform(values)
-                if self.dense and sparse.issparse(block) and min(block.shape) > DENSE_WIDTH and kind != "categories":
-                    encoder = make_pipeline(encoder, TruncatedSVD(DENSE_WIDTH, random_state=0).fit(block))
-                    block = encoder[-1].transform(block)
-                self.steps_.append((source, kind, columns, encoder))
+            for kind, columns in _columns_by_kind(table):
+                transformer = self._transformer_for(kind)
+                block = transformer.fit_transform(_read(table, kind, columns))
+                svd = None
+                if self.dense and kind in SPARSE_KINDS and min(block.shape) > N_COMPONENTS:
+                    svd = SvdEncoder.from_sklearn(TruncatedSVD(N_COMPONENTS, random_state=0).fit(block))
+                    block = svd.transform(block)
+                self.steps_.append(PrepareStep(source, kind, columns, encoder_from_sklearn(transformer), svd))
                 blocks.append(block)
-        return self._joined(blocks)
+        return self._join(blocks)
 
-    def transform(self, X: Any) -> Any:
-        tables, blocks = _tables(X), []
-        for source, kind, columns, encoder in self.steps_:
-            if source in tables:
-                table = tables[source]
-            elif kind == "sparse":
-                table = sparse.csr_matrix((len(X), encoder.n_features_in_))
-            else:
-                table = pd.DataFrame(np.nan, range(len(X)), columns)
-            blocks.append(encoder.transform(_read(table, kind, columns)))
-        return self._joined(blocks)
+    def transform(self, X: Features) -> np.ndarray | sparse.csr_matrix:
+        """Turn rows into features with what `fit` learned.
 
-    def _encoder(self, kind: str) -> Any:
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, list or Sources of shape (n_rows, ...)
+            Rows with the columns that training had.
+
+        Returns
+        -------
+        ndarray or sparse matrix of shape (n_rows, n_features)
+            For each source: the numbers, then the categories, then each column of text. It is sparse if there is text
+            or sparse input, unless `dense` is set.
+
+        See Also
+        --------
+        Prepare.fit_transform : Learn and transform in one step.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Prepare().fit([["cat"], ["dog"]]).transform([["dog"], ["fox"]]).tolist()
+        [[0.0, 1.0], [0.0, 0.0]]
+        """
+        tables = _tables(X)
+        blocks = []
+        for step in self.steps_:
+            table = tables.get(step.source)
+            if table is None:
+                table = step.missing_table(len(X))
+            blocks.append(step.transform(table))
+        return self._join(blocks)
+
+    def _transformer_for(self, kind: str) -> Any:
+        if kind == "numbers" and self.positive:
+            return MinMaxScaler(clip=True)
         if kind == "numbers":
-            return MinMaxScaler(clip=True) if self.positive else StandardScaler()
+            return StandardScaler()
         if kind == "categories":
             return OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=MAX_CATEGORIES)
         if kind == "text":
             return TfidfVectorizer(token_pattern=WORD, min_df=2, max_features=MAX_WORDS, sublinear_tf=True)
         return FunctionTransformer()
 
-    def _joined(self, blocks: list[Any]) -> Any:
+    def _join(self, blocks: list[Any]) -> Any:
         if not blocks:
             raise ValueError("Every column is empty in the training rows.")
-        blocks = [block if sparse.issparse(block) else np.nan_to_num(np.asarray(block)) for block in blocks]
-        if not self.dense and any(kind in ("text", "sparse") for _, kind, *_ in self.steps_):
-            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], "csr")
+        blocks = [_fill_missing(block) for block in blocks]
+        if not self.dense and any(step.kind in SPARSE_KINDS for step in self.steps_):
+            return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
         return np.hstack([block.toarray() if sparse.issparse(block) else block for block in blocks])
 
 
+def _fill_missing(block: Any) -> Any:
+    """NaN becomes 0, which is the training mean after standardising."""
+    if sparse.issparse(block):
+        return block
+    return np.nan_to_num(np.asarray(block))
+
+
 def _tables(X: Any) -> dict[Any, Any]:
-    """Each source as a DataFrame or a sparse matrix. One that has none of these rows is left out."""
+    """The table of each source that has some of the rows. A single table is the source None."""
     if isinstance(X, Sources):
-        return {name: _tables(X[name])[None] for name in X.names if X.covers(name).any()}
+        return {name: _as_frame(X[name]) for name in X.names if X.covers(name).any()}
+    return {None: _as_frame(X)}
+
+
+def _as_frame(X: Any) -> Any:
+    """A DataFrame, unless X is sparse."""
     if sparse.issparse(X) or isinstance(X, pd.DataFrame):
-        return {None: X}
+        return X
     if isinstance(X, np.ndarray) and X.ndim > 1:
-        return {None: pd.DataFrame(X.reshape(len(X), -1))}
-    return {None: pd.DataFrame(list(X))}
+        return pd.DataFrame(X.reshape(len(X), -1))
+    return pd.DataFrame(list(X))
 
 
-def _kinds(table: Any) -> list[tuple[str, Any]]:
-    """What each encoder reads: all the numbers, all the categories, or one column of text."""
+def _columns_by_kind(table: Any) -> list[tuple[str, Any]]:
+    """The columns for each encoder: all the numbers, all the categories, and each column of text alone."""
     if sparse.issparse(table):
         return [("sparse", None)]
-    found: dict[str, list[Any]] = {"numbers": [], "categories": [], "text": []}
-    for (name, dtype), filled in zip(table.dtypes.items(), table.notna().any()):
-        if filled:
-            found["numbers" if dtype.kind in "biufmM" else _kind(table[name])].append(name)
-    texts = [("text", [name]) for name in found.pop("text")]
-    return [(kind, names) for kind, names in found.items() if names] + texts
+    names_of: dict[str, list[Any]] = {"numbers": [], "categories": [], "text": []}
+    for (name, dtype), has_values in zip(table.dtypes.items(), table.notna().any()):
+        if not has_values:
+            continue
+        if dtype.kind in "biufmM":
+            names_of["numbers"].append(name)
+        else:
+            names_of[_infer_kind(table[name])].append(name)
+    texts = [("text", [name]) for name in names_of.pop("text")]
+    return [(kind, names) for kind, names in names_of.items() if names] + texts
 
 
-def _kind(column: pd.Series) -> str:
+def _infer_kind(column: pd.Series) -> str:
+    """What a column holds whose dtype is not numeric."""
     values = column[~is_missing(column)]
-    if any(np.ndim(cell) for cell in values.iloc[:1]):
-        raise ValueError(f"Column {column.name!r} holds arrays. Give them one shape, as a source of their own.")
-    if len(values) == 0:
+    if values.empty:
         return "categories"
+    if np.ndim(values.iloc[0]):
+        raise ValueError(f"Column {column.name!r} holds arrays. Give them one shape, as a source of their own.")
     if not isinstance(column.dtype, pd.CategoricalDtype) and pd.to_numeric(values, errors="coerce").notna().all():
         return "numbers"
-    sample = values.iloc[:: max(1, len(values) // 200)]
-    texts = [re.findall(WORD, str(value).lower()) for value in sample]
-    if len(set().union(*texts)) == sum(len(set(words)) for words in texts):  # no word recurs, so none can be learned
-        return "categories"
-    varied = values.nunique() > min(MAX_CATEGORIES, len(values) / 2)
-    return "text" if np.mean([len(words) for words in texts]) >= (1.5 if varied else 5) else "categories"
+    if _is_free_text(values):
+        return "text"
+    return "categories"
+
+
+def _is_free_text(values: pd.Series) -> bool:
+    stride = max(1, len(values) // 200)
+    texts = [re.findall(WORD, str(value).lower()) for value in values.iloc[::stride]]
+    n_distinct_words = len(set().union(*texts))
+    if n_distinct_words == sum(len(set(words)) for words in texts):  # no word recurs, so none can be learned
+        return False
+    mean_words = np.mean([len(words) for words in texts])
+    if values.nunique() > min(MAX_CATEGORIES, len(values) / 2):
+        return bool(mean_words >= 1.5)
+    return bool(mean_words >= 5)  # short phrases that repeat are categories
 
 
 def _read(table: Any, kind: str, columns: Any) -> Any:
+    """The columns in the form that their encoder takes."""
     if kind == "sparse":
         return table
-    if lost := [name for name in columns if name not in table.columns]:
-        raise ValueError(f"The columns {listing(lost)} were there in training. Add them, as NaN if not measured.")
-    if kind != "numbers":
-        texts = [as_text(table[name]) for name in columns]
-        return texts[0] if kind == "text" else np.column_stack(texts)
-    table = table[columns]
+    missing = [name for name in columns if name not in table.columns]
+    if missing:
+        raise ValueError(f"The columns {listing(missing)} were there in training. Add them, as NaN if not measured.")
+    if kind == "text":
+        return as_text(table[columns[0]])
+    if kind == "categories":
+        return np.column_stack([as_text(table[name]) for name in columns])
+    return _read_numbers(table[columns])
+
+
+def _read_numbers(table: pd.DataFrame) -> Array:
     if all(dtype.kind in "biuf" for dtype in table.dtypes):
         numbers = table.to_numpy(float, na_value=np.nan)
     else:
         numbers = np.column_stack([_as_numbers(column) for _, column in table.items()])
-    if (infinite := np.isinf(numbers).any(axis=0)).any():
+    infinite = np.isinf(numbers).any(axis=0)
+    if infinite.any():
         raise ValueError(f"The columns {listing(table.columns[infinite])} hold infinity. Use NaN for not measured.")
     return numbers
 
 
-def as_text(column: pd.Series) -> Array:
-    """Strings, empty where missing. The code 3 is "3" even if a gap has turned its column into floats."""
-    codes, distinct = pd.factorize(column)
-    texts = [str(int(v) if isinstance(v, float) and v.is_integer() else v).strip() for v in distinct.tolist()]
-    return np.array([*texts, ""], object)[codes]
-
-
 def _as_numbers(column: pd.Series) -> Array:
-    if column.dtype.kind in "mM":
-        origin = pd.Timestamp(0, tz=column.dt.tz) if column.dtype.kind == "M" else pd.Timedelta(0)
-        return (column - origin).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    """Floats, with dates and durations in seconds."""
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    if column.dtype.kind == "m":
+        return column.dt.total_seconds().to_numpy(float, na_value=np.nan)
     numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    if (strange := np.isnan(numbers) & ~is_missing(column)).any():
+    invalid = np.isnan(numbers) & ~is_missing(column)
+    if invalid.any():
         raise ValueError(
-            f"Column {column.name!r} held numbers in training, but here holds {listing(column[strange].unique(), 3)}. "
+            f"Column {column.name!r} held numbers in training, but here holds {listing(column[invalid].unique(), 3)}. "
             'Use NaN for not measured, or astype("category") if these are categories.'
         )
     return numbers
+
+
+def as_text(column: pd.Series) -> Array:
+    """Strings, empty where a value is missing."""
+    codes, distinct = pd.factorize(column)
+    texts = [_as_string(value) for value in distinct.tolist()]
+    return np.array([*texts, ""], object)[codes]
+
+
+def _as_string(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():  # one missing value turns a column of integers into floats
+        value = int(value)
+    return str(value).strip()

@@ -46,18 +46,20 @@ def member_input(fitted: Any, X: Any) -> Any:
 class EnsembleMember(BaseEstimator):
     """One member of `fitted`, which sees `columns` of the ensemble's input, or all."""
 
-    def __init__(self, fitted: Any, estimator: Any, columns: Array | None = None, prepared: bool = False) -> None:
+    def __init__(
+        self, fitted: Any, estimator: Any, columns: Array | None = None, takes_member_input: bool = False
+    ) -> None:
         self.fitted = fitted
         self.estimator = estimator
         self.columns = columns
-        self.prepared = prepared
+        self.takes_member_input = takes_member_input
 
     def for_member_input(self) -> "EnsembleMember":
         """The same member for an X from `member_input`, so that many members share that work."""
-        return EnsembleMember(self.fitted, self.estimator, self.columns, prepared=True)
+        return EnsembleMember(self.fitted, self.estimator, self.columns, takes_member_input=True)
 
     def features(self, X: Any) -> Any:
-        X = X if self.prepared else member_input(self.fitted, X)
+        X = X if self.takes_member_input else member_input(self.fitted, X)
         return X if self.columns is None else X[:, self.columns]
 
     def fit(self, X: Any, y: Any) -> "EnsembleMember":

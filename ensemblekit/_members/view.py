@@ -17,7 +17,7 @@ from ensemblekit._data.column_selection import has_values, resolve_columns, sele
 from ensemblekit._data.frames import as_table, count_rows, is_pandas, take_rows
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.inspection import final_step, fit_keyword, named_members
-from ensemblekit._members.model import fit_with
+from ensemblekit._members.model import fit_estimator
 from ensemblekit._members.prepare import Prepare, as_text
 from ensemblekit._members.wrappers import Wrapper
 from ensemblekit._utils.arrays import Array, take
@@ -53,7 +53,7 @@ class View(Wrapper):
         self.columns = columns
         self.rows = rows
 
-    def fit_takes(self, name: str) -> bool:
+    def _takes_fit_keyword(self, name: str) -> bool:
         return fit_keyword(self.estimator, name) is not None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "View":
@@ -71,7 +71,7 @@ class View(Wrapper):
                 raise ValueError("The view is present on no training row.")
             if not self.present(X).all():
                 raise ValueError("rows must judge each row on its own: compare with a number, not a median of X.")
-        self.estimator_ = fit_with(clone(self.estimator, safe=False), self._features(X), y, sample_weight, groups)
+        self.estimator_ = fit_estimator(clone(self.estimator, safe=False), self._features(X), y, sample_weight, groups)
         return self
 
     def present(self, X: Any) -> Array:
@@ -139,7 +139,7 @@ def selected_columns(view: View, X: Any) -> list[Any] | None:
     columns = getattr(view, "columns_", view.columns)
     if columns is None:
         return None
-    if isinstance(columns, _AllOf):
+    if isinstance(columns, ColumnUnion):
         return columns.selection(X)
     return resolve_columns(X, columns)
 
@@ -152,7 +152,7 @@ def view_in(estimator: Any) -> View | None:
 
 
 @dataclass(frozen=True)
-class _AllOf:
+class ColumnUnion:
     """The columns of several selections together."""
 
     selections: tuple[Any, ...]
@@ -207,7 +207,7 @@ def per_view(estimator: Any, views: Any, early: Any = False, prepare: bool = Tru
     if EARLY in members:
         raise ValueError(f"A view is named {EARLY!r}, as the baseline would be. Rename the view.")
     baseline = ready(EARLY, estimator if early is True else early)
-    return members | {EARLY: EarlyFusion(baseline, _AllOf(tuple(selections.values())))}
+    return members | {EARLY: EarlyFusion(baseline, ColumnUnion(tuple(selections.values())))}
 
 
 def _selections(views: Any) -> dict[Any, Any]:

@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 
-from ensemblekit._members.model import fit_with
+from ensemblekit._members.model import fit_estimator
 
 
 def _inner_has(method: str) -> Any:
@@ -53,5 +53,5 @@ class Unweighted(Wrapper):
         self.estimator = estimator
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> "Unweighted":
-        self.estimator_ = fit_with(clone(self.estimator), X, y, groups=groups)
+        self.estimator_ = fit_estimator(clone(self.estimator), X, y, groups=groups)
         return self

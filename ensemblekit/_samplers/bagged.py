@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from ensemblekit._data.classes import encode_labels, sorted_classes
 from ensemblekit._data.frames import as_table, count_columns, take_columns, take_rows
 from ensemblekit._members.inspection import fit_keyword, parameters_in, task_of
-from ensemblekit._members.model import Model, fit_model
+from ensemblekit._members.model import Model, fit_model, output_kind
 from ensemblekit._members.wrappers import Wrapper
 from ensemblekit._plugins.registry import samplers
 from ensemblekit._plugins.workers import PluginBundleMixin
@@ -45,10 +45,10 @@ class Bagged(PluginBundleMixin, Wrapper):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         y, sample_weight, groups = (None if v is None else np.asarray(v) for v in (y, sample_weight, groups))
-        self.fit_model(as_table(X), y, self._classes_in(y), sample_weight, groups)
+        self._fit_sampled_model(as_table(X), y, self._classes_in(y), sample_weight, groups)
         return self
 
-    def fit_model(
+    def _fit_sampled_model(
         self,
         X: Any,
         y: Array,
@@ -62,29 +62,29 @@ class Bagged(PluginBundleMixin, Wrapper):
         sample = self.sampler.draw(X, y, rng, groups, sample_weight, 0 if classes is None else len(classes))
         counts = sample._counts(len(y))
         self.counts_ = counts.astype(np.min_scalar_type(counts.max()) if sample.weights is None else np.float32)
-        self.columns_, self._width = sample.columns, None if sample.columns is None else count_columns(X)
-        self._names = X.columns if isinstance(X, pd.DataFrame) else None
+        self.columns_, self._n_features = sample.columns, None if sample.columns is None else count_columns(X)
+        self._feature_names = X.columns if isinstance(X, pd.DataFrame) else None
         weighable = (plain := is_plain(self.estimator, X)) and takes_weights(self.estimator.fit.__func__)
-        self._plain = plain and (weighable or (sample.weights is None and sample_weight is None))
+        self._uses_fast_path = plain and (weighable or (sample.weights is None and sample_weight is None))
         if weighable and sample.rows is not None:
             sample = Sample(distinct := np.flatnonzero(counts), weights=counts[distinct].astype(float))
         X, rows, weights = self._features(X), ALL if sample.rows is None else sample.rows, sample.weights
         if sample_weight is not None:
             weights = sample_weight[rows] * (1 if weights is None else weights)
         X, y = X if rows is ALL else take_rows(X, rows), y[rows]
-        codes = y if classes is None or not self._plain else encode_labels(y, classes, "y").astype(np.intp)
-        if self._plain and (classes is None or np.ptp(codes) > 0):
+        codes = y if classes is None or not self._uses_fast_path else encode_labels(y, classes, "y").astype(np.intp)
+        if self._uses_fast_path and (classes is None or np.ptp(codes) > 0):
             self.estimator_ = fit_plain(self.estimator, X, codes, weights, int(rng.integers(2**31)))
-            positions, self._labels = None if classes is None else self.estimator_.classes_, classes
+            positions, self._code_labels = None if classes is None else self.estimator_.classes_, classes
         else:
             model = fit_model(self._seeded_estimator(rng), X, y, classes, weights, take(groups, rows), threads)
-            self.estimator_, positions = model.estimator, model.positions
-            self._labels = classes[positions] if model.coded and classes is not None else None
+            self.estimator_, positions = model.estimator, model.class_positions
+            self._code_labels = classes[positions] if model.fitted_on_codes and classes is not None else None
         if classes is not None:
             self._classes = classes[positions]
-        return Model(self, classes, positions, classes is not None and not hasattr(self, "predict_proba"))
+        return Model(self, output_kind(self, classes), classes, positions)
 
-    def fit_takes(self, name: str) -> bool:
+    def _takes_fit_keyword(self, name: str) -> bool:
         return name == "groups" or fit_keyword(self.estimator, name) is not None
 
     def seeded(self, seed: int) -> "Bagged":
@@ -110,18 +110,24 @@ class Bagged(PluginBundleMixin, Wrapper):
         if not hasattr(self, "columns_"):
             return X
         if isinstance(X, pd.DataFrame):
-            if self._names is not None and (self._plain or self._width) and not X.columns.equals(self._names):
-                if not (known := self._names.isin(X.columns)).all():
-                    raise ValueError(f"X lacks the columns {listing(self._names[~known])}, which it had in training")
-                X = X[self._names]
-            X = as_array(self.estimator, X) if self._plain else X
-        if self._width and count_columns(X) != self._width:
-            raise ValueError(f"X has {count_columns(X)} features, but had {self._width} in training")
+            if (
+                self._feature_names is not None
+                and (self._uses_fast_path or self._n_features)
+                and not X.columns.equals(self._feature_names)
+            ):
+                if not (known := self._feature_names.isin(X.columns)).all():
+                    raise ValueError(
+                        f"X lacks the columns {listing(self._feature_names[~known])}, which it had in training"
+                    )
+                X = X[self._feature_names]
+            X = as_array(self.estimator, X) if self._uses_fast_path else X
+        if self._n_features and count_columns(X) != self._n_features:
+            raise ValueError(f"X has {count_columns(X)} features, but had {self._n_features} in training")
         return take_columns(X, self.columns_)
 
     def _ask(self, method: str, X: Any) -> Array:
         X = self._features(X)
-        return ask_plain(self.estimator_, method, X) if self._plain else getattr(self.estimator_, method)(X)
+        return ask_plain(self.estimator_, method, X) if self._uses_fast_path else getattr(self.estimator_, method)(X)
 
     @property
     def classes_(self) -> Array:
@@ -129,7 +135,7 @@ class Bagged(PluginBundleMixin, Wrapper):
 
     def predict(self, X: Any) -> Array:
         predicted = self._ask("predict", X)
-        return predicted if self._labels is None else self._labels[predicted]
+        return predicted if self._code_labels is None else self._code_labels[predicted]
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
     def predict_proba(self, X: Any) -> Array:

@@ -97,7 +97,7 @@ class Sampler(PluginPickleMixin):
     @property
     def _tasks(self) -> tuple[str, ...]:
         if isinstance(self.plugin, tuple):
-            return tuple(task for task in TASKS if all(task in part.tasks for part in self.plugin))
+            return tuple(task for task in TASKS if all(task in part._tasks for part in self.plugin))
         return traits_of(self.plugin).tasks
 
     @property

@@ -225,7 +225,7 @@ def test_preparing_learns_from_the_training_rows_alone():
     ],
 )
 def test_the_kind_of_a_column(values, kind):
-    assert [step[1] for step in Prepare().fit(pd.DataFrame({"c": values})).steps_] == [kind]
+    assert [step.kind for step in Prepare().fit(pd.DataFrame({"c": values})).steps_] == [kind]
 
 
 @pytest.mark.parametrize(("value", "message"), [("high", "'n' held numbers.*'high'"), (np.inf, "'n' hold infinity")])
