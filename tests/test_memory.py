@@ -10,7 +10,8 @@ SCALE = 40
 
 @pytest.mark.parametrize("kind", size.POOLS)
 def test_peak_memory_stays_under_the_bound(kind, monkeypatch):
-    for limit in ("MAX_CELLS", "FEWEST_KEPT", "MOST_KEPT", "ENOUGH_HELD_OUT"):  # auto's sample shrinks with the pool
+    # auto's sample shrinks with the pool.
+    for limit in ("MAX_CELLS", "MIN_SAMPLE_ROWS", "MAX_SAMPLE_ROWS", "ENOUGH_HELD_OUT"):
         monkeypatch.setattr(training_data, limit, getattr(training_data, limit) // SCALE)
     n_members, n_rows, n_classes = size.POOLS[kind]
     pool = size.make_pool(n_members, max(n_rows // SCALE, 10_000), n_classes)

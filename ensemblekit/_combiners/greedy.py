@@ -11,68 +11,91 @@ from ensemblekit._combiners.greedy_scoring.any_metric import Mixture, as_probabi
 from ensemblekit._combiners.parameters import check_counts
 from ensemblekit._combiners.protocol import fill_absent
 from ensemblekit._combiners.voting import WeightedMean
-from ensemblekit._data.outputs import (
-    LABELS,
-    as_supports,
-    kind_of_stack,
-)
+from ensemblekit._data.outputs import PROBABILITIES, as_supports, kind_of
 from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
 
-SAME = 1e-11  # losses this close, in proportion, differ by rounding
-SHARES = (0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)
+LOSS_RTOL = 1e-11  # a smaller relative difference between two losses is rounding error
+STEP_SHARES = np.array([0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01])  # of the total weight after a step of hill climbing
 
 
-def _lowest(losses: Array) -> Array:
-    least = losses.min()
-    return losses <= least + SAME * abs(least) if np.isfinite(least) else losses == least
+def _is_lowest(values: Array) -> Array:
+    lowest = values.min()
+    if not np.isfinite(lowest):
+        return values == lowest
+    return values <= lowest + LOSS_RTOL * abs(lowest)
 
 
-def _improves(loss: float, best: float, tolerance: float = SAME) -> bool:
-    return loss < best - tolerance * abs(loss) if np.isfinite(loss) else False
+def _improves(loss: float, best_loss: float, tolerance: float = LOSS_RTOL) -> bool:
+    return np.isfinite(loss) and loss < best_loss - tolerance * abs(loss)
 
 
 class MemberSelector:
-    """Finds a mixture's best next member, whatever the members' order.
+    """Finds the best member to add to a mixture, independently of the members' order.
 
-    A tie goes to the member with least weight, which gets votes off the plateau where one member outvotes any other;
-    then to the one that is best alone; then by the predictions themselves. Of identical members only the first is used.
+    A tie goes to the member with least weight. That lets a vote move on when one member outvotes any other, so that no
+    single step changes the score. Further ties go to the member that is best alone, and then by a hash of the
+    predictions. Of identical members only the first is used. Members marked in `barred` are never chosen.
     """
 
     def __init__(self, mixture: Mixture) -> None:
-        self.mixture, self.idle = mixture, ~mixture.present.any(axis=1)
-        self.barred = np.zeros_like(self.idle)
-        self.alone = np.where(self.idle, np.inf, mixture.losses(1.0))
+        self.mixture = mixture
+        self.never_present = ~mixture.present.any(axis=1)
+        self.barred = np.zeros_like(self.never_present)
+        self.single_losses = self._losses(1.0)
         self.fingerprint = cache(lambda member: sha1(mixture.predictions[member].tobytes()).digest())
 
     def __call__(self, step: float) -> tuple[int, float]:
         """The member, and the loss if it gets `step` more weight."""
         weights = self.mixture.weights
-        losses = np.where(self.idle, np.inf, self.mixture.losses(step)) if weights.any() else self.alone
+        losses = self._losses(step) if weights.any() else self.single_losses
         allowed = np.flatnonzero(~self.barred)
-        tied = allowed[_lowest(losses[allowed])]
+        tied = allowed[_is_lowest(losses[allowed])]
         if len(tied) > 1:
-            firsts = {self.fingerprint(member): member for member in tied[::-1]}
-            tied = np.array([firsts[fingerprint] for fingerprint in sorted(firsts)])
-            tied = tied[_lowest(weights[tied])]
-            tied = tied[_lowest(self.alone[tied])]
+            first_copies = {self.fingerprint(member): member for member in tied[::-1]}
+            tied = np.array([first_copies[fingerprint] for fingerprint in sorted(first_copies)])
+            tied = tied[_is_lowest(weights[tied])]
+            tied = tied[_is_lowest(self.single_losses[tied])]
         return tied[0], losses[tied[0]]
 
     def with_step(self, steps: Sequence[float]) -> tuple[int, float, float]:
-        """The member, the best of these steps for it (of equals the first), and the loss."""
-        members, losses = zip(*map(self, steps))
-        best = int(_lowest(np.array(losses)).argmax())
+        """The best member, step and loss over all these steps. Of equally good steps the first wins."""
+        members, losses = zip(*[self(step) for step in steps])
+        best = int(_is_lowest(np.array(losses)).argmax())
         return members[best], steps[best], losses[best]
+
+    def _losses(self, step: float) -> Array:
+        return np.where(self.never_present, np.inf, self.mixture.losses(step))
 
 
 @combiners.register("greedy", takes_codes=True)
 class Greedy(WeightedMean):
-    """Add, `rounds` times, the member that most improves the mean, and keep the best prefix (Caruana et al., 2004).
+    """Greedy ensemble selection: add, again and again, the member that most improves the mean.
 
-    Members may be added again, so a member's weight is its share of the picks. Hard labels are weighted votes.
+    This is the forward selection of Caruana et al. (2004), and works for any metric. A member may be added several
+    times, so its weight is its share of the picks. The result is the mean after the best round, which need not be the
+    last. Hard labels are combined by a weighted vote.
 
+    Parameters
+    ----------
+    rounds : int, default=50
+        How many times to add a member.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        Each member's share of the picks, shown as ``blend.weights``.
+    used_ : ndarray of bool of shape (n_members,)
+        The members that were picked. Only these are refitted.
+
+    See Also
+    --------
+    ensemblekit.prune : Find the fewest members that score about as well as all of them.
+
+    Examples
+    --------
     >>> import ensemblekit as ek
     >>> pool = ek.Pool.from_predictions({"low": [0.5, 1.5], "high": [4.5, 5.5], "far": [9.5, 9.5]}, y=[1.5, 2.5])
     >>> ek.blend(pool, "greedy").weights.to_dict()
@@ -94,31 +117,49 @@ class Greedy(WeightedMean):
         sample_weight: Array | None = None,
         folds: Array | None = None,
     ) -> None:
-        mixture = mixture_for(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds))
-        choose, best, kept = MemberSelector(mixture), np.inf, np.ones(len(predictions))
+        evaluator = ScoreEvaluator(metric, y, sample_weight, folds)
+        mixture = mixture_for(predictions, present, evaluator)
+        selector = MemberSelector(mixture)
+        best_loss = np.inf
+        best_weights = np.ones(len(predictions))
         for _ in range(self.rounds):
-            member, loss = choose(1.0)
+            member, loss = selector(1.0)
             mixture.add(member, 1.0)
-            if _improves(loss, best):
-                best, kept = loss, mixture.weights.copy()
-        self.weights_ = kept / kept.sum()
+            if _improves(loss, best_loss):
+                best_loss = loss
+                best_weights = mixture.weights.copy()
+        self.weights_ = best_weights / best_weights.sum()
 
 
 @combiners.register("hill_climb", takes_codes=True)
 class HillClimb(WeightedMean):
-    """From the best member, mix in whichever member and share of it improves the metric most, until none does.
+    """Hill climbing: from the best member, mix in the member and share that improve the metric most.
 
-    This is Caruana et al.'s (2004) forward selection with a search over the size of each step, from 1% to 50%.
+    This is Caruana et al.'s (2004) forward selection with a search over the size of each step, from 1% to 50%. It
+    works for any metric, and stops when no step improves it.
 
     Parameters
     ----------
-    negative
+    negative : bool, default=False
         Whether a share may be negative, to cancel an error that members have in common. The weights still sum to 1.
-        An absent member then counts as the mean of those present, and probabilities are kept 1e-6 from 0 and 1.
-    rounds
+        An absent member is then imputed with the mean of those present, and probabilities are kept 1e-6 from 0 and 1.
+    rounds : int, default=50
         The most steps to take after the first member.
-    tolerance
+    tolerance : float, default=1e-5
         Stop when a step improves the score by less than this share of it.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        Each member's weight, shown as ``blend.weights``.
+    imputes_ : bool
+        Whether absent members were imputed in fitting. If so, every member is used.
+    used_ : ndarray of bool of shape (n_members,)
+        The members that are needed to predict. Only these are refitted.
+
+    See Also
+    --------
+    ensemblekit.compare : Compare it with ``"greedy"``, whose steps all have the same size.
 
     Examples
     --------
@@ -132,7 +173,9 @@ class HillClimb(WeightedMean):
         if not tolerance >= 0:
             raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}.")
         check_counts(rounds=rounds)
-        self.negative, self.rounds, self.tolerance = negative, rounds, tolerance
+        self.negative = negative
+        self.rounds = rounds
+        self.tolerance = tolerance
         self.only_scores = not negative  # negative weights need every class, to bring the sum back to 1
 
     def fit(
@@ -144,25 +187,32 @@ class HillClimb(WeightedMean):
         sample_weight: Array | None = None,
         folds: Array | None = None,
     ) -> None:
-        if self.negative and kind_of_stack(predictions) is LABELS:
+        if self.negative:
             predictions = as_supports(predictions, metric.n_classes)
         self.imputes_ = self.negative and not present.all()
-        if self.imputes_:  # weights of both signs can sum to nothing over the members present
-            predictions, present = fill_absent(predictions.copy(), present), np.ones_like(present)
-        mixture = mixture_for(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds), self.negative)
-        choose = MemberSelector(mixture)
-        member, best = choose(1.0)
+        if self.imputes_:  # weights of both signs can sum to 0 over the members present
+            predictions = fill_absent(predictions.copy(), present)
+            present = np.ones_like(present)
+        evaluator = ScoreEvaluator(metric, y, sample_weight, folds)
+        self.weights_ = self._climb(mixture_for(predictions, present, evaluator, signed=self.negative))
+
+    def _climb(self, mixture: Mixture) -> Array:
+        shares = STEP_SHARES
+        if self.negative:
+            shares = np.concatenate([STEP_SHARES, -STEP_SHARES])
+        selector = MemberSelector(mixture)
+        member, best_loss = selector(1.0)
         mixture.add(member, 1.0)
-        shares = np.array([*SHARES, *(-share for share in SHARES if self.negative)])
         for _ in range(self.rounds):
-            member, step, loss = choose.with_step(list(mixture.weights.sum() * shares / (1 - shares)))
-            if not _improves(loss, best, max(self.tolerance, SAME)):
+            steps = mixture.weights.sum() * shares / (1 - shares)
+            member, step, loss = selector.with_step(list(steps))
+            if not _improves(loss, best_loss, max(self.tolerance, LOSS_RTOL)):
                 break
-            best = loss
+            best_loss = loss
             mixture.add(member, step)
-        self.weights_ = (
-            mixture.weights / mixture.weights.sum() if np.isfinite(best) else np.full(len(present), 1 / len(present))
-        )
+        if not np.isfinite(best_loss):  # the metric is undefined on these rows
+            return np.full(mixture.n_members, 1 / mixture.n_members)
+        return mixture.weights / mixture.weights.sum()
 
     @property
     def used_(self) -> Array:
@@ -172,6 +222,9 @@ class HillClimb(WeightedMean):
         if not self.negative:
             return super().combine(predictions, present, n_classes)
         predictions = as_supports(predictions, n_classes)
-        filled = predictions if present is None or present.all() else fill_absent(predictions.copy(), present)
-        combined = weighted_sum(self.weights_, filled)
-        return combined if combined.ndim == 1 else as_probabilities(combined)
+        if present is not None and not present.all():
+            predictions = fill_absent(predictions.copy(), present)
+        combined = weighted_sum(self.weights_, predictions)
+        if kind_of(combined) is PROBABILITIES:
+            return as_probabilities(combined)
+        return combined

@@ -2,29 +2,47 @@
 
 import numpy as np
 
-from ensemblekit._combiners.solvers.least_squares import chunks, gram, nonnegative_least_squares, square_root
-from ensemblekit._combiners.solvers.simplex import LOSSES, loss_on, search_simplex, simplex_weights
+from ensemblekit._combiners.solvers.chunking import gram, row_chunks
+from ensemblekit._combiners.solvers.least_squares import nonnegative_least_squares, scaled_cholesky
+from ensemblekit._combiners.solvers.local_search import column_loss, search_simplex
+from ensemblekit._combiners.solvers.simplex import LOSSES, simplex_weights
 from ensemblekit._combiners.solvers.subsampling import stratified_subsample
 from ensemblekit._combiners.voting import WeightedMean, mean
-from ensemblekit._data.outputs import per_row
+from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack, per_row
 from ensemblekit._metrics.definitions import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array
 
 SEARCH_ROWS = 20_000
-REFILLS, REFILL_CHUNKS = 3, 64
+IMPUTATION_PASSES = 3
+IMPUTATION_CHUNKS = 64
 
 
 @combiners.register("simplex")
 class Simplex(WeightedMean):
-    """The weighted mean whose weights, non-negative and summing to 1, are best for the metric (Breiman, 1996).
+    """The weighted mean whose weights, non-negative and summing to 1, are best for the metric.
+
+    This is stacking with constrained weights (Breiman, 1996); for classes, it is soft voting with learned weights.
 
     Log loss, the Brier score, and squared and absolute error are minimised by Newton steps. Other metrics start from
     the weights for squared error and search locally, on about 20,000 rows at most. Where members are absent, the
-    weights of those present are rescaled, in learning too.
+    weights of those present are rescaled, both in fitting and in predicting.
 
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        Each member's weight, shown as ``blend.weights``.
+    used_ : ndarray of bool of shape (n_members,)
+        The members whose weight is not 0. Only these are refitted.
+
+    See Also
+    --------
+    ensemblekit.compare : Test whether it beats the plain mean and the best member.
+
+    Examples
+    --------
     >>> import ensemblekit as ek
-    >>> pool = ek.Pool.from_predictions({"high": [1.5, 2.5], "low": [-2.5, -1.5]}, [0.5, 1.5])
+    >>> pool = ek.Pool.from_predictions({"high": [1.5, 2.5], "low": [-2.5, -1.5]}, y=[0.5, 1.5])
     >>> ek.blend(pool, "simplex").weights.round(3).to_dict()
     {'high': 0.75, 'low': 0.25}
     """
@@ -34,11 +52,9 @@ class Simplex(WeightedMean):
     def draw_rows(
         self, y: Array, present: Array, sample_weight: Array | None, metric: Metric, n_classes: int
     ) -> tuple[Array, Array] | None:
-        return (
-            None
-            if metric.built_in in LOSSES
-            else stratified_subsample(SEARCH_ROWS, y, present, sample_weight, n_classes)
-        )
+        if metric.built_in in LOSSES:
+            return None
+        return stratified_subsample(SEARCH_ROWS, y, present, sample_weight, n_classes)
 
     def fit(
         self,
@@ -52,28 +68,42 @@ class Simplex(WeightedMean):
         row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
         if chances is not None:
             row_weights = row_weights / chances
-        self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES.get(metric.built_in, "squared"))
-        if metric.built_in not in LOSSES:
-            loss = loss_on(y, row_weights, metric, weighted=sample_weight is not None)
-            self.weights_ = search_simplex(predictions, present, self.weights_, loss)
+        if metric.built_in in LOSSES:
+            self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES[metric.built_in])
+        else:
+            start = simplex_weights(predictions, y, present, row_weights, "squared")
+            loss = column_loss(y, row_weights, metric, user_weighted=sample_weight is not None)
+            self.weights_ = search_simplex(predictions, present, start, loss)
 
 
 @combiners.register("nnls")
 class NonNegativeLeastSquares(WeightedMean):
-    """The super learner (van der Laan, Polley and Hubbard, 2007): non-negative least squares, without an intercept.
+    """The super learner: weights by non-negative least squares, without an intercept.
 
-    For classes it fits the probabilities to the one-hot truth. In learning, an absent member counts as the weighted
-    mean of those present, which is what the blend will predict.
+    This is the meta-learner of van der Laan, Polley and Hubbard (2007). For classes it fits the probabilities to the
+    one-hot target. In fitting, an absent member is imputed with the weighted mean of those present, which is what the
+    blend will predict.
 
     Parameters
     ----------
-    normalise
-        Scale the weights to sum to 1, as the SuperLearner package does.
+    normalise : bool, default=True
+        Whether to scale the weights to sum to 1, as the SuperLearner package does.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        Each member's weight, shown as ``blend.weights``.
+    used_ : ndarray of bool of shape (n_members,)
+        The members whose weight is not 0. Only these are refitted.
+
+    See Also
+    --------
+    ensemblekit.compare : Compare it with ``"simplex"``, which fits its weights to the metric.
 
     Examples
     --------
     >>> import ensemblekit as ek
-    >>> pool = ek.Pool.from_predictions({"a": [0.5, 0.0], "b": [0.0, 0.5]}, [1.5, 0.5])
+    >>> pool = ek.Pool.from_predictions({"a": [0.5, 0.0], "b": [0.0, 0.5]}, y=[1.5, 0.5])
     >>> ek.blend(pool, "nnls", normalise=False).weights.round(3).to_dict()
     {'a': 3.0, 'b': 1.0}
     """
@@ -83,23 +113,43 @@ class NonNegativeLeastSquares(WeightedMean):
 
     def fit(self, predictions: Array, y: Array, present: Array, sample_weight: Array | None = None) -> None:
         row_weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
-        truth = y if predictions.ndim == 2 else np.eye(predictions.shape[2])[y]
+        target = y
+        if kind_of_stack(predictions) is PROBABILITIES:
+            target = np.eye(predictions.shape[2])[y]
         seen = present.any(axis=1)
         weights = seen / seen.sum()
-        parts = list(chunks(predictions))
-        some = parts[:: max(len(parts) // REFILL_CHUNKS, 1)]  # enough to tell what to fill the gaps with
-        for read in [some] * (0 if present.all() else REFILLS) + [parts]:
-            # The products of the truth and the errors keep their precision where those of the predictions would not.
+        for chunks in _passes(predictions, present):
+            # The Gram matrix of the target and the errors keeps its precision where that of the predictions would not.
             products = np.zeros((1 + seen.sum(), 1 + seen.sum()))
-            for chunk in read:
-                values, there = predictions[seen, chunk], present[seen, chunk]
-                if not there.all():
-                    values = np.where(per_row(there, values), values, mean(values, weights[seen], there))
-                products += gram(np.concatenate([truth[None, chunk], values - truth[chunk]]), row_weights[chunk])
-            root = np.multiply(*square_root(products))
-            if (solution := nonnegative_least_squares(root[:, :1] + root[:, 1:], root[:, 0])).any():
+            for rows in chunks:
+                values = _impute(predictions[seen, rows], present[seen, rows], weights[seen])
+                products += gram(np.concatenate([target[None, rows], values - target[rows]]), row_weights[rows])
+            triangle, scales = scaled_cholesky(products)
+            root = triangle * scales
+            solution = nonnegative_least_squares(design=root[:, :1] + root[:, 1:], target=root[:, 0])
+            if solution.any():
                 weights[seen] = solution
-        self.weights_ = weights / weights.sum() if self.normalise else weights
+        if self.normalise:
+            weights /= weights.sum()
+        self.weights_ = weights
 
     def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
-        return super().combine(predictions, present, n_classes) * (1 if self.normalise else self.weights_.sum())
+        weighted_mean = super().combine(predictions, present, n_classes)
+        if self.normalise:
+            return weighted_mean
+        return weighted_mean * self.weights_.sum()
+
+
+def _passes(predictions: Array, present: Array) -> list[list[slice]]:
+    """The chunks of rows that each pass reads. Early passes over a part of them find the weights to impute with."""
+    chunks = list(row_chunks(predictions))
+    if present.all():
+        return [chunks]
+    stride = max(len(chunks) // IMPUTATION_CHUNKS, 1)
+    return [chunks[::stride]] * IMPUTATION_PASSES + [chunks]
+
+
+def _impute(predictions: Array, present: Array, weights: Array) -> Array:
+    if present.all():
+        return predictions
+    return np.where(per_row(present, predictions), predictions, mean(predictions, weights, present))

@@ -2,42 +2,61 @@
 
 import numpy as np
 
-from ensemblekit._combiners.solvers.least_squares import chunks, gram, solve_nonnegative
+from ensemblekit._combiners.solvers.chunking import gram, row_chunks
+from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.solvers.logistic import fit_logistic, softmax
 from ensemblekit._combiners.solvers.subsampling import stratified_subsample
+from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
 
-SMOOTHING = 1e-3  # trees and neighbours give exact zeros
-MOST_CELLS, FEWEST_ROWS = 25_000_000, 10_000  # ample for one weight a member
+SMOOTHING = 1e-3  # trees and neighbours give probabilities of exactly 0
+# The size of a sample that is enough to learn one weight for each member.
+MAX_CELLS = 25_000_000
+MIN_SAMPLE_ROWS = 10_000
 
 
-def evidence(supports: Array, out: Array | None = None) -> Array:
+def smoothed_log(proba: Array, out: Array | None = None) -> Array:
     """Log probabilities that stay finite."""
-    smoothed = np.add(supports, SMOOTHING, out=out)
+    smoothed = np.add(proba, SMOOTHING, out=out)
     return np.log(smoothed, out=smoothed)
 
 
 @combiners.register("stack")
 class Stack:
-    """Linear stacking (Wolpert, 1992; Breiman, 1996), with the weights shrunk towards the plain mean's.
+    """Linear stacking: a ridge or logistic meta-learner, shrunk towards the plain mean.
 
-    Ridge regression on the members' numbers, or logistic regression on their log probabilities, with an intercept.
-    Weights may be negative. An absent member counts as the mean of those present. Where members times rows times
-    classes pass 25 million, it learns from a sample of the rows.
+    The meta-learner is fitted to the out-of-fold predictions of the base learners (Wolpert, 1992; Breiman, 1996). It is
+    ridge regression on their numbers, or logistic regression on their log probabilities, with an intercept. Weights
+    may be negative, and need not sum to 1.
+
+    An absent member is imputed with the mean of those present. If members times rows times classes exceed 25 million,
+    it learns from a sample of the rows.
 
     Parameters
     ----------
-    alpha
-        The strength of the shrinkage. For numbers it is in units of the squared error of the plain mean, so it does
-        not depend on the target's scale.
+    alpha : float, default=1.0
+        The strength of the shrinkage towards equal weights, 0 or more. For regression it is in units of the squared
+        error of the plain mean, so it does not depend on the target's scale.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_members,)
+        Each member's coefficient, shown as ``blend.weights``.
+    intercept_ : float or ndarray of shape (n_classes,)
+        The constant that is added to the prediction, or to each class's logit.
+
+    See Also
+    --------
+    ensemblekit.blend : Also takes any scikit-learn estimator as the meta-learner.
 
     Examples
     --------
-    >>> stack = Stack(alpha=0)
-    >>> stack.fit(np.array([[1.0, 2, 3, 5], [1, 0, 1, 0]]), np.array([1.0, 4, 5, 10]))
-    >>> stack.weights_.round(3)
-    array([ 2., -1.])
+    >>> import ensemblekit as ek
+    >>> members = {"a": [1.0, 2.0, 3.0, 5.0], "b": [1.0, 0.0, 1.0, 0.0]}
+    >>> pool = ek.Pool.from_predictions(members, y=[1.5, 4.5, 5.5, 10.5])
+    >>> ek.blend(pool, "stack", alpha=0).weights.round(3).to_dict()
+    {'a': 2.0, 'b': -1.0}
     """
 
     uses_all = True
@@ -50,7 +69,9 @@ class Stack:
     def draw_rows(
         self, y: Array, present: Array, sample_weight: Array | None, n_classes: int
     ) -> tuple[Array, Array] | None:
-        size = max(MOST_CELLS // (len(present) * n_classes), FEWEST_ROWS) if n_classes else len(y)
+        size = len(y)
+        if n_classes:
+            size = max(MAX_CELLS // (len(present) * n_classes), MIN_SAMPLE_ROWS)
         return stratified_subsample(size, y, present, sample_weight, n_classes)
 
     def fit(
@@ -62,23 +83,38 @@ class Stack:
         chances: Array | None = None,
     ) -> None:
         if chances is not None:
-            sample_weight = (1 if sample_weight is None else sample_weight) / chances
-        predictions = predictions if overwrite else predictions.copy()
-        rows = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
-        even = np.full(len(predictions), 1 / len(predictions))
-        if predictions.ndim == 3:
-            features, alpha = evidence(predictions, out=predictions), max(self.alpha, 1e-6)  # classes may be separable
-            self.weights_, self.intercept_ = fit_logistic(features, y, rows, even, alpha, alpha, tolerance=1e-6)
-            return
-        centres, level = predictions @ rows / len(y), y @ rows / len(y)
-        predictions -= centres[:, None]
-        residuals = y - level - even @ predictions
-        penalty = self.alpha * (rows @ residuals**2 / len(y)) * np.eye(len(even))
-        products = sum((gram(predictions[:, chunk], rows[chunk]) for chunk in chunks(predictions)), penalty)
-        self.weights_ = even + solve_nonnegative(products, predictions @ (rows * residuals), n_free=len(even))
-        self.intercept_ = level - self.weights_ @ centres
+            sample_weight = 1 / chances if sample_weight is None else sample_weight / chances
+        row_weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.mean()
+        if not overwrite:  # both fits work in place
+            predictions = predictions.copy()
+        equal_weights = np.full(len(predictions), 1 / len(predictions))
+        if kind_of_stack(predictions) is PROBABILITIES:
+            self._fit_logistic(predictions, y, row_weights, equal_weights)
+        else:
+            self._fit_ridge(predictions, y, row_weights, equal_weights)
+
+    def _fit_logistic(self, predictions: Array, y: Array, row_weights: Array, prior: Array) -> None:
+        features = smoothed_log(predictions, out=predictions)
+        alpha = max(self.alpha, 1e-6)  # the classes may be separable
+        self.weights_, self.intercept_ = fit_logistic(
+            features, y, row_weights, prior, penalty=alpha, intercept_penalty=alpha, tolerance=1e-6
+        )
+
+    def _fit_ridge(self, predictions: Array, y: Array, row_weights: Array, prior: Array) -> None:
+        n_members, n_rows = predictions.shape
+        member_means = predictions @ row_weights / n_rows
+        y_mean = y @ row_weights / n_rows
+        predictions -= member_means[:, None]
+        residuals = y - y_mean - prior @ predictions
+        mean_squared_error = row_weights @ residuals**2 / n_rows
+        products = self.alpha * mean_squared_error * np.eye(n_members)
+        for rows in row_chunks(predictions):
+            products += gram(predictions[:, rows], row_weights[rows])
+        correction = solve_nonnegative(products, predictions @ (row_weights * residuals), n_free=n_members)
+        self.weights_ = prior + correction
+        self.intercept_ = y_mean - self.weights_ @ member_means
 
     def combine(self, predictions: Array) -> Array:
-        if predictions.ndim == 2:
-            return self.weights_ @ predictions + self.intercept_
-        return softmax(weighted_sum(self.weights_, evidence(predictions)) + self.intercept_)
+        if kind_of_stack(predictions) is PROBABILITIES:
+            return softmax(weighted_sum(self.weights_, smoothed_log(predictions)) + self.intercept_)
+        return self.weights_ @ predictions + self.intercept_

@@ -149,7 +149,7 @@ def test_the_repr_says_what_it_did():
 def test_inner_splits_keep_groups_whole_and_time_in_order(ordered):
     values, y = stacked(2)
     groups = np.arange(300) // 7
-    splits = list(TrainingData.of(values, y, present(values), None, groups).splits(ordered))
+    splits = list(TrainingData.from_arrays(values, y, present(values), None, groups).splits(ordered))
     assert len(splits) == 5 - ordered
     for train, test in splits:
         assert not set(groups[train]) & set(groups[test])
@@ -202,13 +202,13 @@ def test_the_unit_of_the_target_does_not_matter(scale):
 
 
 def test_a_sample_of_many_rows_spares_rare_classes_and_members_and_is_unbiased(monkeypatch):
-    monkeypatch.setattr(training_data, "MOST_KEPT", 1000)  # and as many again to hold out
+    monkeypatch.setattr(training_data, "MAX_SAMPLE_ROWS", 1000)  # and as many again to hold out
     values, y = np.full((2, 50_000, 2), 0.5), (np.arange(50_000) % 500 == 0).astype(int)
     values[1, 150:] = np.nan
-    lesson = TrainingData.of(values, y, present(values), None, None)
-    assert len(lesson) < 2500
-    assert (lesson.y.sum(), lesson.present[1].sum()) == (100, 150)
-    assert np.average(lesson.y, weights=lesson.weights) == pytest.approx(1 / 500, rel=0.1)
+    data = TrainingData.from_arrays(values, y, present(values), None, None)
+    assert len(data) < 2500
+    assert (data.y.sum(), data.present[1].sum()) == (100, 150)
+    assert np.average(data.y, weights=data.weights) == pytest.approx(1 / 500, rel=0.1)
 
 
 @pytest.mark.parametrize("n_classes", [0, 2])
@@ -246,7 +246,7 @@ def test_it_is_deterministic_and_survives_pickling():
 
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_rows_drawn_before_they_are_copied_give_the_same_fit(n_classes, monkeypatch):
-    monkeypatch.setattr(training_data, "MOST_KEPT", 1000)
+    monkeypatch.setattr(training_data, "MAX_SAMPLE_ROWS", 1000)
     weights = np.random.default_rng(0).uniform(0.5, 2, 4000)
     pool = noisy_pool(n_classes, 3, 4000, absent=0.2, sample_weight=weights, groups=np.arange(4000) // 4)
     early = ek.blend(pool)._combine(pool)
@@ -256,11 +256,11 @@ def test_rows_drawn_before_they_are_copied_give_the_same_fit(n_classes, monkeypa
 
 @pytest.mark.parametrize("row_metadata", [{}, {"ordered": True}, {"groups": np.arange(4000) // 4}])
 def test_a_large_pool_spares_its_held_out_rows_unless_they_are_the_latest_or_whole_groups(row_metadata, monkeypatch):
-    monkeypatch.setattr(training_data, "MOST_KEPT", 1000)
-    taught, teach = [], Layers.__init__
+    monkeypatch.setattr(training_data, "MAX_SAMPLE_ROWS", 1000)
+    fit_sizes, fit = [], Layers.__init__
     monkeypatch.setattr(
-        Layers, "__init__", lambda self, lesson, loss: taught.append(len(lesson)) or teach(self, lesson, loss)
+        Layers, "__init__", lambda self, data, loss: fit_sizes.append(len(data)) or fit(self, data, loss)
     )
     ek.blend(noisy_pool(0, 3, 4000, **row_metadata))
-    assert taught[-1] == pytest.approx(2000 if row_metadata else 1000, rel=0.1)
-    assert (len(taught) > 1) == bool(row_metadata)
+    assert fit_sizes[-1] == pytest.approx(2000 if row_metadata else 1000, rel=0.1)
+    assert (len(fit_sizes) > 1) == bool(row_metadata)

@@ -43,7 +43,7 @@ def plain_greedy(supports, present, evaluator, rounds):
 
 
 def problem(n_classes, metric, kind="smooth", absent=0.0, weighted=False, folded=False, rows=80, seed=0):
-    """What a combiner is given, the same as floats, who is present, and the judge."""
+    """What a combiner is given, the same as floats, who is present, and the evaluator."""
     rng = np.random.default_rng(seed)
     members, y = noisy_predictions(n_classes, 5, rows, seed=seed)
     supports = given = np.array(list(members.values()))
@@ -67,8 +67,8 @@ def problem(n_classes, metric, kind="smooth", absent=0.0, weighted=False, folded
 def check_losses(given, supports, present, evaluator, steps, signed=False):
     mixture, untouched = mixture_for(given, present, evaluator, signed), given.copy()
     for member, step in steps:
-        trials = mixture.weights + step * np.eye(len(given))
-        expected = [plain_loss(supports, trial, present, evaluator, signed) for trial in trials]
+        candidates = mixture.weights + step * np.eye(len(given))
+        expected = [plain_loss(supports, weights, present, evaluator, signed) for weights in candidates]
         np.testing.assert_allclose(mixture.losses(step), expected, rtol=1e-9, atol=1e-12)
         mixture.add(member, step)
     np.testing.assert_array_equal(given, untouched)
@@ -78,7 +78,7 @@ def check_losses(given, supports, present, evaluator, steps, signed=False):
 @pytest.mark.parametrize("kind", ["smooth", "coarse", "labels"])
 def test_every_shortcut_gives_the_plain_losses(n_classes, metric, kind, monkeypatch):
     for module in (row_losses, label_metrics, ranking_metrics):
-        monkeypatch.setattr(module, "TILE", 200)
+        monkeypatch.setattr(module, "TILE_CELLS", 200)
     monkeypatch.setattr(row_losses, "TILE_ROWS", 32)
     for absent, weighted in product([0, 0.4], [False, True]):
         task = problem(n_classes, metric, kind, absent, weighted, folded=weighted, rows=83)

@@ -6,7 +6,7 @@ from sklearn.metrics import make_scorer, mean_pinball_loss
 
 import ensemblekit as ek
 from ensemblekit._combiners.optimal_weights import NonNegativeLeastSquares, Simplex
-from ensemblekit._combiners.solvers import least_squares, logistic
+from ensemblekit._combiners.solvers import chunking, logistic
 from ensemblekit._combiners.solvers import simplex as simplex_solver
 from ensemblekit._combiners.solvers.simplex import simplex_weights
 from ensemblekit._combiners.voting import mean
@@ -27,8 +27,8 @@ def arrays(n_classes, absent=0.0):
 @pytest.mark.parametrize("absent", [0.0, 0.3])
 @pytest.mark.parametrize(("n_classes", "name"), SMOOTH)
 def test_simplex_is_as_good_as_a_general_optimiser(monkeypatch, n_classes, name, absent):
-    monkeypatch.setattr(least_squares, "CHUNK_CELLS", 1)
-    monkeypatch.setattr(simplex_solver, "WARM_UP_ROWS", 100)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(simplex_solver, "WARM_START_ROWS", 100)
     values, y, present, rows = arrays(n_classes, absent)
 
     def loss(weights):
@@ -81,7 +81,7 @@ def test_simplex_follows_a_scorer():
 
 @pytest.mark.parametrize("n_classes", [0, 3])
 def test_nnls_equals_scipy(monkeypatch, n_classes):
-    monkeypatch.setattr(least_squares, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 1)
     values, y, present, rows = arrays(n_classes)
     roots, truth = np.repeat(rows**0.5, n_classes or 1), np.eye(3)[y] if n_classes else y
     expected = nnls((values.reshape(4, -1) * roots).T, truth.ravel() * roots)[0]

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 from scipy.optimize import minimize
 
-from ensemblekit._combiners.solvers import least_squares, logistic, subsampling
+from ensemblekit._combiners.solvers import chunking, least_squares, logistic, subsampling
 
 
 @given(st.integers(0, 999), st.integers(0, 5))
@@ -27,9 +27,9 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
 
 
 @pytest.mark.parametrize("nonnegative", [False, True])
-@pytest.mark.parametrize("curvature_cells", [300, 10**6], ids=["sampled Hessian", "whole Hessian"])
-def test_logistic_fit_is_the_minimum_of_its_definition(monkeypatch, nonnegative, curvature_cells):
-    monkeypatch.setattr(logistic, "CURVATURE_CELLS", curvature_cells)
+@pytest.mark.parametrize("hessian_cells", [300, 10**6], ids=["sampled Hessian", "whole Hessian"])
+def test_logistic_fit_is_the_minimum_of_its_definition(monkeypatch, nonnegative, hessian_cells):
+    monkeypatch.setattr(logistic, "HESSIAN_SAMPLE_CELLS", hessian_cells)
     rng = np.random.default_rng(0)
     features, weights, prior = rng.normal(size=(3, 600, 3)), rng.random(600), np.array([1.0, 0, 0])
     y = (2 * features[0] - features[1] + [1, 0, 0] + rng.gumbel(size=(600, 3))).argmax(axis=1)
@@ -45,18 +45,18 @@ def test_logistic_fit_is_the_minimum_of_its_definition(monkeypatch, nonnegative,
 
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_curvature_in_chunks_is_the_hessian_of_the_log_loss(monkeypatch, n_classes):
-    monkeypatch.setattr(logistic, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(logistic, "HESSIAN_CHUNK_CELLS", 1)
     rng = np.random.default_rng(0)
     features, weights = rng.normal(size=(4, 70, n_classes)), rng.random(70)
-    chances = rng.dirichlet(np.ones(n_classes), 70)
+    proba = rng.dirichlet(np.ones(n_classes), 70)
     design = np.concatenate([np.eye(n_classes)[:, None].repeat(70, axis=1), features])
-    covariances = chances[:, :, None] * (np.eye(n_classes) - chances[:, None])
+    covariances = proba[:, :, None] * (np.eye(n_classes) - proba[:, None])
     expected = np.einsum("frc,rcd,grd,r->fg", design, covariances, design, weights)
-    assert_allclose(logistic._curvature(features, chances, weights), expected)
+    assert_allclose(logistic._hessian(features, proba, weights), expected)
 
 
 def test_a_gram_matrix_in_halves_is_the_whole(monkeypatch):
-    monkeypatch.setattr(least_squares, "GRAM_CELLS", 20)
+    monkeypatch.setattr(chunking, "MAX_GRAM_CELLS", 20)
     rng = np.random.default_rng(0)
     values, weights = rng.normal(size=(3, 41, 2)), rng.random(41)
-    assert_allclose(least_squares.gram(values, weights), np.einsum("mrc,nrc,r->mn", values, values, weights))
+    assert_allclose(chunking.gram(values, weights), np.einsum("mrc,nrc,r->mn", values, values, weights))

@@ -5,14 +5,14 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import ensemblekit as ek
 from ensemblekit._combiners import stack
-from ensemblekit._combiners.solvers import least_squares
+from ensemblekit._combiners.solvers import chunking
 from ensemblekit._combiners.stack import SMOOTHING, Stack
 from tests.support import noisy_pool, noisy_predictions
 
 
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_numbers_get_ridge_regression_around_the_plain_mean(monkeypatch, offset):
-    monkeypatch.setattr(least_squares, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(chunking, "CHUNK_CELLS", 1)
     members, y = noisy_predictions(0, rows=700)
     X, weights = np.array(list(members.values())).T, np.resize([0.5, 1.5], 700)
     residuals = y - X.mean(axis=1)
@@ -54,7 +54,7 @@ def test_negative_shrinkage_is_refused():
 def test_a_sample_of_a_large_pool_gives_nearly_the_same_stack(monkeypatch):
     pool = noisy_pool(3, rows=12_000, sample_weight=np.tile([1.0, 5.0], 6000))
     whole = ek.blend(pool, "stack").weights
-    monkeypatch.setattr(stack, "MOST_CELLS", 1)
-    monkeypatch.setattr(stack, "FEWEST_ROWS", 5000)
+    monkeypatch.setattr(stack, "MAX_CELLS", 1)
+    monkeypatch.setattr(stack, "MIN_SAMPLE_ROWS", 5000)
     sampled = ek.blend(pool, "stack").weights
     assert 0 < (sampled / whole - 1).abs().max() < 0.1

@@ -6,100 +6,130 @@ from scipy.optimize import minimize
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.logistic import cross_entropy, fit_logistic, softmax
-from ensemblekit._combiners.stack import SMOOTHING, evidence
-from ensemblekit._utils.arrays import Array, weighted_sum
+from ensemblekit._combiners.stack import SMOOTHING, smoothed_log
+from ensemblekit._utils.arrays import Array, batch_slices, weighted_sum
 
-# Precisions of Gaussian priors. Logs range several times as widely as probabilities, so they are held more tightly.
-ON_RULES, ON_LOGS, ON_PROBABILITIES, ON_INTERCEPTS, ON_KERNEL = 1.0, 30.0, 0.5, 5.0, 0.3
-N_RULES = 2  # the sum rule and the product rule come before the members' own features
-PRODUCT_FLOOR, FACTORS = 1e-6, 50  # the product of this many floors is still a normal float
+# Ridge penalties: the precisions of Gaussian priors on the coefficients of each kind of feature.
+RULE_PENALTY = 1.0
+LOG_PENALTY = 30.0  # logs range several times as widely as probabilities
+PROBA_PENALTY = 0.5
+INTERCEPT_PENALTY = 5.0
+KERNEL_PENALTY = 0.3
+VOTE_PENALTY = 2.0
+
+N_RULES = 2  # the sum rule and the product rule
+PRODUCT_FLOOR = 1e-6
+PRODUCT_SIZE = 50  # the product of this many floors does not underflow
 KERNEL_WIDTH = 2.0
-KERNEL_STEPS = 25
-ON_VOTES = 2.0
+MAX_KERNEL_STEPS = 25
 
 
 class ClassificationStacks:
     """Two stacks that start from the weighted mean's logits.
 
-    The linear one adds the members' probabilities and their logs with non-negative weights, and the product rule, which
-    is exact for independent views (Kittler et al., 1998).
-    The non-linear one allows negative weights, and adds kernel logistic regression on all
-    the log probabilities, which can learn that one class's probability tells of another.
+    The linear one adds, with non-negative weights, the members' probabilities, their logs, and the product rule, which
+    is exact for independent views (Kittler et al., 1998). The non-linear one allows negative weights, and adds kernel
+    logistic regression on all the log probabilities, so one class's probability can count for another class.
+
+    `linear_fit` and `unconstrained_fit` are each a pair of coefficients and intercepts.
     """
 
-    def __init__(self, filled: Array, mixed: Array, lesson: TrainingData) -> None:
-        self.log_prior = np.log(lesson.class_prior)
-        features, y, weights = self._features(filled, mixed), lesson.y, lesson.weights
-        n_members, linear = len(filled), slice(N_RULES + 2 * len(filled))
-        prior = (np.arange(len(features)) == 0).astype(float)
-        penalty = np.repeat([ON_RULES, ON_LOGS, ON_PROBABILITIES, ON_LOGS], [N_RULES, *[n_members] * 3])[: len(prior)]
+    def __init__(self, imputed: Array, blended: Array, data: TrainingData) -> None:
+        n_members = len(imputed)
+        self.log_prior = np.log(data.class_prior)
+        features = self._features(imputed, blended)
+        prior = np.zeros(len(features))
+        prior[0] = 1  # the weighted mean alone
+        penalty = np.full(len(features), LOG_PENALTY)
+        penalty[:N_RULES] = RULE_PENALTY
+        n_linear = N_RULES + 2 * n_members
+        penalty[N_RULES + n_members : n_linear] = PROBA_PENALTY
+
+        linear = slice(n_linear)
         self.linear_fit = fit_logistic(
-            features[linear], y, weights, prior[linear], penalty[linear], ON_INTERCEPTS, True
+            features[linear], data.y, data.weights, prior[linear], penalty[linear], INTERCEPT_PENALTY, nonnegative=True
         )
         self.unconstrained_fit = fit_logistic(
-            features, y, weights, prior, penalty, ON_INTERCEPTS, start=self.linear_fit
+            features, data.y, data.weights, prior, penalty, INTERCEPT_PENALTY, start=self.linear_fit
         )
         self.kernel = NystroemKernel(KERNEL_WIDTH)
-        bumps = self.kernel.fit_transform(_points(features, n_members))
-        self.kernel.keep(_fit_correction(bumps, _logits(features, *self.unconstrained_fit), y, weights))
+        kernel_features = self.kernel.fit_transform(_kernel_points(features, n_members))
+        logits = _logits(features, *self.unconstrained_fit)
+        self.kernel.set_coefficients(_fit_correction(kernel_features, logits, data.y, data.weights))
 
-    def _features(self, filled: Array, mixed: Array) -> Array:
-        against = filled.shape[2] > 2  # with two classes, log(1 - p) is the other class's log
-        features = np.empty((N_RULES + (2 + against) * len(filled), *mixed.shape))
-        own = features[N_RULES:].reshape(-1, *filled.shape)
-        features[0] = np.log(mixed + 1e-4)
-        np.add(filled, PRODUCT_FLOOR, out=own[0])
-        products = [own[0, start : start + FACTORS].prod(axis=0) for start in range(0, len(filled), FACTORS)]
-        features[1] = np.log(products).sum(axis=0) - (len(filled) - 1) * self.log_prior
-        own[1] = filled
-        evidence(filled, out=own[0])
-        if against:
-            np.subtract(1 + SMOOTHING, filled, out=own[2])
-            np.log(own[2], out=own[2])
+    def predict(self, imputed: Array, blended: Array) -> tuple[Array, Array]:
+        """The columns of the linear and the non-linear stack."""
+        features = self._features(imputed, blended)
+        correction = self.kernel.predict(_kernel_points(features, len(imputed)))
+        linear_logits = _logits(features, *self.linear_fit)
+        nonlinear_logits = _logits(features, *self.unconstrained_fit) + correction
+        return softmax(linear_logits), softmax(nonlinear_logits)
+
+    def _features(self, imputed: Array, blended: Array) -> Array:
+        """An array of shape (features, rows, classes).
+
+        First come the logs of the two rules, then blocks of one feature a member: log(p), p and log(1 - p). Two classes
+        need no third block, because log(1 - p) is the other class's log(p).
+        """
+        n_members, n_rows, n_classes = imputed.shape
+        n_blocks = 3 if n_classes > 2 else 2
+        features = np.empty((N_RULES + n_blocks * n_members, n_rows, n_classes))
+        blocks = features[N_RULES:].reshape(n_blocks, *imputed.shape)
+        features[0] = np.log(blended + 1e-4)
+        floored = np.add(imputed, PRODUCT_FLOOR, out=blocks[0])  # borrows the block, to save memory
+        products = [floored[members].prod(axis=0) for members in batch_slices(n_members, PRODUCT_SIZE)]
+        features[1] = np.log(products).sum(axis=0) - (n_members - 1) * self.log_prior
+        smoothed_log(imputed, out=blocks[0])
+        blocks[1] = imputed
+        if n_blocks == 3:
+            np.subtract(1 + SMOOTHING, imputed, out=blocks[2])
+            np.log(blocks[2], out=blocks[2])
         return features
 
-    def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:
-        features = self._features(filled, mixed)
-        correction = self.kernel.predict(_points(features, len(filled)))
-        return softmax(_logits(features, *self.linear_fit)), softmax(
-            _logits(features, *self.unconstrained_fit) + correction
-        )
 
-
-def _points(features: Array, n_members: int) -> Array:
-    return features[N_RULES : N_RULES + n_members].transpose(1, 0, 2).reshape(features.shape[1], -1)
+def _kernel_points(features: Array, n_members: int) -> Array:
+    """The members' log probabilities, of shape (rows, members * classes)."""
+    logs = features[N_RULES : N_RULES + n_members]
+    return logs.transpose(1, 0, 2).reshape(features.shape[1], -1)
 
 
 def _logits(features: Array, coefficients: Array, intercepts: Array) -> Array:
     return weighted_sum(coefficients, features[: len(coefficients)]) + intercepts
 
 
-def _fit_correction(bumps: Array, logits: Array, y: Array, weights: Array) -> Array:
-    """Penalised multinomial regression on `bumps`, on top of given logits."""
-    probabilities = softmax(logits)
-    scales = ((bumps**2).T @ (probabilities * (1 - probabilities) * weights[:, None]) + ON_KERNEL) ** -0.5
+def _fit_correction(kernel_features: Array, logits: Array, y: Array, weights: Array) -> Array:
+    """Penalised multinomial regression on features of shape (rows, features), on top of given logits."""
+    proba = softmax(logits)
+    curvature = (kernel_features**2).T @ (proba * (1 - proba) * weights[:, None]) + KERNEL_PENALTY
+    scales = curvature**-0.5  # on this scale L-BFGS needs few steps
 
-    def objective(scaled: Array) -> tuple[float, Array]:  # scaled by the curvature, L-BFGS needs few steps
+    def objective(scaled: Array) -> tuple[float, Array]:
         coefficients = scaled.reshape(scales.shape) * scales
-        loss, errors, _ = cross_entropy(logits + bumps @ coefficients, y, weights)
-        gradient = (errors.T @ bumps).T + ON_KERNEL * coefficients
-        return loss + ON_KERNEL * np.sum(coefficients**2) / 2, (gradient * scales).ravel()
+        loss, errors, _ = cross_entropy(logits + kernel_features @ coefficients, y, weights)
+        loss += KERNEL_PENALTY * np.sum(coefficients**2) / 2
+        gradient = (errors.T @ kernel_features).T + KERNEL_PENALTY * coefficients
+        return loss, (gradient * scales).ravel()
 
-    options = {"maxiter": KERNEL_STEPS, "ftol": 1e-4}
+    options = {"maxiter": MAX_KERNEL_STEPS, "ftol": 1e-4}
     result = minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
     return result.x.reshape(scales.shape) * scales
 
 
 class WeightedVote:
-    """A weighted vote whose tallies are logits. For independent voters the weights tend to the log odds of being
-    right, which are optimal (Nitzan and Paroush, 1982); voters that copy each other share one such weight.
+    """A weighted vote of one-hot labels, whose tallies are logits.
+
+    For independent voters the weights tend to the log odds of being right, which are optimal (Nitzan and Paroush,
+    1982). Voters that copy each other share one such weight.
     """
 
-    def __init__(self, lesson: TrainingData) -> None:
-        votes = np.fmax(lesson.predictions, 0)
-        even = np.full(len(votes), 1 / len(votes))
-        weights, _ = fit_logistic(votes, lesson.y, lesson.weights, even, ON_VOTES, 1e12, nonnegative=True)
-        self.weights = np.maximum(weights, 1e-6)  # a voter who is alone on a row still decides it
+    def __init__(self, data: TrainingData) -> None:
+        votes = np.fmax(data.predictions, 0)  # an absent member's NaN becomes no vote
+        equal_weights = np.full(len(votes), 1 / len(votes))
+        no_intercepts = 1e12
+        weights, _ = fit_logistic(
+            votes, data.y, data.weights, equal_weights, VOTE_PENALTY, intercept_penalty=no_intercepts, nonnegative=True
+        )
+        self.weights = np.maximum(weights, 1e-6)  # a voter that is alone on a row still decides it
 
     def predict(self, votes: Array) -> Array:
         return softmax(weighted_sum(self.weights, np.fmax(votes, 0)))

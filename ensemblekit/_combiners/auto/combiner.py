@@ -1,44 +1,48 @@
-"""`auto`: which model suits the pool, and how far held-out rows trust each of its layers."""
+"""The `auto` combiner: it chooses a model for the pool, and weighs that model's layers on held-out rows."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
-from ensemblekit._combiners.auto import tuning
 from ensemblekit._combiners.auto.classification import WeightedVote
-from ensemblekit._combiners.auto.layer_weights import best_shares, steady_share
-from ensemblekit._combiners.auto.layers import FEW_ROWS, NAMES, Layers, mean_weights
-from ensemblekit._combiners.auto.training_data import TrainingData, sample
-from ensemblekit._combiners.solvers.least_squares import chunks, gram, one_thread, solve_nonnegative
-from ensemblekit._combiners.solvers.simplex import LOSSES, Loss, loss_on, search_simplex
-from ensemblekit._combiners.stack import evidence
+from ensemblekit._combiners.auto.layer_weights import best_shares, drift_discount
+from ensemblekit._combiners.auto.layers import LAYER_NAMES, MIN_STACKING_ROWS, Layers, mean_weights
+from ensemblekit._combiners.auto.training_data import TrainingData, draw_rows
+from ensemblekit._combiners.auto.tuning import tune_class_factors, tune_shift
+from ensemblekit._combiners.solvers.chunking import gram, row_chunks
+from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
+from ensemblekit._combiners.solvers.local_search import column_loss, search_simplex
+from ensemblekit._combiners.solvers.simplex import LOSSES, Loss
+from ensemblekit._combiners.solvers.threads import one_thread
+from ensemblekit._combiners.stack import smoothed_log
 from ensemblekit._combiners.voting import mean
-from ensemblekit._data.outputs import (
-    LABELS,
-    NUMBERS,
-    per_row,
-)
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, per_row
 from ensemblekit._metrics.definitions import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
 
-SUMMARY_ROWS = 2_000
+TrainTestPairs = list[tuple[Array, Array]]
+
+MAX_SUMMARY_ROWS = 2_000  # for the weights that summarise the stacks
 
 
 @combiners.register("auto")
 class Auto:
-    """The default combiner: a weighted mean, corrected as far as held-out rows bear the corrections out.
+    """The default combiner: a weighted mean, corrected by stacking as far as held-out rows support it.
 
-    It fits three layers, each shrunk towards the first:
+    It fits three layers to the out-of-fold predictions of the base learners, each shrunk towards the first:
 
     1. the mean with the best non-negative weights (Breiman, 1996);
-    2. a linear stack (Wolpert, 1992), which can also sharpen, recalibrate and remove bias;
+    2. a linear stack (Wolpert, 1992), a meta-learner that can also sharpen, recalibrate and remove bias;
     3. a non-linear stack, by kernel regression on the members' predictions.
 
     Their shares of the answer are those that do best in an inner cross-validation, as in the super learner (van der
     Laan et al., 2007), which keeps groups whole and time in order. Where errors drift over time, the stacks' shares
-    shrink. Absent members are filled in from those present, so independent views add up their evidence and duplicates
-    do not, in patterns never seen too.
+    shrink.
+
+    Missing predictions, as in multimodal data, are imputed from the members present. So independent views add up their
+    evidence and duplicates do not, even in a pattern of absence that the training rows never had.
 
     Classes are fitted by log loss, since true probabilities also give the best ranks and labels. Other metrics of
     probabilities choose the shares, and metrics of labels other than accuracy tune the thresholds of `predict`.
@@ -50,24 +54,40 @@ class Auto:
 
     Attributes
     ----------
-    weights_
-        How much each member matters, summing to 1: the weights of the mean or vote or, with stacks, those of the
-        non-negative linear rule that is closest to the whole blend.
-    shares_
-        The three layers' shares, where they were fitted.
+    weights_ : ndarray of shape (n_members,)
+        How much each member matters, summing to 1, shown as ``blend.weights``. These are the weights of the mean or
+        vote or, with stacks, those of the non-negative linear rule that is closest to the whole blend.
+    shares_ : ndarray of shape (3,)
+        The three layers' shares. It is set only if the stacks were fitted.
+    class_factors_ : ndarray of shape (n_classes,) or None
+        The factors on the probabilities when a label is chosen, if thresholds were tuned to the metric.
+    shift_ : float
+        The constant that is added to numbers to suit the metric, or 0.
+    nonnegative_ : bool
+        Whether the stacks were fitted to numbers of which none was negative. If so, a prediction goes below 0 only as
+        far as some member's does.
+    description_ : str
+        Which model was chosen, and why.
+
+    See Also
+    --------
+    ensemblekit.compare : Test whether it beats simpler combiners and the best member.
 
     Examples
     --------
+    The target is the sum of the two members, which no mean could learn:
+
     >>> import ensemblekit as ek
-    >>> parts = np.random.default_rng(0).normal(size=(2, 500))
-    >>> pool = ek.Pool.from_predictions({"a": parts[0], "b": parts[1]}, parts.sum(axis=0))
+    >>> import numpy as np
+    >>> a, b = np.random.default_rng(0).normal(size=(2, 500))
+    >>> pool = ek.Pool.from_predictions({"a": a, "b": b}, y=a + b)
     >>> new = ek.Pool.from_predictions({"a": [1.5], "b": [0.5]})
-    >>> ek.blend(pool).predict(new).round(1).tolist()  # no mean could learn that the members add up
+    >>> ek.blend(pool, "auto").predict(new).round(1).tolist()
     [2.0]
     """
 
     uses_all = True
-    draw_rows = staticmethod(sample)
+    draw_rows = staticmethod(draw_rows)
 
     def fit(
         self,
@@ -85,115 +105,156 @@ class Auto:
         self.layers_: Layers | None = None
         self.vote_: WeightedVote | None = None
         self.class_factors_: Array | None = None
-        self.shift_, self.nonnegative_ = 0.0, False
-        if y is None or out_of_bag:
-            self.description_ = (
-                f"The plain mean or vote, as {'there is no target' if y is None else 'rows are out of bag'}."
-            )
+        self.shift_ = 0.0
+        self.nonnegative_ = False
+        if y is None:
+            self.description_ = "The plain mean or vote, as there is no target."
             return
-        present = np.ones(predictions.shape[:2], bool) if present is None else present
-        lesson = TrainingData.of(predictions, y, present, sample_weight, groups, chances)
-        weighted = sample_weight is not None
+        if out_of_bag:
+            self.description_ = "The plain mean or vote, as rows are out of bag."
+            return
+
+        if present is None:
+            present = np.ones(predictions.shape[:2], bool)
+        data = TrainingData.from_arrays(predictions, y, present, sample_weight, groups, inclusion_proba=chances)
+        user_weighted = sample_weight is not None
+        # Each fit returns the rows to tune on, and its predictions of them.
         with one_thread():
-            if predictions.ndim == 3 and _only_votes(lesson):
-                scored, column = self._fit_vote(lesson)
+            if _has_only_votes(data):
+                tuning_data, column = self._fit_vote(data)
             else:
-                scored, column = self._fit_layers(lesson, metric, ordered, weighted)
+                tuning_data, column = self._fit_layers(data, metric, ordered, user_weighted)
+
         if metric is None or metric.built_in in (*LOSSES, "accuracy"):
             return
-        loss = loss_on(scored.y, scored.weights, metric, weighted)
-        if metric.needs is LABELS and np.ptp(scored.y) > 0:
-            self.class_factors_ = tuning.class_factors(
-                column, np.bincount(lesson.y, lesson.weights, column.shape[1]), loss
-            )
+        loss = column_loss(tuning_data.y, tuning_data.weights, metric, user_weighted)
+        if metric.needs is LABELS and np.ptp(tuning_data.y) > 0:
+            self.class_factors_ = tune_class_factors(column, data.class_totals, loss)
         elif metric.needs is NUMBERS and self.layers_ is not None:
-            self.shift_ = tuning.shift(column, scored.y, loss)
+            self.shift_ = tune_shift(column, tuning_data.y, loss)
 
-    def _fit_vote(self, lesson: TrainingData) -> tuple[TrainingData, Array]:
-        if len(lesson) < FEW_ROWS:
-            lesson = replace(lesson, weights=lesson.weights * (FEW_ROWS / 2 / lesson.weights.sum()))
-        self.vote_, self.description_ = (
-            WeightedVote(lesson),
-            "A vote with learned weights, as the members give only labels.",
-        )
+    def _fit_vote(self, data: TrainingData) -> tuple[TrainingData, Array]:
+        if len(data) < MIN_STACKING_ROWS:  # against the prior, every small pool counts as the same number of rows
+            data = replace(data, weights=data.weights * (MIN_STACKING_ROWS / 2 / data.weights.sum()))
+        self.vote_ = WeightedVote(data)
         self.weights_ = self.vote_.weights / self.vote_.weights.sum()
-        return lesson, self.vote_.predict(lesson.predictions)
+        self.description_ = "A vote with learned weights, as the members give only labels."
+        return data, self.vote_.predict(data.predictions)
+
+    def _fit_mean(self, data: TrainingData, metric: Metric | None) -> tuple[TrainingData, Array]:
+        self.weights_ = mean_weights(data, _closest_loss(data, metric))
+        self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
+        return data, mean(data.predictions, self.weights_, data.present)
 
     def _fit_layers(
-        self, lesson: TrainingData, metric: Metric | None, ordered: bool, weighted: bool
+        self, data: TrainingData, metric: Metric | None, ordered: bool, user_weighted: bool
     ) -> tuple[TrainingData, Array]:
-        """Returns the rows for further tuning with the blend's predictions of them, held out where it stacks."""
-        name, own = ("", None) if metric is None else (metric.name, metric.built_in)
-        loss: Loss = "log" if lesson.predictions.ndim == 3 else "absolute" if "absolute" in name else "squared"
-        aim = LOSSES.get(own, loss)
-        loss = loss if loss == "log" else aim
-        splits = list(lesson.splits(ordered)) if len(lesson) >= FEW_ROWS and np.ptp(lesson.y) > 0 else []
+        splits = _inner_splits(data, ordered)
         if not splits:
-            self.weights_ = mean_weights(lesson, aim)
-            self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
-            return lesson, mean(lesson.predictions, self.weights_, lesson.present)
+            return self._fit_mean(data, metric)
+        share_loss = _closest_loss(data, metric)
+        layer_loss = "log" if data.kind is PROBABILITIES else share_loss
+        layers, columns, row_importance = _cross_validate(data, splits, layer_loss)
+        held_out = data[np.concatenate([test for _, test in splits])]
 
-        columns, steadiness = [], []
-        for train, test in splits:
-            layers, held = Layers(lesson[train], loss), lesson[test]
-            columns.append(layers.predict(held.predictions, held.present))
-            steadiness.append(layers.steadiness(held.predictions, held.present))
-        held, trials = lesson[np.concatenate([test for _, test in splits])], np.concatenate(columns, axis=1)
-        self.shares_ = best_shares(trials, held, held.weights * np.concatenate(steadiness), aim)
-        if metric is not None and own not in LOSSES and metric.needs in ("numbers", "probabilities"):
-            loss_of = loss_on(held.y, held.weights, metric, weighted)
-            self.shares_ = search_simplex(trials, np.ones(trials.shape[:2], bool), self.shares_, loss_of)
+        self.shares_ = best_shares(columns, held_out, held_out.weights * row_importance, share_loss)
+        if metric is not None and metric.built_in not in LOSSES and metric.needs in (NUMBERS, PROBABILITIES):
+            loss = column_loss(held_out.y, held_out.weights, metric, user_weighted)
+            self.shares_ = search_simplex(columns, np.ones(columns.shape[:2], bool), self.shares_, loss)
 
-        self.layers_ = layers if lesson.can_spare_rows(ordered) else Layers(lesson, loss)
+        if not data.can_skip_refit(ordered):
+            layers = Layers(data, layer_loss)
         if ordered:
-            self.shares_[1:] *= steady_share(lesson, mean(lesson.predictions, self.layers_.weights, lesson.present))
+            self.shares_[1:] *= drift_discount(data, mean(data.predictions, layers.weights, data.present))
             self.shares_[0] = max(0, 1 - self.shares_[1:].sum())
-        self.nonnegative_ = loss != "log" and bool(lesson.y.min() >= 0)
-        self.weights_ = _closest_linear_weights(self.layers_, self.shares_, lesson)
-        parts = [f"{share:.0%} {layer}" for share, layer in zip(self.shares_, NAMES) if share >= 0.005]
-        self.description_ = (
-            f"Chosen on held-out rows: {', '.join(parts)}. The weights show how much each member matters."
-        )
-        return held, weighted_sum(self.shares_, trials)
+        self.layers_ = layers
+        self.nonnegative_ = layer_loss != "log" and bool(data.y.min() >= 0)
+        self.weights_ = _closest_linear_weights(layers, self.shares_, data)
+        shares = ", ".join(f"{share:.0%} {name}" for share, name in zip(self.shares_, LAYER_NAMES) if share >= 0.005)
+        self.description_ = f"Chosen on held-out rows: {shares}. The weights show how much each member matters."
+        return held_out, weighted_sum(self.shares_, columns)
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
         if self.vote_ is not None:
             return self.vote_.predict(predictions)
         if self.layers_ is None:
             return mean(predictions, self.weights_, present)
-        present = np.ones(predictions.shape[:2], bool) if present is None else present
+        if present is None:
+            present = np.ones(predictions.shape[:2], bool)
         column = weighted_sum(self.shares_, self.layers_.predict(predictions, present)) + self.shift_
         if self.nonnegative_:  # a count or a price goes below 0 only as far as some member does
             column = np.maximum(column, np.fmin.reduce(predictions, axis=0, initial=0))
         return column
 
     def decide(self, supports: Array) -> Array:
-        return (supports if self.class_factors_ is None else supports * self.class_factors_).round(12).argmax(axis=1)
+        if self.class_factors_ is not None:
+            supports = supports * self.class_factors_
+        return supports.round(12).argmax(axis=1)
 
     def describe(self) -> str:
         if self.class_factors_ is None:
-            return self.description_ + (f" It adds {self.shift_:.3g} to suit the metric." if self.shift_ else "")
+            if self.shift_:
+                return f"{self.description_} It adds {self.shift_:.3g} to suit the metric."
+            return self.description_
         if len(self.class_factors_) == 2:
             threshold = self.class_factors_[0] / self.class_factors_.sum()
             return f"{self.description_} It predicts the last class above a probability of {threshold:.2g}."
         return f"{self.description_} The classes' thresholds are tuned to the metric."
 
 
-def _only_votes(lesson: TrainingData) -> bool:
-    parts = (lesson.predictions[:, rows] for rows in chunks(lesson.predictions))
-    return not any(((part > 0) & (part < 1)).any() for part in parts)
+def _has_only_votes(data: TrainingData) -> bool:
+    """Whether every probability is 0 or 1."""
+    if data.kind is not PROBABILITIES:
+        return False
+    chunks = (data.predictions[:, rows] for rows in row_chunks(data.predictions))
+    return not any(((chunk > 0) & (chunk < 1)).any() for chunk in chunks)
 
 
-def _closest_linear_weights(layers: Layers, shares: Array, lesson: TrainingData) -> Array:
-    lesson = lesson[np.arange(0, len(lesson), -(-len(lesson) // SUMMARY_ROWS))]
-    filled, _ = layers.inputs(lesson.predictions, lesson.present)
-    values = np.concatenate([filled, [weighted_sum(shares, layers.predict(lesson.predictions, lesson.present))]])
-    if values.ndim == 3:
-        values = evidence(values)
+def _inner_splits(data: TrainingData, ordered: bool) -> TrainTestPairs:
+    """The splits to compare the layers on. There are none if the rows are too few or the target is constant."""
+    if len(data) >= MIN_STACKING_ROWS and np.ptp(data.y) > 0:
+        return list(data.splits(ordered))
+    return []
+
+
+def _closest_loss(data: TrainingData, metric: Metric | None) -> Loss:
+    """Of the losses that the solver can minimise, the one most like the metric."""
+    if metric is not None and metric.built_in in LOSSES:
+        return LOSSES[metric.built_in]
+    if data.kind is PROBABILITIES:
+        return "log"
+    if metric is not None and "absolute" in metric.name:
+        return "absolute"
+    return "squared"
+
+
+def _cross_validate(data: TrainingData, splits: TrainTestPairs, loss: Loss) -> tuple[Layers, Array, Array]:
+    """The last split's layers, and for the test rows of all splits the layers' columns and each row's importance."""
+    columns = []
+    row_importance = []
+    for train, test in splits:
+        layers = Layers(data[train], loss)
+        held_out = data[test]
+        columns.append(layers.predict(held_out.predictions, held_out.present))
+        row_importance.append(layers.row_importance(held_out.predictions, held_out.present))
+    return layers, np.concatenate(columns, axis=1), np.concatenate(row_importance)
+
+
+def _closest_linear_weights(layers: Layers, shares: Array, data: TrainingData) -> Array:
+    """Regress the blend on the members with non-negative weights, and scale those to sum to 1."""
+    stride = ceil(len(data) / MAX_SUMMARY_ROWS)
+    data = data[np.arange(0, len(data), stride)]
+    imputed, _ = layers.stack_inputs(data.predictions, data.present)
+    blended = weighted_sum(shares, layers.predict(data.predictions, data.present))
+    values = np.concatenate([imputed, [blended]])
+    if data.kind is PROBABILITIES:
+        values = smoothed_log(values)
         values -= values.mean(axis=2, keepdims=True)
     values -= values.mean(axis=1, keepdims=True)
-    values[:-1] *= per_row(lesson.present[layers.seen_members], values)  # no credit for what was filled in
-    products = gram(values, lesson.weights)
+    values[:-1] *= per_row(data.present[layers.seen_members], values)  # a member gets no credit for imputed values
+    products = gram(values, data.weights)
     weights = np.zeros(len(layers.weights))
     weights[layers.seen_members] = solve_nonnegative(products[:-1, :-1], products[-1, :-1])
-    return weights / weights.sum() if weights.any() else layers.weights
+    if not weights.any():
+        return layers.weights
+    return weights / weights.sum()

@@ -1,96 +1,134 @@
-"""What absent members would have said, judging by those present."""
+"""Imputing the predictions of absent members from those of the members present."""
 
 import numpy as np
 
 from ensemblekit._combiners.auto.training_data import TrainingData
-from ensemblekit._combiners.solvers.least_squares import gram
+from ensemblekit._combiners.solvers.chunking import gram
 from ensemblekit._combiners.solvers.logistic import softmax
-from ensemblekit._combiners.stack import SMOOTHING, evidence
+from ensemblekit._combiners.stack import SMOOTHING, smoothed_log
+from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack
 from ensemblekit._utils.arrays import Array, weighted_sum
 
-FACTORS = 6
+MAX_FACTORS = 6
 PRIOR_ROWS = 5
-LEAST_OWN_SHARE = 1e-3
+MIN_NOISE_SHARE = 1e-3
 
 
 class FactorImputer:
-    """Fills absent cells by regression on the members present, under a factor model (Tipping and Bishop, 1999).
+    """Imputes absent members by regression on those present, under a factor model (Tipping and Bishop, 1999).
 
-    If a linear rule is best for all members, the same rule on the filled values is best for those present, so one
+    If a linear rule is best for all members, the same rule on the imputed values is best for those present, so one
     model serves every pattern of absence, seen or not. For numbers the regression uses all that the members share.
     For classes it uses only the errors that they share, as linear discriminant analysis does: an absent duplicate is
-    filled by its twin, and an absent independent view by the classes' prior, which is no evidence at all.
+    imputed with its copy, and an absent independent view with the classes' prior, which adds no evidence.
     """
 
-    def __init__(self, lesson: TrainingData) -> None:
-        present, weights, y = lesson.present, lesson.weights, lesson.y
-        masses = present * weights
-        if lesson.predictions.ndim == 3:
-            truth = np.eye(lesson.predictions.shape[2])[y]
-            self.centre = evidence(lesson.class_prior)
-            values = self._centred(lesson.predictions, present)
-            values -= values @ np.full((len(self.centre), 1), 1 / len(self.centre))  # a softmax ignores shifts
-            class_means = (truth.T * weights) @ values / np.maximum(masses @ truth, 1e-300)[..., None]
-            for own, means in zip(values, class_means):
-                own -= means.take(y, axis=0)
-            errors, shared = values, np.empty((len(present), 0))
+    def __init__(self, data: TrainingData) -> None:
+        if data.kind is PROBABILITIES:
+            self.centre = smoothed_log(data.class_prior)
+            errors = _within_class_errors(self._centred(data.predictions, data.present), data)
+            target_loadings = np.empty((len(errors), 0))
         else:
-            y = y - np.average(y, weights=weights)
-            values, totals = np.where(present, lesson.predictions, 0), masses.sum(axis=1, keepdims=True)
-            means = (masses * values).sum(axis=1, keepdims=True) / totals
-            levels, variance = masses @ y[:, None] / totals, np.average(y**2, weights=weights)
-            values, around = values - means, y - levels
-            spreads = (masses * around**2).sum(axis=1, keepdims=True) + 1e-9 * variance + 1e-300
-            slopes = (masses * values * around).sum(axis=1, keepdims=True) / spreads
-            self.centre, errors, shared = means - slopes * levels, values - slopes * around, slopes * variance**0.5
-        errors[~present] = 0
-        loadings, noise = _factors(errors, present, weights)
-        self.loadings = np.hstack([shared, loadings])
-        self.noise_variances = np.maximum(noise, 1e-8 * (self.loadings**2).sum(axis=1) + 1e-100)
+            self.centre, target_loadings, errors = _regress_on_target(data)
+        errors[~data.present] = 0
+        error_loadings, noise_variances = _factor_analysis(errors, data.present, data.weights)
+        self.loadings = np.hstack([target_loadings, error_loadings])
+        min_variances = 1e-8 * (self.loadings**2).sum(axis=1) + 1e-100
+        self.noise_variances = np.maximum(noise_variances, min_variances)
 
-    def _centred(self, predictions: Array, present: Array) -> Array:
-        if predictions.ndim == 2:
-            return np.where(present, predictions - self.centre, 0)
-        logs = evidence(predictions, out=np.empty(predictions.shape))
-        logs.reshape(len(logs), -1)[:] -= np.tile(self.centre, present.shape[1])  # short rows broadcast slowly
-        logs[~present] = 0
-        return logs
-
-    def fill(self, predictions: Array, present: Array) -> Array:
+    def impute(self, predictions: Array, present: Array) -> Array:
         if present.all():
             return predictions
         rows = np.flatnonzero(~present.all(axis=0))
-        given, there = predictions.take(rows, axis=1), present.take(rows, axis=1)
-        n_members, n_factors = self.loadings.shape
-        values = self._centred(given, there).reshape(n_members, len(rows), -1)
-        scaled = self.loadings / self.noise_variances[:, None]
-        precision = weighted_sum(there.T, scaled[:, :, None] * self.loadings[:, None]) + np.eye(n_factors)
-        factors = np.linalg.solve(precision, weighted_sum(scaled.T, values).transpose(1, 0, 2))
-        members, places = np.nonzero(~there)
-        guesses = weighted_sum(self.loadings, factors.transpose(1, 0, 2)).reshape(given.shape)[members, places]
-        if given.ndim == 3:
-            guesses = (softmax(guesses + self.centre) * (1 + SMOOTHING * given.shape[2]) - SMOOTHING).clip(0, 1)
+        present = present.take(rows, axis=1)
+        members, positions = np.nonzero(~present)
+        estimates = self._reconstruct(predictions.take(rows, axis=1), present)[members, positions]
+        if kind_of_stack(predictions) is PROBABILITIES:
+            smoothed = softmax(estimates + self.centre) * (1 + SMOOTHING * predictions.shape[2])
+            estimates = (smoothed - SMOOTHING).clip(0, 1)
         else:
-            guesses += self.centre[members, 0]
-        filled = predictions.copy()
-        filled[members, rows[places]] = guesses
-        return filled
+            estimates += self.centre[members, 0]
+        imputed = predictions.copy()
+        imputed[members, rows[positions]] = estimates
+        return imputed
+
+    def _reconstruct(self, predictions: Array, present: Array) -> Array:
+        """Every member's centred values, as expected from each row's most likely factors."""
+        n_members, n_rows = present.shape
+        n_factors = self.loadings.shape[1]
+        values = self._centred(predictions, present).reshape(n_members, n_rows, -1)
+        scaled_loadings = self.loadings / self.noise_variances[:, None]
+        member_precisions = scaled_loadings[:, :, None] * self.loadings[:, None]
+        row_precisions = weighted_sum(present.T, member_precisions) + np.eye(n_factors)
+        factors = np.linalg.solve(row_precisions, weighted_sum(scaled_loadings.T, values).transpose(1, 0, 2))
+        return weighted_sum(self.loadings, factors.transpose(1, 0, 2)).reshape(predictions.shape)
+
+    def _centred(self, predictions: Array, present: Array) -> Array:
+        """Numbers or log probabilities minus their centre, and 0 for absent members."""
+        if kind_of_stack(predictions) is not PROBABILITIES:
+            return np.where(present, predictions - self.centre, 0)
+        logs = smoothed_log(predictions, out=np.empty(predictions.shape))
+        flat = logs.reshape(len(logs), -1)
+        flat -= np.tile(self.centre, present.shape[1])  # short rows broadcast slowly
+        logs[~present] = 0
+        return logs
 
 
-def _factors(errors: Array, present: Array, weights: Array) -> tuple[Array, Array]:
+def _within_class_errors(logs: Array, data: TrainingData) -> Array:
+    """In place, subtract from each member's log probabilities their mean on the rows of the same true class."""
+    n_classes = data.n_classes
+    logs -= logs @ np.full((n_classes, 1), 1 / n_classes)  # a softmax ignores shifts
+    one_hot = np.eye(n_classes)[data.y]
+    class_totals = np.maximum((data.present * data.weights) @ one_hot, 1e-300)
+    class_means = (one_hot.T * data.weights) @ logs / class_totals[..., None]
+    for member_logs, member_means in zip(logs, class_means):
+        member_logs -= member_means.take(data.y, axis=0)
+    return logs
+
+
+def _regress_on_target(data: TrainingData) -> tuple[Array, Array, Array]:
+    """Fit a line to each member's predictions against the target, on the rows where it is present.
+
+    Returns the lines' values at the target's mean, their slopes per standard deviation of it, and the residuals.
+    """
+    y = data.y - np.average(data.y, weights=data.weights)
+    y_variance = np.average(y**2, weights=data.weights)
+    weights = data.present * data.weights
+    totals = weights.sum(axis=1, keepdims=True)
+    values = np.where(data.present, data.predictions, 0)
+    member_means = (weights * values).sum(axis=1, keepdims=True) / totals
+    y_means = weights @ y[:, None] / totals
+    values = values - member_means
+    centred_y = y - y_means
+    y_squares = (weights * centred_y**2).sum(axis=1, keepdims=True) + 1e-9 * y_variance + 1e-300
+    slopes = (weights * values * centred_y).sum(axis=1, keepdims=True) / y_squares
+    intercepts = member_means - slopes * y_means
+    return intercepts, slopes * y_variance**0.5, values - slopes * centred_y
+
+
+def _factor_analysis(errors: Array, present: Array, weights: Array) -> tuple[Array, Array]:
     """Loadings L and variances v such that the errors' covariance is about ``LL' + diag(v)``."""
-    n_members = len(errors)
-    squares = np.einsum("mrc,mrc->mr", *[errors.reshape(*present.shape, -1)] * 2)
-    spreads, counts = np.sqrt((squares * weights) @ present.T), gram(present, weights)  # on the rows that a pair shares
-    correlations = gram(errors, weights) / np.maximum(spreads * spreads.T, 1e-300)
-    # A pair that seldom meets is taken to be like the other pairs; if none ever meet, as halfway to duplicates.
-    pairs = ~np.eye(n_members, dtype=bool)
-    usual = (counts[pairs] @ correlations[pairs] + PRIOR_ROWS / 2) / (counts[pairs].sum() + PRIOR_ROWS)
-    correlations = np.where(pairs, (counts * correlations + PRIOR_ROWS * usual) / (counts + PRIOR_ROWS), 1)
-    values, vectors = np.linalg.eigh(correlations)
-    rest = max(n_members - FACTORS, 1)
-    floor = max(values[:rest].mean(), -values[0], LEAST_OWN_SHARE)  # a negative value shows how noisy the others are
-    loadings = vectors[:, rest:] * np.sqrt((values[rest:] - floor).clip(0))
-    variances = np.diag(spreads) ** 2 / np.diag(counts)
-    own_shares = np.maximum(1 - (loadings**2).sum(axis=1), floor / 2)
-    return loadings * np.sqrt(variances)[:, None], own_shares * variances
+    correlations, variances = _correlations_and_variances(errors, present, weights)
+    eigenvalues, eigenvectors = np.linalg.eigh(correlations)
+    n_dropped = max(len(errors) - MAX_FACTORS, 1)
+    # A negative eigenvalue shows how noisy the others are.
+    noise_level = max(eigenvalues[:n_dropped].mean(), -eigenvalues[0], MIN_NOISE_SHARE)
+    loadings = eigenvectors[:, n_dropped:] * np.sqrt((eigenvalues[n_dropped:] - noise_level).clip(0))
+    noise_shares = np.maximum(1 - (loadings**2).sum(axis=1), noise_level / 2)
+    return loadings * np.sqrt(variances)[:, None], noise_shares * variances
+
+
+def _correlations_and_variances(errors: Array, present: Array, weights: Array) -> tuple[Array, Array]:
+    """Each pair's correlation on the rows that it shares, and each member's variance.
+
+    A pair with few shared rows is shrunk towards the mean correlation, which is 0.5 if no pair shares any.
+    """
+    by_class = errors.reshape(*present.shape, -1)
+    squares = np.einsum("mrc,mrc->mr", by_class, by_class)
+    norms = np.sqrt((squares * weights) @ present.T)
+    counts = gram(present, weights)
+    correlations = gram(errors, weights) / np.maximum(norms * norms.T, 1e-300)
+    pairs = ~np.eye(len(errors), dtype=bool)
+    mean_correlation = (counts[pairs] @ correlations[pairs] + PRIOR_ROWS / 2) / (counts[pairs].sum() + PRIOR_ROWS)
+    shrunk = (counts * correlations + PRIOR_ROWS * mean_correlation) / (counts + PRIOR_ROWS)
+    return np.where(pairs, shrunk, 1), np.diag(norms) ** 2 / np.diag(counts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ensemblekit._utils.arrays import Array, batch_slices
 
-LANDMARKS = 200
+MAX_LANDMARKS = 200
 ROWS_PER_LANDMARK = 6
 CHUNK_ROWS = 512
 
@@ -15,7 +15,10 @@ class NystroemKernel:
     """Centred Nyström features (Williams and Seeger, 2001) of the kernel ``exp(-|a - b|**2 / (width * variance))``.
 
     `variance` is the points' total variance, and the landmarks are evenly spaced rows. Far from all of them the
-    features are constant, so a correction built on them never runs away.
+    features are constant, so a correction built on them stays bounded.
+
+    Fit a linear model to the result of `fit_transform`, and pass its coefficients to `set_coefficients`. Then `predict`
+    gives that model's output for new points.
     """
 
     def __init__(self, width: float) -> None:
@@ -23,38 +26,40 @@ class NystroemKernel:
 
     def fit_transform(self, points: Array) -> Array:
         self.centre = points.mean(axis=0)
-        variance = sum(np.vdot(some, some) for _, some in self._centred(points)) / len(points)
+        variance = sum(np.vdot(centred, centred) for _, centred in self._centred_chunks(points)) / len(points)
         self.scale = np.sqrt(self.width * variance) + 1e-6
-        size = int(np.clip(len(points) // ROWS_PER_LANDMARK, 1, LANDMARKS))
-        rows = np.linspace(0, len(points) - 1, size).astype(int)
-        landmarks = (points[rows] - self.centre) / self.scale
-        self.scaled_landmarks, self.squared_norms = (
-            landmarks.T * (2 / self.scale),
-            np.einsum("lf,lf->l", landmarks, landmarks),
-        )
+
+        n_landmarks = int(np.clip(len(points) // ROWS_PER_LANDMARK, 1, MAX_LANDMARKS))
+        landmark_rows = np.linspace(0, len(points) - 1, n_landmarks).astype(int)
+        landmarks = (points[landmark_rows] - self.centre) / self.scale
+        self.scaled_landmarks = landmarks.T * (2 / self.scale)
+        self.squared_norms = np.einsum("lf,lf->l", landmarks, landmarks)
+
         similarities = self._similarities(points)
-        values, vectors = np.linalg.eigh(similarities[rows])
-        kept = values > 1e-7 * values[-1]
-        self.basis, self.mean_similarities = vectors[:, kept] / np.sqrt(values[kept]), similarities.mean(axis=0)
+        eigenvalues, eigenvectors = np.linalg.eigh(similarities[landmark_rows])
+        kept = eigenvalues > 1e-7 * eigenvalues[-1]
+        self.basis = eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])
+        self.mean_similarities = similarities.mean(axis=0)
         similarities -= self.mean_similarities
         return similarities @ self.basis
 
-    def _centred(self, points: Array) -> Iterator[tuple[slice, Array]]:
-        return ((rows, points[rows] - self.centre) for rows in batch_slices(len(points), CHUNK_ROWS))
-
-    def _similarities(self, points: Array) -> Array:
-        similarities = np.empty((len(points), len(self.squared_norms)))
-        for rows, some in self._centred(points):
-            exponents = np.matmul(some, self.scaled_landmarks, out=similarities[rows])
-            exponents -= self.squared_norms
-            exponents -= np.einsum("rf,rf->r", some, some)[:, None] / self.scale**2
-            np.exp(exponents, out=exponents)
-        return similarities
-
-    def keep(self, coefficients: Array) -> None:
-        """Take the coefficients of the features, for `predict`."""
+    def set_coefficients(self, coefficients: Array) -> None:
         self.dual_coef = self.basis @ coefficients
         del self.basis
 
     def predict(self, points: Array) -> Array:
         return self._similarities(points) @ self.dual_coef - self.mean_similarities @ self.dual_coef
+
+    def _centred_chunks(self, points: Array) -> Iterator[tuple[slice, Array]]:
+        for rows in batch_slices(len(points), CHUNK_ROWS):
+            yield rows, points[rows] - self.centre
+
+    def _similarities(self, points: Array) -> Array:
+        """The kernel between the points and the landmarks, from ``-|a - b|**2 = 2ab - |b|**2 - |a|**2``."""
+        similarities = np.empty((len(points), len(self.squared_norms)))
+        for rows, centred in self._centred_chunks(points):
+            exponents = np.matmul(centred, self.scaled_landmarks, out=similarities[rows])
+            exponents -= self.squared_norms
+            exponents -= np.einsum("rf,rf->r", centred, centred)[:, None] / self.scale**2
+            np.exp(exponents, out=exponents)
+        return similarities

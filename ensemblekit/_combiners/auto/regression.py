@@ -4,82 +4,116 @@ import numpy as np
 
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
-from ensemblekit._combiners.solvers.least_squares import gram
+from ensemblekit._combiners.solvers.chunking import gram
 from ensemblekit._utils.arrays import Array
 
-ON_LINEAR, ON_RANKED, ON_KERNEL = 3.0, 30.0, 0.15  # ridge penalties, in rows, on features of unit size
+# Ridge penalties, in rows, on features of unit size.
+LINEAR_PENALTY = 3.0
+RANKED_PENALTY = 30.0
+KERNEL_PENALTY = 0.15
+
 KERNEL_WIDTH = 6.0
-REACH = 1.5  # corrections level off at this multiple of the range seen, so a wild member is not amplified
-HUBER = 2.0  # standard deviations
-HUBER_ROUNDS, ABSOLUTE_ROUNDS = 2, 7
+MAX_EXTRAPOLATION = 1.5  # features are clipped at this multiple of their range, so an outlier is not amplified
+HUBER_THRESHOLD = 2.0  # standard deviations
+HUBER_ROUNDS = 2
+ABSOLUTE_ROUNDS = 7
 
 
 class RegressionStacks:
-    """Two corrections to the weighted mean, from its level and from each member's departure from it.
+    """Two corrections to the weighted mean, computed from that mean and from each member's deviation from it.
 
-    The linear one is ridge regression, so members may get negative weights. The non-linear one adds the departures
-    in rank order, which spans medians and trimmed means, and kernel ridge regression. Rows on which the members
-    disagree widely count for less: their errors are larger, and they would otherwise steer the fit.
+    The linear one is ridge regression, so members may get negative weights. The non-linear one adds the deviations
+    in rank order, which can express medians and trimmed means, and kernel ridge regression. Rows on which the members
+    disagree widely count for less: their errors are larger, and they would otherwise dominate the fit.
     """
 
-    def __init__(self, filled: Array, mixed: Array, lesson: TrainingData, absolute: bool) -> None:
-        residuals, raw = lesson.y - mixed, np.vstack([mixed, filled - mixed])
-        self.centres = np.average(raw, axis=1, weights=lesson.weights)[:, None]
-        spreads = np.sqrt(np.average((raw - self.centres) ** 2, axis=1, weights=lesson.weights))
-        self.scales = np.maximum(spreads, 0.01 * residuals.std() + 1e-100)[:, None]  # rounding is no signal
-        self.typical_scale = np.median(self.scales[1:])
-        linear, ranked, points = self._features(filled, mixed)
-        self.limits = [REACH * np.abs(features).max(axis=1, keepdims=True) for features in (linear, ranked)]
-        weights = lesson.weights * self.steadiness(filled, mixed)
-        weights *= lesson.weights.sum() / weights.sum()
-        self.linear_coef = _ridge(linear, residuals, weights, np.full(len(linear), ON_LINEAR), absolute)
+    def __init__(self, imputed: Array, blended: Array, data: TrainingData, absolute: bool) -> None:
+        residuals = data.y - blended
+        self._fit_scaling(imputed, blended, data.weights, min_scale=0.01 * residuals.std() + 1e-100)
+        linear, ranked, points = self._features(imputed, blended)
+        self.limits = [MAX_EXTRAPOLATION * np.abs(part).max(axis=1, keepdims=True) for part in (linear, ranked)]
+        weights = data.weights * self.agreement(imputed, blended)
+        weights *= data.weights.sum() / weights.sum()
+
+        ridge = _absolute_ridge if absolute else _huber_ridge
+        self.linear_coef = ridge(linear, residuals, weights, np.full(len(linear), LINEAR_PENALTY))
+
         self.kernel = NystroemKernel(KERNEL_WIDTH)
-        bumps = self.kernel.fit_transform(points).T
-        penalty = np.repeat([ON_LINEAR, ON_RANKED, ON_KERNEL], [len(linear), len(ranked), len(bumps)])
-        rest = _ridge(
-            np.vstack([linear, ranked, bumps]), residuals - self.linear_coef @ linear, weights, penalty, absolute
-        )
-        self.linear_adjustment, self.ranked_coef, on_bumps = np.split(rest, [len(linear), len(linear) + len(ranked)])
-        self.kernel.keep(on_bumps)
+        kernel_features = self.kernel.fit_transform(points).T
+        sizes = [len(linear), len(ranked), len(kernel_features)]
+        penalty = np.repeat([LINEAR_PENALTY, RANKED_PENALTY, KERNEL_PENALTY], sizes)
+        remaining = residuals - self.linear_coef @ linear
+        coefficients = ridge(np.vstack([linear, ranked, kernel_features]), remaining, weights, penalty)
+        self.linear_adjustment, self.ranked_coef, kernel_coef = np.split(coefficients, np.cumsum(sizes[:2]))
+        self.kernel.set_coefficients(kernel_coef)
 
-    def _standard(self, filled: Array, mixed: Array) -> Array:
-        return (np.vstack([mixed, filled - mixed]) - self.centres) / self.scales
+    def predict(self, imputed: Array, blended: Array) -> tuple[Array, Array]:
+        """The columns of the linear and the non-linear stack."""
+        linear, ranked, points = self._features(imputed, blended)
+        linear_limit, ranked_limit = self.limits
+        linear = np.clip(linear, -linear_limit, linear_limit)
+        ranked = np.clip(ranked, -ranked_limit, ranked_limit)
+        linear_column = blended + self.linear_coef @ linear
+        adjusted = linear_column + self.linear_adjustment @ linear + self.ranked_coef @ ranked
+        return linear_column, adjusted + self.kernel.predict(points)
 
-    def _features(self, filled: Array, mixed: Array) -> tuple[Array, Array, Array]:
-        standard = self._standard(filled, mixed)
-        ranked = np.sort(filled - mixed - self.centres[1:], axis=0) / self.typical_scale
-        points = standard.T.copy()
-        points[:, 0] *= np.sqrt(len(filled))  # the level counts as much as all departures together
-        return np.vstack([np.ones(len(mixed)), standard]), ranked, points
-
-    def steadiness(self, filled: Array, mixed: Array) -> Array:
+    def agreement(self, imputed: Array, blended: Array) -> Array:
         """1 where the members agree, falling in inverse proportion to their spread where that is unusually wide."""
-        return (1 + np.mean(self._standard(filled, mixed)[1:] ** 2, axis=0)) ** -0.5
+        deviations = self._standardised(imputed, blended)[1:]
+        return (1 + np.mean(deviations**2, axis=0)) ** -0.5
 
-    def predict(self, filled: Array, mixed: Array) -> tuple[Array, Array]:
-        *straight, points = self._features(filled, mixed)
-        linear, ranked = (np.clip(features, -reach, reach) for features, reach in zip(straight, self.limits))
-        first = mixed + self.linear_coef @ linear
-        return first, first + self.linear_adjustment @ linear + self.ranked_coef @ ranked + self.kernel.predict(points)
+    def _fit_scaling(self, imputed: Array, blended: Array, weights: Array, min_scale: float) -> None:
+        """Learn how to standardise. `min_scale` keeps rounding error from being scaled up into a feature."""
+        raw = _mean_and_deviations(imputed, blended)
+        self.centres = np.average(raw, axis=1, weights=weights)[:, None]
+        variances = np.average((raw - self.centres) ** 2, axis=1, weights=weights)
+        self.scales = np.maximum(np.sqrt(variances), min_scale)[:, None]
+        self.typical_scale = np.median(self.scales[1:])
+
+    def _standardised(self, imputed: Array, blended: Array) -> Array:
+        return (_mean_and_deviations(imputed, blended) - self.centres) / self.scales
+
+    def _features(self, imputed: Array, blended: Array) -> tuple[Array, Array, Array]:
+        """The linear and the ranked features, as (features, rows), and the kernel's points, as (rows, features)."""
+        standardised = self._standardised(imputed, blended)
+        ranked = np.sort(imputed - blended - self.centres[1:], axis=0) / self.typical_scale
+        points = standardised.T.copy()
+        points[:, 0] *= np.sqrt(len(imputed))  # the mean counts as much as all deviations together
+        linear = np.vstack([np.ones(len(blended)), standardised])
+        return linear, ranked, points
 
 
-def _ridge(features: Array, target: Array, weights: Array, penalty: Array, absolute: bool) -> Array:
-    """Ridge coefficients for absolute error or Huber's (1964) loss, by reweighting. The first is the intercept."""
-    current, whole = weights, gram(features, weights)
-    for _ in range(ABSOLUTE_ROUNDS if absolute else HUBER_ROUNDS):
-        if not len(changed := np.flatnonzero(current != weights)):
-            products = whole
-        elif absolute:
-            products = gram(features, current)
-        else:  # Huber's loss lightens only a few rows
-            products = whole - gram(features.take(changed, axis=1), (weights - current)[changed])
-        coefficients = np.linalg.solve(products + np.diag(penalty), features @ (current * target))
+def _mean_and_deviations(imputed: Array, blended: Array) -> Array:
+    return np.vstack([blended, imputed - blended])
+
+
+def _absolute_ridge(features: Array, target: Array, weights: Array, penalty: Array) -> Array:
+    """Ridge coefficients for absolute error, by iteratively reweighted least squares."""
+    robust_weights = weights
+    for _ in range(ABSOLUTE_ROUNDS):
+        products = gram(features, robust_weights)
+        coefficients = np.linalg.solve(products + np.diag(penalty), features @ (robust_weights * target))
+        errors = np.abs(target - coefficients @ features) + 1e-100
+        relative_errors = errors / np.average(errors, weights=weights)
+        robust_weights = weights / np.maximum(relative_errors, 0.1) / 2
+    return coefficients
+
+
+def _huber_ridge(features: Array, target: Array, weights: Array, penalty: Array) -> Array:
+    """Ridge coefficients for Huber's (1964) loss, by reweighting. The first feature must be the constant 1."""
+    robust_weights = weights
+    full_products = gram(features, weights)
+    for _ in range(HUBER_ROUNDS):
+        products = full_products
+        outliers = np.flatnonzero(robust_weights != weights)
+        if len(outliers):  # they are few, so subtracting them is faster than a new Gram matrix
+            lost_weights = (weights - robust_weights)[outliers]
+            products = full_products - gram(features.take(outliers, axis=1), lost_weights)
+        coefficients = np.linalg.solve(products + np.diag(penalty), features @ (robust_weights * target))
         residuals = target - coefficients @ features
-        sizes = np.abs(residuals) + 1e-100
-        if absolute:
-            current = weights / np.maximum(sizes / np.average(sizes, weights=weights), 0.1) / 2
-        else:
-            current = weights * np.minimum(1, HUBER * float(np.average(sizes**2, weights=weights)) ** 0.5 / sizes)
-    if not absolute:  # squared error wants the mean, which Huber's loss misses where errors are skewed
-        coefficients[0] += np.average(residuals, weights=weights)
+        errors = np.abs(residuals) + 1e-100
+        threshold = HUBER_THRESHOLD * float(np.average(errors**2, weights=weights)) ** 0.5
+        robust_weights = weights * np.minimum(1, threshold / errors)
+    # Squared error needs the mean, which Huber's loss misses where errors are skewed.
+    coefficients[0] += np.average(residuals, weights=weights)
     return coefficients

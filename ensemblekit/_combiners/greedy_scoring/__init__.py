@@ -1,28 +1,43 @@
 """A weighted mean that grows one member at a time, and what each possible next step would score.
 
-`plain.Mixture` is the definition and serves any metric. The others give the same losses sooner, each for a few metrics.
+`any_metric.Mixture` is the definition and serves any metric. Its subclasses give the same losses faster, each for a few
+metrics. A *candidate* is the mixture with one more step of weight on one member.
 """
 
 from ensemblekit._combiners.greedy_scoring.any_metric import Mixture
-from ensemblekit._combiners.greedy_scoring.label_metrics import Hits, Votes
-from ensemblekit._combiners.greedy_scoring.ranking_metrics import RankSums
-from ensemblekit._combiners.greedy_scoring.row_losses import Errors, LogLoss, Squares
-from ensemblekit._data.outputs import LABELS, kind_of_stack
+from ensemblekit._combiners.greedy_scoring.label_metrics import HardVoteMixture, SoftVoteMixture
+from ensemblekit._combiners.greedy_scoring.ranking_metrics import RankingMixture
+from ensemblekit._combiners.greedy_scoring.row_losses import LogLossMixture, RowLossMixture, SquaredErrorMixture
+from ensemblekit._data.outputs import LABELS, PROBABILITIES, kind_of_stack
+from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._utils.arrays import Array
 
 
 def mixture_for(predictions: Array, present: Array, evaluator: ScoreEvaluator, signed: bool = False) -> Mixture:
-    """The quickest mixture for the judge's metric. With `signed`, steps may be negative and nobody may be absent."""
-    name, complete = evaluator.metric.built_in, present.all()
-    binary = (predictions.shape[2] if predictions.ndim == 3 else evaluator.metric.n_classes) == 2
-    kind = Mixture
-    if complete and (name in ("rmse", "r2") or (name == "brier" and not signed)):
-        kind = Squares
-    elif name in ("rmse", "r2", "mae"):
-        kind = Errors
-    elif name in ("log_loss", "roc_auc", "average_precision") and (binary or not signed):
-        kind = LogLoss if name == "log_loss" else RankSums
-    elif (name in ("accuracy", "balanced_accuracy") or (name == "f1" and binary)) and not signed:
-        kind = Votes if kind_of_stack(predictions) is LABELS else Hits
-    return kind(predictions, present, evaluator, signed)
+    """The fastest mixture for the metric. With `signed`, steps may be negative and no member may be absent."""
+    mixture_class = _fastest_class(predictions, present, evaluator.metric, signed)
+    return mixture_class(predictions, present, evaluator, signed)
+
+
+def _fastest_class(predictions: Array, present: Array, metric: Metric, signed: bool) -> type[Mixture]:
+    kind = kind_of_stack(predictions)
+    n_classes = predictions.shape[2] if kind is PROBABILITIES else metric.n_classes
+    binary = n_classes == 2
+    name = metric.built_in
+    if name in ("rmse", "r2"):
+        return SquaredErrorMixture if present.all() else RowLossMixture
+    if name == "mae":
+        return RowLossMixture
+    # Negative steps need probabilities to be clipped and rescaled. Only these shortcuts do that, for two classes.
+    if binary or not signed:
+        if name == "log_loss":
+            return LogLossMixture
+        if name in ("roc_auc", "average_precision"):
+            return RankingMixture
+    if not signed:
+        if name == "brier" and present.all():
+            return SquaredErrorMixture
+        if name in ("accuracy", "balanced_accuracy") or (name == "f1" and binary):
+            return HardVoteMixture if kind is LABELS else SoftVoteMixture
+    return Mixture

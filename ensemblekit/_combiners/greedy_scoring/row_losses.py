@@ -5,130 +5,160 @@ from functools import cached_property
 
 import numpy as np
 
-from ensemblekit._combiners.greedy_scoring.any_metric import LEAST_SUPPORT, TILE, Mixture
-from ensemblekit._data.outputs import (
-    LABELS,
-    kind_of_stack,
-    true_class_proba,
-)
+from ensemblekit._combiners.greedy_scoring.any_metric import MIN_PROBA, TILE_CELLS, Mixture
+from ensemblekit._data.outputs import LABELS, true_class_proba
 from ensemblekit._metrics.definitions import FLOOR
 from ensemblekit._utils.arrays import ALL, Array, batch_slices, pattern_ids
 
 TILE_ROWS = 2**16
-FACTORS = 16  # the product of this many probabilities at the floor is still a normal float
+PRODUCT_SIZE = 16  # the product of this many probabilities at the floor does not underflow
 
 
-class Errors(Mixture):
-    """Regression. It averages residuals, which keep their digits however large the target is."""
+class RowLossMixture(Mixture):
+    """RMSE, R² and MAE. It averages residuals, which keep their precision however large the target is."""
 
-    def read(self, member: int) -> Array:
+    def member_values(self, member: int) -> Array:
         return self.predictions[member] - self.y
 
-    def tile(self, members: slice, rows: slice) -> Array:
-        """A new array with part of what `read` gives for several members."""
+    def tile_values(self, members: slice, rows: slice) -> Array:
+        """A new array with some rows of `member_values` for several members."""
         return self.predictions[members, rows] - self.y[rows]
 
-    def tiles(self, n_rows: int) -> Iterator[tuple[slice, slice]]:
-        for rows in batch_slices(n_rows, TILE_ROWS):
-            for members in batch_slices(self.n_members, TILE // (rows.stop - rows.start)):
+    def tiles(self) -> Iterator[tuple[slice, slice]]:
+        """Blocks of members and rows that fit in the processor's cache."""
+        for rows in batch_slices(self.n_rows, TILE_ROWS):
+            for members in batch_slices(self.n_members, TILE_CELLS // (rows.stop - rows.start)):
                 yield members, rows
 
     def row_losses(self, means: Array) -> Array:
-        """In place."""
-        return (np.abs if self.metric.built_in == "mae" else np.square)(means, out=means)
+        """In place, turn means of `member_values` into the loss of each row."""
+        if self.metric.built_in == "mae":
+            return np.abs(means, out=means)
+        return np.square(means, out=means)
+
+    def current_row_losses(self) -> Array:
+        return self.row_losses(self.mean(self.totals, self.weight_sums))
 
     @cached_property
-    def variance(self) -> float:
-        return float(self.shares @ (self.y - self.shares @ self.y) ** 2)
+    def y_variance(self) -> float:
+        y_mean = self.row_weights @ self.y
+        return float(self.row_weights @ (self.y - y_mean) ** 2)
 
-    def finish(self, averages: Array) -> Array:
+    def metric_losses(self, mean_losses: Array) -> Array:
         """From the mean loss of a row to the metric's loss."""
-        if self.metric.built_in == "r2":
-            return averages / self.variance - 1 if self.variance else averages + np.inf
-        return np.sqrt(np.maximum(averages, 0)) if self.metric.built_in == "rmse" else averages
+        if self.metric.built_in == "rmse":
+            return np.sqrt(np.maximum(mean_losses, 0))
+        if self.metric.built_in != "r2":
+            return mean_losses
+        if not self.y_variance:  # R² is undefined
+            return mean_losses + np.inf
+        return mean_losses / self.y_variance - 1
 
     def losses(self, step: float) -> Array:
-        kept, added = self.total / (self.mass + step), step / (self.mass + step)
-        now = None if self.complete else self.row_losses(self.mean(self.total, self.mass)) * self.shares
-        averages = np.zeros(self.n_members)
-        for members, rows in self.tiles(self.n_rows):
-            means = self.tile(members, rows)
-            means *= added[rows]
-            means += kept[rows]
+        kept_part = self.totals / (self.weight_sums + step)
+        new_share = step / (self.weight_sums + step)
+        if not self.complete:
+            current_losses = self.current_row_losses() * self.row_weights
+        mean_losses = np.zeros(self.n_members)
+        for members, rows in self.tiles():
+            means = self.tile_values(members, rows)
+            means *= new_share[rows]
+            means += kept_part[rows]
             losses = self.row_losses(means)
-            if now is not None:  # where a member is absent, the row keeps the loss that it has now
-                np.fmax(losses, 0, out=losses)
+            if not self.complete:  # where a member is absent, the row keeps its current loss
+                np.fmax(losses, 0, out=losses)  # turns NaN into 0
                 losses *= self.present[members, rows]
-                averages[members] += ~self.present[members, rows] @ now[rows]
-            averages[members] += losses @ self.shares[rows]
-        return self.finish(averages)
+                mean_losses[members] += ~self.present[members, rows] @ current_losses[rows]
+            mean_losses[members] += losses @ self.row_weights[rows]
+        return self.metric_losses(mean_losses)
 
 
-class Squares(Errors):
-    """Squared errors with nobody absent: a quadratic form in the weights, so that a round reads no rows."""
+class SquaredErrorMixture(RowLossMixture):
+    """Squared error with no member absent. It is a quadratic form in the weights, so a round reads no rows."""
 
     def prepare(self) -> None:
+        width = max(self.n_classes, 1)
         self.gram = np.zeros((self.n_members, self.n_members))
-        for rows in batch_slices(self.n_rows, max(TILE // self.n_members, 512) // max(self.n_classes, 1)):
-            truth = self.y[rows, None] == np.arange(self.n_classes) if self.n_classes else self.y[rows]
-            residuals = (self.supports(ALL, rows) - truth).reshape(self.n_members, -1)
+        for rows in batch_slices(self.n_rows, max(TILE_CELLS // self.n_members, 512) // width):
+            target = self.y[rows]
+            if self.n_classes:
+                target = target[:, None] == np.arange(self.n_classes)
+            residuals = (self.supports(ALL, rows) - target).reshape(self.n_members, -1)
             if self.evaluator.sample_weight is not None:
-                residuals *= np.sqrt(self.shares[rows] * self.n_rows).repeat(max(self.n_classes, 1))
+                residuals *= np.sqrt(self.row_weights[rows] * self.n_rows).repeat(width)
             self.gram += residuals @ residuals.T
-        self.gram /= self.n_rows * (2 if self.n_classes == 2 else 1)
+        self.gram /= self.n_rows
+        if self.n_classes == 2:  # the binary Brier score counts only one class
+            self.gram /= 2
 
     def add(self, member: int, step: float) -> None:
         self.weights[member] += step
 
     def losses(self, step: float) -> Array:
-        pull = self.gram @ self.weights
-        squares = self.weights @ pull + 2 * step * pull + step**2 * self.gram.diagonal()
-        return self.finish(squares / (self.weights.sum() + step) ** 2)
+        cross_terms = self.gram @ self.weights
+        squares = self.weights @ cross_terms + 2 * step * cross_terms + step**2 * self.gram.diagonal()
+        return self.metric_losses(squares / (self.weights.sum() + step) ** 2)
 
 
-class LogLoss(Errors):
-    """Log loss reads only the true class's probability, and a sum of logarithms is the logarithm of a product."""
+class LogLossMixture(RowLossMixture):
+    """Log loss, which reads only the probability of the true class."""
 
     def prepare(self) -> None:
-        if kind_of_stack(self.predictions) is LABELS:
-            self.truths = (self.predictions == self.y).astype(float)
+        if self.kind is LABELS:
+            self.true_proba = (self.predictions == self.y).astype(float)
         else:
-            self.truths = true_class_proba(self.predictions, self.y)
+            self.true_proba = true_class_proba(self.predictions, self.y)
         if not self.complete:
-            self.truths = np.fmax(self.truths, 0)
-            self.kinds = pattern_ids(self.present.T)  # the members of one view are absent together
-            self.gaps = ~self.present[np.unique(self.kinds, return_index=True)[1]]
+            self.true_proba = np.fmax(self.true_proba, 0)
+            # The members of one view are absent together, so each pattern of absence is stored once.
+            self.member_patterns = pattern_ids(self.present.T)
+            _, first_members = np.unique(self.member_patterns, return_index=True)
+            self.absent_by_pattern = ~self.present[first_members]
         super().prepare()
 
-    def read(self, member: int) -> Array:
-        return self.truths[member]
+    def member_values(self, member: int) -> Array:
+        return self.true_proba[member]
 
-    def tile(self, members: slice, rows: slice) -> Array:
-        return self.truths[members, rows].copy()
+    def tile_values(self, members: slice, rows: slice) -> Array:
+        return self.true_proba[members, rows].copy()
 
     def row_losses(self, means: Array) -> Array:
-        means.clip(*((LEAST_SUPPORT, 1 - LEAST_SUPPORT) if self.signed else (FLOOR, 1)), out=means)
+        if self.signed:
+            means.clip(MIN_PROBA, 1 - MIN_PROBA, out=means)
+        else:
+            means.clip(FLOOR, 1, out=means)
         np.log(means, out=means)
         return np.negative(means, out=means)
 
     def losses(self, step: float) -> Array:
         if self.signed:
             return super().losses(step)
-        base, most = self.total / step, self.weights.sum() / step + 1
-        mass = most if self.complete else self.mass / step + 1
-        floor, sums = np.broadcast_to(FLOOR * mass, self.n_rows), np.zeros(self.n_members)
-        low = (base < floor).any()
-        for members, rows in self.tiles(self.n_rows):
-            totals = self.truths[members, rows] + base[rows]
-            if low:
-                np.maximum(totals, floor[rows], out=totals)
-            if self.evaluator.sample_weight is None and not totals.shape[1] % FACTORS and most < 1 / FLOOR:
-                products = totals.reshape(len(totals), FACTORS, -1).prod(axis=1)
-                sums[members] += np.log(products).sum(axis=1) / self.n_rows
-            else:
-                sums[members] += np.log(totals, out=totals) @ self.shares[rows]
+        # In units of the step, a candidate's probability is (its member's + base) / divisor.
+        base = self.totals / step
+        max_divisor = self.weights.sum() / step + 1
+        divisor = max_divisor if self.complete else self.weight_sums / step + 1
+        floor = np.broadcast_to(FLOOR * divisor, self.n_rows)
+        mean_logs = self._mean_logs(base, floor, may_overflow=max_divisor >= 1 / FLOOR)
         if self.complete:
-            return np.log(mass) - sums
-        # Where a member is absent, take back what was counted: the row keeps the loss that it has now.
-        amends = self.row_losses(self.mean(self.total, self.mass)) + np.log(base.clip(floor) / mass)
-        return np.log(mass) @ self.shares - sums + np.einsum("kr,r->k", self.gaps, amends * self.shares)[self.kinds]
+            return np.log(divisor) - mean_logs
+        # Where a member is absent, replace what was counted by the row's current loss.
+        corrections = self.current_row_losses() + np.log(base.clip(floor) / divisor)
+        by_pattern = np.einsum("pr,r->p", self.absent_by_pattern, corrections * self.row_weights)
+        return np.log(divisor) @ self.row_weights - mean_logs + by_pattern[self.member_patterns]
+
+    def _mean_logs(self, base: Array, floor: Array, may_overflow: bool) -> Array:
+        """For each member, the mean over the rows of ``log(max(true_proba + base, floor))``."""
+        needs_floor = (base < floor).any()
+        # A sum of logarithms is the logarithm of a product, which is much faster.
+        can_multiply = self.evaluator.sample_weight is None and not may_overflow
+        mean_logs = np.zeros(self.n_members)
+        for members, rows in self.tiles():
+            totals = self.true_proba[members, rows] + base[rows]
+            if needs_floor:
+                np.maximum(totals, floor[rows], out=totals)
+            if can_multiply and totals.shape[1] % PRODUCT_SIZE == 0:
+                products = totals.reshape(len(totals), PRODUCT_SIZE, -1).prod(axis=1)
+                mean_logs[members] += np.log(products).sum(axis=1) / self.n_rows
+            else:
+                mean_logs[members] += np.log(totals, out=totals) @ self.row_weights[rows]
+        return mean_logs

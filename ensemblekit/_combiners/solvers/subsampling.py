@@ -7,21 +7,28 @@ from ensemblekit._utils.arrays import Array
 
 def systematic_sample(weights: Array, size: int) -> tuple[Array, Array]:
     """At most `size` rows, drawn systematically in proportion to their weights, and how often each was drawn."""
-    totals = np.cumsum(weights)
-    return np.unique(np.searchsorted(totals, (np.arange(size) + 0.5) / size * totals[-1]), return_counts=True)
+    cumulative = np.cumsum(weights)
+    points = (np.arange(size) + 0.5) / size * cumulative[-1]
+    return np.unique(np.searchsorted(cumulative, points), return_counts=True)
 
 
 def stratified_subsample(
     size: int, y: Array, present: Array, sample_weight: Array | None, n_classes: int
 ) -> tuple[Array, Array] | None:
-    """About `size` of more rows, sparing rare classes and rarely present members, with the chance that each had."""
+    """About `size` rows and the probability with which each was drawn, or None if there are no more rows than that.
+
+    Rare classes and rarely present members are oversampled: each gets at least a quarter of an equal share.
+    """
     if len(y) <= size:
         return None
     weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
-    chances = weights * (size / weights.sum())
+    inclusion_proba = weights * (size / weights.sum())
     if n_classes:
-        chances = np.maximum(chances, size / (4 * n_classes) / np.bincount(y)[y])
-    for there in present[~present.all(axis=1)]:
-        chances = np.maximum(chances, there * (size / (4 * len(present)) / max(there.sum(), 1)))
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < chances)
-    return rows, np.minimum(chances[rows], 1)
+        min_class_rows = size / (4 * n_classes)
+        inclusion_proba = np.maximum(inclusion_proba, min_class_rows / np.bincount(y)[y])
+    min_member_rows = size / (4 * len(present))
+    for member_present in present[~present.all(axis=1)]:
+        min_proba = min_member_rows / max(member_present.sum(), 1)
+        inclusion_proba = np.maximum(inclusion_proba, member_present * min_proba)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(y)) < inclusion_proba)
+    return rows, np.minimum(inclusion_proba[rows], 1)

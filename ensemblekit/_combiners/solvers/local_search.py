@@ -1,0 +1,65 @@
+"""Improving the weights of a mean for any metric, without derivatives."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ensemblekit._combiners.solvers.subsampling import systematic_sample
+from ensemblekit._combiners.voting import mean, zero_absent
+from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack, per_row
+from ensemblekit._metrics.definitions import Metric
+from ensemblekit._utils.arrays import ALL, Array, Rows, weighted_sum
+
+ColumnLoss = Callable[[Array], float]
+
+SEARCH_STEPS = (0.5, 0.5, 0.25, 0.25, 0.1, 0.1, 0.04)
+MIN_WEIGHT_SUM = 1e-10  # a row whose members have less weight than this gets the plain mean
+
+
+def column_loss(y: Array, weights: Array, metric: Metric, user_weighted: bool) -> ColumnLoss:
+    """The metric's loss as a function of a column. Without `user_weighted`, the weights come from sampling alone."""
+    rows: Rows = ALL
+    sample_weight: Array | None = weights
+    if not user_weighted and not metric.built_in:  # a scorer may take no weights, so rows are repeated instead
+        drawn, counts = systematic_sample(weights, len(y))
+        rows = np.repeat(drawn, counts)
+        sample_weight = None
+
+    def loss(column: Array) -> float:
+        try:
+            return metric.loss(y[rows], column[rows], sample_weight)
+        except ValueError:  # outside the metric's domain, such as a negative number under a logarithm
+            return np.inf
+
+    return loss
+
+
+def search_simplex(predictions: Array, present: Array, weights: Array, loss: ColumnLoss) -> Array:
+    """Improve the weights for any loss of their mean, by ever shorter moves towards and away from each member."""
+    values = zero_absent(predictions, present)
+    plain_mean = mean(predictions, None, present)
+    # Taking a member out must not round a probability below 0.
+    lower_bound = 0 if kind_of_stack(predictions) is PROBABILITIES else -np.inf
+
+    def loss_of_mean(totals: Array, weight_sums: Array) -> float:
+        weight_sums = per_row(weight_sums, values)
+        return loss(np.divide(totals, weight_sums, out=plain_mean.copy(), where=weight_sums > MIN_WEIGHT_SUM))
+
+    totals = weighted_sum(weights, values)
+    weight_sums = weights @ present
+    best_loss = loss_of_mean(totals, weight_sums)
+    for step in SEARCH_STEPS:
+        for member in np.argsort(-weights, kind="stable"):
+            for change in (step / (1 - step), -min(step, weights[member])):
+                candidate = weights.copy()
+                candidate[member] += change
+                if not change or not candidate.any():
+                    continue
+                new_totals = (totals + change * values[member]).clip(lower_bound)
+                new_loss = loss_of_mean(new_totals, weight_sums + change * present[member])
+                if new_loss < best_loss - 1e-12 * abs(new_loss):
+                    best_loss = new_loss
+                    weights = candidate / candidate.sum()
+                    totals = weighted_sum(weights, values)
+                    weight_sums = weights @ present
+    return weights
