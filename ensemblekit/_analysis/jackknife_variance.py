@@ -1,15 +1,18 @@
-"""How much would a bagged prediction change with another training set?"""
+"""`jackknife_variance`: how much a bagged prediction would change with another training set."""
+
+from __future__ import annotations
 
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ensemblekit._analysis.tables import Table
 from ensemblekit._blend.blend import Blend
-from ensemblekit._data.frames import as_table, index_of, take_rows
+from ensemblekit._data.frames import Features, as_table, index_of, take_rows
 from ensemblekit._data.outputs import as_supports
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._members.inspection import final_step
@@ -19,158 +22,224 @@ from ensemblekit._pool.pool import Pool
 from ensemblekit._samplers.out_of_bag import find_bagged, sample_counts
 from ensemblekit._utils.arrays import Array, batch_slices
 from ensemblekit._utils.messages import count, unknown
+from ensemblekit._utils.types import Estimator
 
-CHUNK_CELLS = 2**22
-RELIABLE = 2  # how many times its Monte Carlo error an estimate must be
+BATCH_CELLS = 2**22
+MIN_RELIABLE_RATIO = 2  # of an estimate to its Monte Carlo error
 
 
-def jackknife_variance(ensemble: Any, X: Any, label: Any = None) -> pd.DataFrame:
-    """The sampling variance of a bag's mean prediction, by the infinitesimal jackknife. Nothing is fitted again.
+def jackknife_variance(ensemble: Estimator | Pool | Blend, X: Features, label: Hashable | None = None) -> pd.DataFrame:
+    """Estimate the uncertainty of a bagged prediction, by the infinitesimal jackknife.
 
-    It tells how far the prediction would move with another training set. It is no prediction interval, as it leaves
-    out the target's noise and the model's bias. The estimate is that of Wager, Hastie and Efron (Confidence intervals
-    for random forests, JMLR 2014) with their correction for a finite number of members. With groups, they are the unit.
+    The sampling variance tells how far the mean prediction of a random forest or another bag would move with another
+    training set. It is not a prediction interval, as it leaves out the target's noise and the model's bias. Nothing is
+    fitted again.
+
+    The estimate is that of Wager, Hastie and Efron (Confidence intervals for random forests, JMLR 2014), with their
+    correction for a finite number of members. With groups, each group counts as one training row.
 
     Parameters
     ----------
-    ensemble
-        A fitted forest or bagger of scikit-learn; or a pool, blend or estimator of members from `ek.bag`.
-    X
+    ensemble : estimator, Pool or Blend
+        A fitted forest or bagging estimator of scikit-learn; or a pool, blend or estimator of members from `ek.bag`.
+    X : array-like or DataFrame of shape (n_rows, n_features)
         The rows to predict.
-    label
-        The class whose probability is meant. By default the last of two, or else each row's predicted class.
+    label : str, int or bool, optional
+        The class whose probability is used. By default the last of two classes, or else each row's predicted class.
 
     Returns
     -------
     DataFrame
-        A row for each of X, with the columns
+        A row for each row of X, with the columns
 
         - ``prediction``: the plain mean of the members, a number or a probability.
-        - ``variance``: its sampling variance. Where the estimate is not positive, ``error`` stands in for it.
-        - ``error``: roughly how far off the variance is for want of more members.
-        - ``reliable``: whether the variance is at least twice its error. It warns if most are not.
+        - ``variance``: its sampling variance. Where the estimate is not positive, ``error`` is given in its place.
+        - ``error``: the Monte Carlo error of the variance, roughly. It falls with more members.
+        - ``reliable``: whether the variance is at least twice its error.
+
+    Warns
+    -----
+    UserWarning
+        If most rows are not reliable.
+
+    See Also
+    --------
+    bag : Make members from samples of the rows.
+    confidence : Prediction intervals, by conformal prediction.
 
     Examples
     --------
     A bagged mean of 100 numbers has about a hundredth of their variance.
 
+    >>> import ensemblekit as ek
+    >>> import numpy as np
     >>> from sklearn.dummy import DummyRegressor
     >>> from sklearn.ensemble import BaggingRegressor
-    >>> X, y = np.zeros((100, 1)), np.tile([-1.0, 1.0], 50)
+    >>> X = np.zeros((100, 1))
+    >>> y = np.tile([-1.0, 1.0], 50)
     >>> bagger = BaggingRegressor(DummyRegressor(), 500, random_state=0).fit(X, y)
-    >>> jackknife_variance(bagger, X[:1])["variance"].round(2).tolist()
+    >>> ek.jackknife_variance(bagger, X[:1])["variance"].round(2).tolist()
     [0.01]
     """
     X = as_table(X)
-    source = getattr(ensemble, "blend_", ensemble)
-    models, counts, prepare = _members(source.pool if isinstance(source, Blend) else source)
-    spread = _Jackknife(counts)
-    classes, index = models[0].classes, index_of(X)
-    position = _position(label, classes)
-    size = max(1, CHUNK_CELLS // (len(models) * (1 if classes is None else len(classes))))
-    values = np.empty((3, len(index)))
-    for rows in batch_slices(len(index), size):
-        predictions = _predictions(models, prepare(take_rows(X, rows)), position)
-        values[:, rows] = (mean := predictions.mean(axis=0)), *spread(predictions - mean)
-    mean, variance, error = values
-    columns = {"prediction": mean, "variance": np.where(variance > 0, variance, error), "error": error}
-    table = Table(columns | {"reliable": variance >= RELIABLE * error}, index)
+    bag = _find_bag(ensemble)
+    jackknife = _InfinitesimalJackknife(bag.counts)
+    classes = bag.models[0].classes
+    index = index_of(X)
+    class_position = _class_position(label, classes)
+
+    cells_per_row = len(bag.models)
+    if classes is not None:
+        cells_per_row *= len(classes)
+    mean, variance, error = np.empty((3, len(index)))
+    for rows in batch_slices(len(index), BATCH_CELLS // cells_per_row):
+        predictions = _predict(bag.models, bag.preprocess(take_rows(X, rows)), class_position)
+        batch_mean = predictions.mean(axis=0)
+        mean[rows] = batch_mean
+        variance[rows], error[rows] = jackknife.estimate(predictions - batch_mean)
+
+    columns = {
+        "prediction": mean,
+        "variance": np.where(variance > 0, variance, error),
+        "error": error,
+        "reliable": variance >= MIN_RELIABLE_RATIO * error,
+    }
+    table = Table(columns, index=index)
     table.attrs["notes"] = ["The variance of the members' plain mean over training sets; not a prediction interval."]
-    if (unreliable := int((variance < RELIABLE * error).sum())) > len(table) / 2:
-        table.attrs["notes"].append(
-            f"{count(len(models), 'member')} are too few: the variance of {unreliable:,} of {count(len(table), 'row')} "
-            "is mostly their own randomness. That falls as their number grows, and deep trees need several for each of "
-            f"the {counts.shape[1]:,} training rows."
+    n_unreliable = int((variance < MIN_RELIABLE_RATIO * error).sum())
+    if n_unreliable > len(table) / 2:
+        warning = (
+            f"{count(len(bag.models), 'member')} are too few: the variance of {n_unreliable:,} of "
+            f"{count(len(table), 'row')} is mostly their own randomness. That falls as their number grows, and deep "
+            f"trees need several for each of the {jackknife.n_units:,} training rows."
         )
-        warnings.warn(table.attrs["notes"][-1], stacklevel=2)
+        table.attrs["notes"].append(warning)
+        warnings.warn(warning, stacklevel=2)
     return table
 
 
-class _Jackknife:
+class _InfinitesimalJackknife:
     """The sum over training rows of cov(times drawn, prediction)², from counts of shape (members, training rows)."""
 
     def __init__(self, counts: Array) -> None:
-        n_members, n_units = counts.shape
+        n_members, self.n_units = counts.shape
         if n_members < 2 or (counts == counts[0]).all():
             raise ValueError(
                 "The jackknife needs members that were trained on different rows. Use bootstrap=True, or a sampler of "
                 "rows, and many members."
             )
-        # Of the two ways to hold the quadratic form, the smaller: members x members, or the counts themselves.
-        self.gram = n_members <= n_units
-        if self.gram:
-            self.matrix, size = np.zeros((n_members, n_members)), max(1, CHUNK_CELLS // n_members)
-            for units in batch_slices(n_units, size):
+        # The sum is a quadratic form. Store whichever is smaller: the members' Gram matrix, or the centred counts.
+        self.is_gram = n_members <= self.n_units
+        if self.is_gram:
+            self.matrix = np.zeros((n_members, n_members))
+            for units in batch_slices(self.n_units, BATCH_CELLS // n_members):
                 block = _centred(counts[:, units])
                 self.matrix += block @ block.T
+            sum_of_squares = np.trace(self.matrix)
         else:
             self.matrix = _centred(counts).T
-        squares = np.trace(self.matrix) if self.gram else np.square(self.matrix).sum()
-        self.count_variance, self.n_units = squares / counts.size, n_units
-        self.inflation = 1 / (1 - counts.mean(dtype=float)) ** 2 if counts.max() == 1 else 1  # without replacement
+            sum_of_squares = np.square(self.matrix).sum()
+        self.count_variance = sum_of_squares / counts.size
 
-    def __call__(self, deviations: Array) -> tuple[Array, Array]:
-        """The corrected estimate and its error, for the members' deviations from their mean."""
-        n_members, product = len(deviations), self.matrix @ deviations
-        raw = np.einsum("mr,mr->r", deviations if self.gram else product, product) / n_members**2
-        # The variance that chance alone gives to each training row's covariance.
-        chance = self.count_variance * np.einsum("mr,mr->r", deviations, deviations) / n_members**2
-        estimate = raw - self.n_units * chance
-        scatter = 2 * self.n_units * chance**2 + 4 * np.maximum(estimate, 0) * (chance + raw / n_members)
-        uncorrected = self.n_units * chance / (n_members - 1)  # the correction takes the counts' variance too low
-        return self.inflation * estimate, self.inflation * (np.sqrt(scatter) + uncorrected)
+        self.inflation = 1.0
+        if counts.max() == 1:  # the rows were drawn without replacement
+            self.inflation = 1 / (1 - counts.mean(dtype=float)) ** 2
+
+    def estimate(self, deviations: Array) -> tuple[Array, Array]:
+        """The corrected variance and its Monte Carlo error, from the members' deviations from their mean."""
+        n_members = len(deviations)
+        product = self.matrix @ deviations
+        left = deviations if self.is_gram else product
+        uncorrected = np.einsum("mr,mr->r", left, product) / n_members**2
+        # The variance of each training row's covariance that comes from having a finite number of members.
+        noise = self.count_variance * np.einsum("mr,mr->r", deviations, deviations) / n_members**2
+        variance = uncorrected - self.n_units * noise
+
+        squared_error = 2 * self.n_units * noise**2 + 4 * np.maximum(variance, 0) * (noise + uncorrected / n_members)
+        remaining_bias = self.n_units * noise / (n_members - 1)  # the correction underestimates the counts' variance
+        return self.inflation * variance, self.inflation * (np.sqrt(squared_error) + remaining_bias)
 
 
 def _centred(counts: Array) -> Array:
     return counts - counts.mean(axis=0, dtype=float)
 
 
-def _members(source: Any) -> tuple[list[Model], Array, Callable[[Any], Any]]:
-    """The models, how often each drew each independent training row, and what makes X ready for them."""
+class _Bag(NamedTuple):
+    """The fitted members of a bag, and their samples."""
+
+    models: list[Model]
+    counts: Array  # how often each model drew each independent training row
+    preprocess: Callable[[Any], Any]  # makes X ready for the models
+
+
+def _find_bag(ensemble: Any) -> _Bag:
+    source = getattr(ensemble, "blend_", ensemble)
+    if isinstance(source, Blend):
+        source = source.pool
     if not isinstance(source, Pool):
-        return _opened(source, None)
+        return _bag_of_sklearn_ensemble(source)
     if not len(source.index):
         raise ValueError("A saved blend keeps no training rows, which the jackknife needs. Save and use its pool.")
-    members = list(source._members.values())
-    inner = [getattr(member.estimator, "estimator", None) for member in members]
-    if len(members) == len(source.names):
-        if all(isinstance(part, EnsembleMember) and part.fitted is inner[0].fitted for part in inner):  # type: ignore[union-attr]
-            return _opened(inner[0].fitted, source.names)  # type: ignore[union-attr]
-        if all(parts := [find_bagged(member.estimator) for member in members]) and source._shares_features:
-            if any("block" in part.sampler.name.split("+") for part in parts):
+
+    estimators = [member.estimator for member in source._members.values()]
+    if len(estimators) == len(source.names):
+        inner: list[Any] = [getattr(estimator, "estimator", None) for estimator in estimators]
+        if all(isinstance(member, EnsembleMember) and member.fitted is inner[0].fitted for member in inner):
+            return _bag_of_sklearn_ensemble(inner[0].fitted, source.names)
+        bagged = [find_bagged(estimator) for estimator in estimators]
+        if all(bagged) and source._shares_features:
+            if any("block" in member.sampler.name.split("+") for member in bagged):
                 raise ValueError("The jackknife takes rows as independent, which blocks are not. Give them as groups.")
-            models = [model for (model,) in models_for(members, refit=True).values()]
-            units = slice(None) if source.groups is None else ~pd.Index(source.groups).duplicated()
-            counts = np.array([sample_counts(model.estimator, source.X)[units] for model in models])
-            return models, np.nan_to_num(counts[:, ~np.isnan(counts).all(axis=0)], copy=False), lambda X: X
+            return _bag_of_pool(source)
     raise ValueError("The jackknife needs each member's sample. Use only members from ek.bag, or those of one forest.")
 
 
-def _opened(fitted: Any, names: list[str] | None) -> tuple[list[Model], Array, Callable[[Any], Any]]:
-    if not isinstance(ensemble := final_step(fitted), BAGS):
+def _bag_of_pool(pool: Pool) -> _Bag:
+    """For a pool whose members all come from `ek.bag`."""
+    models = [model for (model,) in models_for(list(pool._members.values()), refit=True).values()]
+    units: Array | slice = slice(None)
+    if pool.groups is not None:
+        units = ~pd.Index(pool.groups).duplicated()  # the first row of each group
+    counts = np.array([sample_counts(model.estimator, pool.X)[units] for model in models])
+    counts = counts[:, ~np.isnan(counts).all(axis=0)]
+    return _Bag(models, np.nan_to_num(counts, copy=False), preprocess=lambda X: X)
+
+
+def _bag_of_sklearn_ensemble(fitted: Any, names: list[str] | None = None) -> _Bag:
+    """For a forest or bagging estimator, which may end a pipeline. `names` selects some of its members."""
+    ensemble = final_step(fitted)
+    if not isinstance(ensemble, BAGS):
         raise TypeError(f"This {type(ensemble).__name__} is no bag. Give a forest, a bagger or members from ek.bag.")
-    parts = ensemble_members(fitted)
-    samples, names = dict(zip(parts, ensemble.estimators_samples_)), names or list(parts)
-    n_rows = max(rows.max() for rows in samples.values()) + 1  # rows that nobody drew add nothing
+    members = ensemble_members(fitted)
+    samples = dict(zip(members, ensemble.estimators_samples_))
+    names = names or list(members)
+    n_rows = max(rows.max() for rows in samples.values()) + 1  # rows that no member drew add nothing
     counts = np.array([np.bincount(samples[name], minlength=n_rows).astype(np.float32) for name in names])
-    models = [wrap_fitted(parts[name].for_member_input(), classes_of(fitted)) for name in names]
-    return models, counts, lambda X: member_input(fitted, X)
+    models = [wrap_fitted(members[name].for_member_input(), classes_of(fitted)) for name in names]
+    return _Bag(models, counts, preprocess=partial(member_input, fitted))
 
 
-def _position(label: Any, classes: Array | None) -> int | None:
-    if classes is None and label is not None:
-        raise ValueError("label picks a class, but this is regression. Leave it out.")
-    if classes is None or label is None:
-        return 1 if classes is not None and len(classes) == 2 else None
-    if label not in (labels := classes.tolist()):
+def _class_position(label: Any, classes: Array | None) -> int | None:
+    """The position of the class whose probability is used; None for regression, or for each row's predicted class."""
+    if classes is None:
+        if label is not None:
+            raise ValueError("label picks a class, but this is regression. Leave it out.")
+        return None
+    if label is None:
+        return 1 if len(classes) == 2 else None
+    labels = classes.tolist()
+    if label not in labels:
         raise ValueError(unknown("class", label, labels))
     return labels.index(label)
 
 
-def _predictions(models: list[Model], X: Any, position: int | None) -> Array:
+def _predict(models: list[Model], X: Any, class_position: int | None) -> Array:
     """Numbers, or one class's probability, of shape (members, rows)."""
-    if (classes := models[0].classes) is None:
+    classes = models[0].classes
+    if classes is None:
         return np.array([model.predict(X)[0] for model in models])
-    supports = np.array([as_supports(model.predict(X)[0], len(classes)) for model in models])
-    chosen = supports.sum(axis=0).argmax(axis=1) if position is None else position
-    return supports[:, np.arange(supports.shape[1]), chosen]
+    proba = np.array([as_supports(model.predict(X)[0], len(classes)) for model in models])
+    rows = np.arange(proba.shape[1])
+    if class_position is None:
+        return proba[:, rows, proba.sum(axis=0).argmax(axis=1)]
+    return proba[:, rows, class_position]

@@ -1,75 +1,76 @@
-"""How few members will do?"""
+"""`prune`: the fewest members that do as well as all."""
 
+from __future__ import annotations
+
+import timeit
 from collections.abc import Mapping
 from itertools import pairwise
-from timeit import repeat as timings
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemblekit._analysis.member_subsets.budget import (
     NO_SHORTCUTS,
-    checked_budget,
+    check_budget,
     shortcuts_in_words,
     with_stand_ins,
     within_budget,
 )
-from ensemblekit._analysis.member_subsets.scorer import combiner_and_metric, constant_prediction
+from ensemblekit._analysis.member_subsets.ordering import ordering_combiner
+from ensemblekit._analysis.member_subsets.scorer import SubsetScorer, resolve_combiner_and_metric
 from ensemblekit._analysis.tables import Table, score_in_words
-from ensemblekit._blend.evaluation import evaluation_plan
-from ensemblekit._combiners.combiner import Combiner
-from ensemblekit._combiners.greedy import MemberSelector
-from ensemblekit._combiners.greedy_scoring import mixture_for
-from ensemblekit._combiners.voting import WeightedMean
+from ensemblekit._blend.blend import Blend
+from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
+from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import take_rows
-from ensemblekit._data.outputs import (
-    LABELS,
-    as_codes,
-    as_supports,
-    kind_of_stack,
-)
 from ensemblekit._fitting.member import Member
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._metrics.definitions import Metric
-from ensemblekit._metrics.evaluator import ScoreEvaluator
-from ensemblekit._plugins.traits import Traits
+from ensemblekit._metrics.evaluator import Estimate
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 from ensemblekit._utils.progress import progress
+from ensemblekit._utils.types import MetricLike
 
 TIMED_ROWS = 1000
-EVERY_SIZE_UP_TO = 12
-SEARCHED = 50  # later members follow in the order of the last search
+MAX_MEMBERS_FOR_EVERY_SIZE = 12
 
 
 def prune(
     pool: Pool,
-    combiner: Any = "auto",
-    metric: Any = None,
+    combiner: CombinerLike | Blend = "auto",
+    metric: MetricLike | None = None,
     seconds: Mapping[str, float] | pd.Series | None = None,
     budget: float | None = 10,
     nested: bool = False,
 ) -> pd.DataFrame:
-    """Score ensembles of growing size, and find the smallest that is within one standard error of the best.
+    """Find the smallest ensemble whose score is within one standard error of the best.
 
-    Members join in the order in which they most improve the mean (ordered aggregation: Martínez-Muñoz et al., 2009).
-    Each fold is scored with an order and a combiner that were learned without it.
+    Use it to drop base learners that take time and add nothing. Members join in the order in which they most improve
+    the mean (ordered aggregation: Martínez-Muñoz et al., 2009). Each fold is scored with an order and a combiner that
+    were learned without it.
 
     Parameters
     ----------
-    combiner, budget, nested
-        As for `contributions`.
-    seconds : dict, optional
-        Members' prediction times for 1,000 rows, by name. By default those that have models are timed.
+    pool : Pool
+        The members' out-of-fold predictions, with the target.
+    combiner : str, Combiner, plugin, estimator or Blend, default="auto"
+        As for `blend`. It is fitted again for each size. A blend stands for its combiner.
+    metric : str or scorer, optional
+        By default the metric of the blend, if one is given, or else as in `compare`.
+    seconds : dict of str to float, optional
+        Members' prediction times for 1,000 rows, by name. By default the members that have models are timed.
+    budget : float or None, default=10
+        Roughly the most seconds to spend on refitting, as in `contributions`. None takes no shortcut.
+    nested : bool, default=False
+        Whether members may be fitted once more for each pair of folds, as in `compare`.
 
     Returns
     -------
     DataFrame
         A row for each number of members (beyond 12, for some numbers), with the columns
 
-        - ``added``: who joins at this size, in the order learned from all the rows.
+        - ``added``: the members that join at this size, in the order learned from all the rows.
         - ``score``: the held-out score.
         - ``gain``, ``standard_error``: the paired difference from the best size, 0 or less, and its standard error.
         - ``seconds``: the time that these members take to predict 1,000 rows; NaN if unknown.
@@ -77,125 +78,127 @@ def prune(
 
         ``attrs["keep"]`` names the chosen members, for ``pool[...]``, and ``attrs["order"]`` all of them in order.
 
+    See Also
+    --------
+    contributions : Measure what each member adds.
+    size_curve : Score the first members in their given order.
+    plot.prune : Draw this table.
+
     Examples
     --------
+    >>> import ensemblekit as ek
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
-    >>> y, error = rng.normal(size=(2, 500))
-    >>> pool = Pool.from_predictions({"over": y + error, "noise": rng.normal(size=500), "under": y - 1.1 * error}, y)
-    >>> prune(pool, "mean").attrs["keep"]
+    >>> y, error, noise = rng.normal(size=(3, 500))
+    >>> pool = ek.Pool.from_predictions({"over": y + error, "noise": noise, "under": y - 1.1 * error}, y)
+    >>> ek.prune(pool, "mean").attrs["keep"]
     ['over', 'under']
     """
-    combiner, aim = combiner_and_metric(pool, combiner, metric, "prune")
-    budget, times, plan = checked_budget(budget), _times(pool, seconds), evaluation_plan(pool, nested)
+    combiner, metric = resolve_combiner_and_metric(pool, combiner, metric, "prune")
+    budget = check_budget(budget)
+    times = _prediction_times(pool, seconds)
+    plan = evaluation_plan(pool, nested)
     if not all(repeat.steps for repeat in plan.repeats):
         raise ValueError(
             "Too few held-out rows, groups or time blocks to order the members on some and score them on others. "
             "Use more folds or a larger hold-out."
         )
-    sizes, learns = _sizes(len(pool.names)), combiner._learns(pool)
-    choices = with_stand_ins(combiner, pool, aim)
-    # A fixed rule is quick, but is called in every step, and finding the order costs about as much again.
-    n_sets = len(sizes) * (1 if learns else 10)
-    subsets, _ = within_budget(plan, choices, aim, n_sets, float(np.mean(sizes)), budget and budget / 2)
-    used, search = subsets.plan, Combiner(Ordering, weighted=learns)
-    orders = [[fitted.rule.order_ for _, fitted in used.fits(search, aim, repeat)] for repeat in used.repeats]
-    columns = [
-        subsets.columns_by_step([[order[:size] for order in steps] for steps in orders])
-        for size in progress(sizes, len(sizes), "Pruning")
-    ]
-    scores = np.array([used.score(aim, column)[0] for column in columns])
-    if np.isnan(scores).all():
-        raise ValueError(f"{aim.name} is undefined on these rows, so no size is best. Choose another metric.")
-    best = columns[np.nanargmax(aim.sign * scores)]
-    gains = [used.gain(aim, column, best) for column in columns]
-    chosen = next(size for size, gain in zip(sizes, gains) if -gain.value <= gain.standard_error)
-    order = [pool.names[member] for member in search._fit(used.pool, aim).rule.order_]
+
+    sizes = _sizes(len(pool.names))
+    scorer = _scorer_within_budget(plan, combiner, metric, sizes, budget)
+    ordering = ordering_combiner(weighted=combiner._learns(pool))
+    scores, gains = _score_sizes(scorer, ordering, sizes)
+    chosen_size = next(size for size, gain in zip(sizes, gains) if -gain.value <= gain.standard_error)
+    order = [pool.names[member] for member in ordering._fit(scorer.plan.pool, metric).rule.order_]
+    keep = order[:chosen_size]
+
+    total_times = np.cumsum([times[name] for name in order])
     table = Table(
         {
             "added": [", ".join(order[start:stop]) for start, stop in pairwise([0, *sizes])],
             "score": scores,
-            "gain": [gain.value + 0.0 for gain in gains],
+            "gain": [gain.value + 0.0 for gain in gains],  # turns -0.0 into 0.0
             "standard_error": [gain.standard_error for gain in gains],
-            "seconds": np.cumsum([times[name] for name in order])[np.array(sizes) - 1],
-            "chosen": np.equal(sizes, chosen),
+            "seconds": total_times[np.array(sizes) - 1],
+            "chosen": np.equal(sizes, chosen_size),
         },
-        pd.Index(sizes, name="members"),
+        index=pd.Index(sizes, name="members"),
     )
-    words = shortcuts_in_words(subsets, plan, combiner)
-    notes = [
-        f"Keep {chosen} of {count(len(order), 'member')} ({listing(order[:chosen], 10)}): the fewest within one "
-        'standard error of the best. Their names are in .attrs["keep"].',
-        f"{score_in_words(aim)} of {words}, {plan.name}. Each fold has an order learned without it.",
-        *[NO_SHORTCUTS] * (words != combiner.name),
-        *filter(None, [plan.note]),
-    ]
-    table.attrs = {
-        "metric": aim.name,
-        "combiner": combiner.name,
-        "keep": order[:chosen],
-        "order": order,
-        "notes": notes,
-    }
+    notes = _notes(scorer, plan, combiner, keep)
+    table.attrs = {"metric": metric.name, "combiner": combiner.name, "keep": keep, "order": order, "notes": notes}
     return table
 
 
-class Ordering(WeightedMean):
-    """Forward selection without replacement. With `weighted`, a newcomer may join with less than an equal weight."""
-
-    _ensemblekit_traits = Traits("prune", takes_codes=True)
-
-    def __init__(self, weighted: bool) -> None:
-        self.steps = (1.0, 0.25) if weighted else (1.0,)
-
-    def fit(
-        self,
-        predictions: Array,
-        y: Array,
-        present: Array,
-        metric: Metric,
-        n_classes: int,
-        sample_weight: Array | None = None,
-        folds: Array | None = None,
-    ) -> None:
-        n_members, gaps = len(predictions), not present.all()
-        if gaps:  # a pruned member cannot stand in for an absent one, so a constant of next to no weight does
-            guess = np.array([constant_prediction(y, sample_weight, n_classes)]).repeat(len(y), axis=0)
-            if kind_of_stack(predictions) is LABELS and metric.needs is LABELS:
-                predictions = np.vstack([predictions, as_codes(guess)])
-            else:
-                predictions = np.concatenate([as_supports(predictions, n_classes), [guess]])
-            present = np.vstack([present, np.ones(len(y), bool)])
-        mixture = mixture_for(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds))
-        if gaps:
-            mixture.add(n_members, 1e-6)
-        choose, order = MemberSelector(mixture), list[int]()
-        while len(order) < min(n_members, SEARCHED):
-            choose.barred = mixture.weights > 0
-            member, step, _ = choose.with_step(self.steps if order else [1.0])
-            mixture.add(member, step)
-            order.append(member)
-        rest = [] if len(order) == n_members else np.argsort(mixture.losses(1.0)[:n_members], kind="stable").tolist()
-        self.order_ = np.array(list(dict.fromkeys(order + rest)))
-
-
 def _sizes(n_members: int) -> list[int]:
-    if n_members <= EVERY_SIZE_UP_TO:
+    if n_members <= MAX_MEMBERS_FOR_EVERY_SIZE:
         return list(range(1, n_members + 1))
-    return sorted({*range(1, 7), *np.geomspace(6, n_members, 7).round().astype(int).tolist()})
+    larger = np.geomspace(6, n_members, num=7).round().astype(int).tolist()
+    return sorted({*range(1, 7), *larger})
 
 
-def _times(pool: Pool, given: Mapping[str, float] | pd.Series | None) -> dict[str, float]:
-    known = {} if given is None else dict(given)
-    if strangers := [name for name in known if name not in pool]:
-        raise ValueError(f"seconds names {listing(strangers)}, but the members are {listing(pool.names, 10)}.")
-    if bad := [name for name, time in known.items() if not 0 <= time < np.inf]:
-        raise ValueError(f"The seconds of {listing(bad)} are negative or not finite. Leave out those that are unknown.")
-    timed = {name: _time(member) for name, member in pool._members.items() if name not in known}
-    return dict.fromkeys(pool.names, np.nan) | timed | known
+def _scorer_within_budget(
+    plan: EvaluationPlan, combiner: Combiner, metric: Metric, sizes: list[int], budget: float
+) -> SubsetScorer:
+    n_sets = len(sizes)
+    if not combiner._learns(plan.pool):
+        n_sets *= 10  # a fixed rule is quick, but here it is called in every step
+    candidates = with_stand_ins(combiner, plan.pool, metric)
+    # Finding the order takes about the other half of the time.
+    scorer, _ = within_budget(plan, candidates, metric, n_sets, n_members=float(np.mean(sizes)), seconds=budget / 2)
+    return scorer
 
 
-def _time(member: Member) -> float:
-    """The quicker of two predictions of 1,000 rows by one fold's model, so that nothing is fitted."""
+def _score_sizes(scorer: SubsetScorer, ordering: Combiner, sizes: list[int]) -> tuple[list[float], list[Estimate]]:
+    """The held-out score of each size, and its gain over the best size."""
+    plan = scorer.plan
+    metric = scorer.metric
+    orders_by_repeat = [
+        [fitted.rule.order_ for _, fitted in plan.fits(ordering, metric, repeat)] for repeat in plan.repeats
+    ]
+    columns_by_size = []
+    for size in progress(sizes, len(sizes), "Pruning"):
+        first_members = [[order[:size] for order in orders] for orders in orders_by_repeat]
+        columns_by_size.append(scorer.predict_by_step(first_members))
+
+    scores = [plan.score(metric, columns)[0] for columns in columns_by_size]
+    if np.isnan(scores).all():
+        raise ValueError(f"{metric.name} is undefined on these rows, so no size is best. Choose another metric.")
+    best = columns_by_size[np.nanargmax(metric.sign * np.array(scores))]
+    return scores, [plan.gain(metric, columns, best) for columns in columns_by_size]
+
+
+def _notes(scorer: SubsetScorer, plan: EvaluationPlan, combiner: Combiner, keep: list[str]) -> list[str]:
+    method = shortcuts_in_words(scorer, plan, combiner)
+    notes = [
+        f"Keep {len(keep)} of {count(len(plan.pool.names), 'member')} ({listing(keep, 10)}): the fewest within one "
+        'standard error of the best. Their names are in .attrs["keep"].',
+        f"{score_in_words(scorer.metric)} of {method}, {plan.name}. Each fold has an order learned without it.",
+    ]
+    if method != combiner.name:
+        notes.append(NO_SHORTCUTS)
+    if plan.note:
+        notes.append(plan.note)
+    return notes
+
+
+def _prediction_times(pool: Pool, seconds: Mapping[str, float] | pd.Series | None) -> dict[str, float]:
+    """Each member's seconds for 1,000 rows: as given, or else measured, or NaN if it has no model."""
+    given = {} if seconds is None else dict(seconds)
+    unknown_names = [name for name in given if name not in pool]
+    if unknown_names:
+        raise ValueError(f"seconds names {listing(unknown_names)}, but the members are {listing(pool.names, 10)}.")
+    invalid = [name for name, time in given.items() if not 0 <= time < np.inf]
+    if invalid:
+        raise ValueError(
+            f"The seconds of {listing(invalid)} are negative or not finite. Leave out those that are unknown."
+        )
+    measured = {name: _time_prediction(member) for name, member in pool._members.items() if name not in given}
+    return dict.fromkeys(pool.names, np.nan) | measured | given
+
+
+def _time_prediction(member: Member) -> float:
+    """The faster of two predictions of 1,000 rows. One fold's model makes them, so that nothing is fitted."""
     model = models_for([member], refit=False)[member.name][-1]
-    X = take_rows(member.job.X, np.linspace(0, len(member.job.y) - 1, TIMED_ROWS).astype(int))
-    return min(timings(lambda: model.predict(X), number=1, repeat=2))
+    rows = np.linspace(0, len(member.job.y) - 1, TIMED_ROWS).astype(int)
+    X = take_rows(member.job.X, rows)
+    return min(timeit.repeat(lambda: model.predict(X), number=1, repeat=2))

@@ -1,5 +1,6 @@
-"""The DataFrame in which answers come, and what several tables hold."""
+"""The DataFrame that the analysis functions return, and the parts that several tables share."""
 
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
@@ -9,44 +10,55 @@ import pandas as pd
 from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import Estimate
 
-DIGITS = 4
+MAX_DIGITS = 4
 
 
 class Table(pd.DataFrame):
-    """A DataFrame that shows the sentences in ``attrs["notes"]`` under itself, and no more digits than mean much."""
+    """A DataFrame that is shown with few digits, and with the sentences of ``attrs["notes"]`` under it."""
 
     @property
     def _constructor(self) -> Any:
         return Table
 
-    def _shown(self, method: Any) -> Any:
-        shown = pd.DataFrame(self).copy(deep=False)
-        if "verdict" in shown and shown["verdict"].ndim == 1:  # members have none, which is no missing value
-            shown = shown.assign(verdict=shown["verdict"].astype(object).where(shown["verdict"].notna(), ""))
-        precision, columns = min(DIGITS, pd.get_option("display.precision")), pd.get_option("display.max_columns")
-        # One tiny value would turn its whole column into powers of ten.
-        for place in np.flatnonzero(shown.dtypes == "float64"):
-            if (values := shown.iloc[:, place]).abs().max() >= 10.0 ** (2 - precision):
-                shown.isetitem(place, values.round(precision))
-        options = "display.precision", precision, "display.max_columns", 20 if columns == 0 else columns
-        with pd.option_context(*options, "display.width", 120):
-            return method(shown)
-
     def __repr__(self) -> str:
-        return "\n".join([self._shown(repr), *self.attrs.get("notes", [])])
+        return "\n".join([_render(self, repr), *self.attrs.get("notes", [])])
 
     def _repr_html_(self) -> str | None:
-        if (table := self._shown(pd.DataFrame._repr_html_)) is None:
+        table = _render(self, pd.DataFrame._repr_html_)
+        if table is None:
             return None
         notes = "<br>".join(map(escape, self.attrs.get("notes", [])))
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}<p>{notes}</p></div>'
 
 
+def _render(table: Table, to_text: Callable[[pd.DataFrame], Any]) -> Any:
+    shown = pd.DataFrame(table).copy(deep=False)
+    if "verdict" in shown and shown["verdict"].ndim == 1:
+        # Members have no verdict. NaN would look like a missing value.
+        verdicts = shown["verdict"].astype(object)
+        shown = shown.assign(verdict=verdicts.where(verdicts.notna(), ""))
+
+    # Without rounding, one tiny value would put its whole column in scientific notation.
+    precision = min(MAX_DIGITS, pd.get_option("display.precision"))
+    for position in np.flatnonzero(shown.dtypes == "float64"):
+        values = shown.iloc[:, position]
+        if values.abs().max() >= 10.0 ** (2 - precision):
+            shown.isetitem(position, values.round(precision))
+
+    max_columns = pd.get_option("display.max_columns")
+    if max_columns == 0:  # pandas would fit the table to the terminal
+        max_columns = 20
+    with pd.option_context("display.precision", precision, "display.max_columns", max_columns, "display.width", 120):
+        return to_text(shown)
+
+
 def score_in_words(metric: Metric) -> str:
-    return f"Score: {metric.name} ({'higher' if metric.greater_is_better else 'lower'} is better)"
+    direction = "higher" if metric.greater_is_better else "lower"
+    return f"Score: {metric.name} ({direction} is better)"
 
 
-def with_interval(gain: Estimate) -> list[float]:
-    """The gain, never -0.0, and the ends of its 95% interval."""
-    value, margin = gain.value + 0.0, gain.margin()
+def with_interval(gain: Estimate, tail: float = 0.025) -> list[float]:
+    """The gain and the two ends of its confidence interval, which by default is a 95% interval."""
+    value = gain.value + 0.0  # turns -0.0 into 0.0
+    margin = gain.margin(tail)
     return [value, value - margin, value + margin]

@@ -19,14 +19,14 @@ def test_shapley_values_of_the_security_council():
 
 @given(st.integers(1, 6), st.integers(0, 1000))
 def test_sampled_values_sum_to_the_total_and_near_the_exact_ones(n_players, seed):
-    worths = np.random.default_rng(seed).random(2**n_players)
+    payoffs = np.random.default_rng(seed).random(2**n_players)
 
-    def worth(players):
-        return worths[sum(2**player for player in players)]
+    def payoff(players):
+        return payoffs[sum(2**player for player in players)]
 
-    values, errors = sampled_values(worth, n_players, 60)
-    assert values.sum() == pytest.approx(worths[-1] - worths[0])
-    assert (np.abs(values - exact_values(worth, n_players)) <= 4.5 * errors + 1e-12).all()
+    values, errors = sampled_values(payoff, n_players, 60)
+    assert values.sum() == pytest.approx(payoffs[-1] - payoffs[0])
+    assert (np.abs(values - exact_values(payoff, n_players)) <= 4.5 * errors + 1e-12).all()
     assert errors.max() < 0.04
 
 

@@ -21,7 +21,7 @@ def by_definition(forest, predictions, n_rows):
 
 @pytest.mark.parametrize("n_trees", [20, 80])
 def test_it_is_the_definition_where_that_is_positive_and_never_negative(n_trees, monkeypatch):
-    monkeypatch.setattr(jackknife_variance, "CHUNK_CELLS", 500)
+    monkeypatch.setattr(jackknife_variance, "BATCH_CELLS", 500)
     X, y = data(0, rows=200)
     forest = RandomForestRegressor(n_trees, random_state=0).fit(X[:60], y[:60])
     expected = by_definition(forest, np.array([tree.predict(X) for tree in forest]), 60)

@@ -1,1 +1,1 @@
-"""Scoring subsets of the members, for `contributions` and `prune`."""
+"""Scoring subsets of the members, for `contributions`, `prune` and the `view_*` functions."""

@@ -1,6 +1,6 @@
-"""Keeping questions that refit a combiner many times interactive, with fewer rows or a cheaper combiner.
+"""Shortcuts for analyses that refit a combiner many times: fewer rows, or a faster combiner.
 
-Costs are reckoned from sizes and never from a clock, so that one call always gives one answer.
+Costs are estimated from sizes and never from a clock, so that the same call always gives the same answer.
 """
 
 from dataclasses import replace
@@ -14,21 +14,23 @@ from ensemblekit._combiners.greedy import Greedy
 from ensemblekit._combiners.optimal_weights import Simplex
 from ensemblekit._combiners.solvers.simplex import LOSSES
 from ensemblekit._data.frames import take_rows
-from ensemblekit._data.outputs import (
-    LABELS,
-    SCORES,
-)
+from ensemblekit._data.outputs import LABELS, SCORES
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._metrics.definitions import Metric
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, take
 
 NO_SHORTCUTS = "budget=None takes no shortcuts, however long that is."
-FEWEST_ROWS = 5000  # with fewer, a cheaper combiner on more rows tells more
+MIN_ROWS = 5000  # with fewer, a faster combiner on more rows tells more
 LAST_RESORT_ROWS = 2000
-# Rough seconds on one core, as (for each call, for each row): to score a column, and to score one of greedy's trials.
-SCORING = {"roc_auc": (3e-4, 5e-8), "average_precision": (3e-4, 5e-8), "scorer": (2e-3, 2e-7), None: (1e-4, 2e-8)}
-TRIALS = {
+# Rough seconds on one core, as (for each call, for each row): to score a column, and one of greedy's candidates.
+SCORING_COSTS = {
+    "roc_auc": (3e-4, 5e-8),
+    "average_precision": (3e-4, 5e-8),
+    "scorer": (2e-3, 2e-7),
+    None: (1e-4, 2e-8),
+}
+CANDIDATE_COSTS = {
     "rmse": (1e-6, 3e-11),
     "r2": (1e-6, 3e-11),
     "roc_auc": (5e-6, 5e-9),
@@ -38,19 +40,28 @@ TRIALS = {
 }
 
 
+def check_budget(budget: float | None) -> float:
+    """The budget in seconds; infinite for no limit."""
+    if budget is None:
+        return np.inf
+    if not budget > 0:
+        raise ValueError(f"budget must be a positive number of seconds, or None for no limit, not {budget!r}.")
+    return budget
+
+
 def _cost(plan: EvaluationPlan, combiner: Combiner, metric: Metric, n_members: float) -> Array:
-    """Seconds to score one set of members: (whatever the rows, for each row)."""
-    width = max(plan.pool._predictions.n_classes, 1)
-    kind = metric.built_in or "scorer"
+    """Seconds to score one set of members: (fixed, for each row)."""
+    width = plan.pool._predictions.width
+    metric_name = metric.built_in or "scorer"
     passes = np.array([1, width if metric.needs is SCORES and width > 2 else 1])
     reading = np.array([1e-4 + 1.5e-5 * n_members, 2e-9 * n_members * width])
-    scoring = np.array(SCORING.get(kind, SCORING[None])) * passes
+    scoring = np.array(SCORING_COSTS.get(metric_name, SCORING_COSTS[None])) * passes
     if not combiner._learns(plan.pool):
         fit = np.zeros(2)
     elif combiner.plugin is Greedy:
-        rivals = max(width / 4, 1) if metric.needs is LABELS else 1  # classes that may outvote the true one
-        trial = np.array(TRIALS.get(kind, TRIALS[None])) * passes * [1, rivals]
-        fit = reading + combiner.params.get("rounds", 50) * (n_members * trial + [2e-5, 0])
+        close_classes = max(width / 4, 1) if metric.needs is LABELS else 1  # those that may outvote the true one
+        candidate = np.array(CANDIDATE_COSTS.get(metric_name, CANDIDATE_COSTS[None])) * passes * [1, close_classes]
+        fit = reading + combiner.params.get("rounds", 50) * (n_members * candidate + [2e-5, 0])
     elif combiner.plugin is Simplex and metric.built_in in LOSSES:
         one_step = LOSSES[metric.built_in] == "squared" and plan.pool._predictions.complete
         read = 1 if LOSSES[metric.built_in] == "log" else width
@@ -69,8 +80,9 @@ def with_stand_ins(combiner: Combiner, pool: Pool, metric: Metric) -> list[Combi
         return [combiner, Combiner("mean")]
     if not combiner._learns(pool) or combiner.name == "greedy":
         return [combiner]
-    solvable = metric.built_in in LOSSES and combiner.name != "simplex"
-    return [combiner, *[Combiner("simplex")] * solvable, Combiner("greedy")]
+    if metric.built_in in LOSSES and combiner.name != "simplex":
+        return [combiner, Combiner("simplex"), Combiner("greedy")]
+    return [combiner, Combiner("greedy")]
 
 
 def within_budget(
@@ -79,60 +91,79 @@ def within_budget(
     metric: Metric,
     n_sets: int,
     n_members: float,
-    seconds: float | None,
+    seconds: float,
 ) -> tuple[SubsetScorer, bool]:
-    """The first combiner that can score so many sets of about `n_members` in time, on as many rows as that allows.
+    """A scorer for `n_sets` sets of about `n_members` members, and whether it is expected to finish in time.
 
-    If none can, it is the cheapest on few rows, and the second result is False.
+    It has the first combiner that is fast enough, on as many rows as the time allows. If none is, it has the fastest
+    combiner on few rows.
     """
-    if seconds is None:
+    if seconds == np.inf:
         return SubsetScorer(plan, combiners[0], metric), True
     n_rows = int(plan.in_folds.sum())
     costs = [n_sets * _cost(plan, combiner, metric, n_members) for combiner in combiners]
-    for combiner, (fixed, each) in zip(combiners, costs):
-        if (rows := (seconds - fixed) / each) >= min(n_rows, FEWEST_ROWS):
-            return SubsetScorer(_sampled(plan, int(min(rows, n_rows))), combiner, metric), True
-    cheapest = int(np.argmin([fixed + each * min(n_rows, LAST_RESORT_ROWS) for fixed, each in costs]))
-    rows = (seconds - costs[cheapest][0]) / costs[cheapest][1]
-    subsets = SubsetScorer(_sampled(plan, int(max(rows, LAST_RESORT_ROWS))), combiners[cheapest], metric)
-    return subsets, rows >= min(n_rows, LAST_RESORT_ROWS)
+    affordable_rows = [(seconds - fixed) / per_row for fixed, per_row in costs]
+    for combiner, n_affordable in zip(combiners, affordable_rows):
+        if n_affordable >= min(n_rows, MIN_ROWS):
+            return SubsetScorer(_sample_plan(plan, int(min(n_affordable, n_rows))), combiner, metric), True
+
+    min_rows = min(n_rows, LAST_RESORT_ROWS)
+    fastest = int(np.argmin([fixed + per_row * min_rows for fixed, per_row in costs]))
+    sampled_plan = _sample_plan(plan, int(max(affordable_rows[fastest], LAST_RESORT_ROWS)))
+    return SubsetScorer(sampled_plan, combiners[fastest], metric), affordable_rows[fastest] >= min_rows
 
 
-def checked_budget(budget: float | None) -> float | None:
-    if budget is not None and not budget > 0:
-        raise ValueError(f"budget must be a positive number of seconds, or None for no limit, not {budget!r}.")
-    return None if budget == np.inf else budget
+def shortcuts_in_words(scorer: SubsetScorer, plan: EvaluationPlan, combiner: Combiner) -> str:
+    """What was used, such as "greedy in place of auto, on a sample of 5,000 of 80,000 rows"."""
+    words = scorer.combiner.name
+    if scorer.combiner is not combiner:
+        words += f" in place of {combiner.name}"
+    n_used = int(scorer.plan.in_folds.sum())
+    n_rows = int(plan.in_folds.sum())
+    if n_used < n_rows:
+        words += f", on a sample of {n_used:,} of {n_rows:,} rows"
+    return words
 
 
-def shortcuts_in_words(subsets: SubsetScorer, plan: EvaluationPlan, combiner: Combiner) -> str:
-    """What was used, such as "greedy in place of auto, on 5,000 of 80,000 rows"."""
-    used, whole = int(subsets.plan.in_folds.sum()), int(plan.in_folds.sum())
-    words = subsets.combiner.name + f" in place of {combiner.name}" * (subsets.combiner is not combiner)
-    return words + f", on a sample of {used:,} of {whole:,} rows" * (used < whole)
-
-
-def _sampled(plan: EvaluationPlan, n_scored: int) -> EvaluationPlan:
-    """The same steps on a random share of the rows. Nested fits belong to all rows, so such a plan stays whole."""
-    pool, share = plan.pool, float(f"{n_scored:.2g}") / max(int(plan.in_folds.sum()), 1)
+def _sample_plan(plan: EvaluationPlan, n_scored: int) -> EvaluationPlan:
+    """The same steps on a random sample of the rows. A nested plan stays whole, as its fits belong to all rows."""
+    rounded = float(f"{n_scored:.2g}")
+    share = rounded / max(int(plan.in_folds.sum()), 1)
     if share >= 0.8 or plan.name == "nested":
         return plan
-    kept = np.zeros(len(pool.index), bool)
-    kept[np.random.default_rng(0).permutation(len(kept))[: round(share * len(kept))]] = True
-    rows, places, own = np.flatnonzero(kept), np.cumsum(kept) - 1, pool._predictions
-    columns, margins = ({name: v.take(rows, axis=0) for name, v in part.items()} for part in (own.columns, own.margins))
-    row_metadata = {name: take(getattr(pool, name), rows) for name in ("_target", "folds", "groups", "sample_weight")}
-    sample = replace(
-        pool,
-        _predictions=Predictions(columns, own.n_classes, margins),
-        index=pool.index[rows],
-        X=take_rows(pool.X, rows),
-        _members={},
-        _job=None,
-        **row_metadata,  # type: ignore[arg-type]
-    )
+
+    n_rows = len(plan.pool.index)
+    kept = np.zeros(n_rows, bool)
+    kept[np.random.default_rng(0).permutation(n_rows)[: round(share * n_rows)]] = True
+    new_positions = np.cumsum(kept) - 1
+
+    def in_sample(rows: Array) -> Array:
+        return new_positions[rows[kept[rows]]]
+
     (repeat,) = plan.repeats
-    steps = [Step(places[step.train[kept[step.train]]], places[step.test[kept[step.test]]]) for step in repeat.steps]
+    steps = [Step(in_sample(step.train), in_sample(step.test)) for step in repeat.steps]
     if not all(len(step.train) and len(step.test) for step in steps):
         return plan
-    repeats = [Repeat(sample._predictions, repeat.folds[rows], steps)]
-    return replace(plan, pool=sample, repeats=repeats, units=take(plan.units, rows))
+    rows = np.flatnonzero(kept)
+    pool = _sample_pool(plan.pool, rows)
+    repeats = [Repeat(pool._predictions, repeat.folds[rows], steps)]
+    return replace(plan, pool=pool, repeats=repeats, units=take(plan.units, rows))
+
+
+def _sample_pool(pool: Pool, rows: Array) -> Pool:
+    """A pool of these rows, without models."""
+    predictions = pool._predictions
+    columns = {name: column.take(rows, axis=0) for name, column in predictions.columns.items()}
+    margins = {name: margin.take(rows, axis=0) for name, margin in predictions.margins.items()}
+    return replace(
+        pool,
+        _predictions=Predictions(columns, predictions.n_classes, margins),
+        _target=take(pool._target, rows),
+        index=pool.index[rows],
+        X=take_rows(pool.X, rows),
+        folds=take(pool.folds, rows),
+        groups=take(pool.groups, rows),
+        sample_weight=take(pool.sample_weight, rows),
+        _members={},
+        _job=None,
+    )

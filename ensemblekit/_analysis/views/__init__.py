@@ -1,1 +1,1 @@
-"""The `view_*` questions about multimodal pools."""
+"""The `view_*` functions, which analyse pools of multimodal data."""

@@ -1,9 +1,9 @@
-"""Which members make up each view of a pool, which rows have it, and what X looks like without it."""
+"""Which members make up each view of a pool, which rows have the view, and what X looks like without it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from os.path import commonprefix
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,86 +16,134 @@ from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing, unknown
 
+ViewMembers: TypeAlias = Mapping[str, str | Iterable[str]]  # the names of each view's members
+
 
 @dataclass(frozen=True)
 class ViewLayout:
-    """The members of each view by name, and the early-fusion baseline if the pool has one."""
+    """The names of each view's members, and the name of the early-fusion baseline if the pool has one."""
 
     pool: Pool
     views: dict[str, list[str]]
-    early: str | None
+    early_fusion: str | None
 
     @classmethod
-    def of(cls, pool: Pool, views: Mapping[str, Any] | None = None) -> "ViewLayout":
+    def of(cls, pool: Pool, views: ViewMembers | None = None) -> "ViewLayout":
         check_is_pool(pool)
-        found = {name: view_in(member.estimator) for name, member in pool._members.items()}
-        # Without its model, as in a loaded pool, the baseline is known by the name that no view may have.
-        early = [n for n in pool.names if (isinstance(found[n], EarlyFusion) if n in found else n == EARLY)]
+        baselines = [name for name in pool.names if _is_early_fusion(pool, name)]
         if views is None:
-            chosen = _by_columns({name: found.get(name) for name in pool.names if name not in early})
+            members = _group_by_columns({name: _view_of(pool, name) for name in pool.names if name not in baselines})
         else:
-            chosen = {str(view): [names] if isinstance(names, str) else list(names) for view, names in views.items()}
-        members = pd.Index([name for names in chosen.values() for name in names])
-        for name in (name for name in members if name not in pool):
-            raise ValueError(f"views lists the members of each view. {unknown('member', name, pool.names)}")
-        if members.has_duplicates:
-            raise ValueError(f"{listing(members[members.duplicated()])} cannot belong to two views.")
-        if not chosen or not all(chosen.values()):
-            raise ValueError("There must be at least one view, and a member in each. See ek.per_view.")
-        return cls(pool, chosen, next((name for name in early if name not in members), None))
+            members = {str(view): as_names(names) for view, names in views.items()}
 
-    def check(self, names: Iterable[Any], where: str) -> None:
-        for name in (name for name in names if name not in self.views):
-            raise ValueError(f"In {where}: {unknown('view', name, self.views)}")
+        in_views = pd.Index([name for names in members.values() for name in names])
+        for name in in_views:
+            if name not in pool:
+                raise ValueError(f"views lists the members of each view. {unknown('member', name, pool.names)}")
+        if in_views.has_duplicates:
+            raise ValueError(f"{listing(in_views[in_views.duplicated()])} cannot belong to two views.")
+        if not members or not all(members.values()):
+            raise ValueError("There must be at least one view, and a member in each. See ek.per_view.")
+        early_fusion = next((name for name in baselines if name not in in_views), None)
+        return cls(pool, members, early_fusion)
+
+    def check_views(self, views: Iterable[Any], parameter: str) -> None:
+        """Raise a ValueError if the user's `parameter` names an unknown view."""
+        for view in views:
+            if view not in self.views:
+                raise ValueError(f"In {parameter}: {unknown('view', view, self.views)}")
 
     def members(self, views: Iterable[str]) -> list[str]:
         return [name for view in views for name in self.views[view]]
 
+    def all_but(self, lost: Sequence[str]) -> list[str]:
+        return [view for view in self.views if view not in lost]
+
     def present(self) -> Array:
-        """Booleans of shape (views, rows): who has the view, whether or not the split ever predicts that row."""
-        return np.array([np.any([self._has(name) for name in names], axis=0) for names in self.views.values()])
+        """Booleans of shape (views, rows): which rows have each view, including rows that no fold predicts."""
+        return np.array([np.any([self._rows_of(name) for name in names], axis=0) for names in self.views.values()])
 
-    def _has(self, name: str) -> Array:
-        if (member := self.pool._members.get(name)) is None:
+    def _rows_of(self, name: str) -> Array:
+        """A mask of the rows that have a member's input."""
+        member = self.pool._members.get(name)
+        if member is None:
             return self.pool._predictions.present[self.pool.names.index(name)]
-        has = presence_method(member.estimator)
-        return np.asarray(has(member.job.X)) if has else np.ones(len(self.pool.index), bool)
+        find_present = presence_method(member.estimator)
+        if not find_present:
+            return np.ones(len(self.pool.index), bool)
+        return np.asarray(find_present(member.job.X))
 
-    def features(self, kept: Iterable[str]) -> Any:
-        """X without the columns that only other views read."""
-        staying = self._keys(kept)
-        return mask_columns(self.pool.X, [key for key in self._keys(self.views) if key not in staying])
+    def features(self, views: Iterable[str]) -> Any:
+        """X with missing values in the columns that only other views read."""
+        kept = self._columns_of(views)
+        return mask_columns(self.pool.X, [column for column in self._columns_of(self.views) if column not in kept])
 
-    def _keys(self, views: Iterable[str]) -> dict[Any, None]:
+    def _columns_of(self, views: Iterable[str]) -> dict[Any, None]:
+        """The columns or sources of the pool's X that these views read, as an ordered set."""
         members = [self.pool._members[name] for name in self.members(views) if name in self.pool._members]
-        jobs = {job for job in {member.job for member in members} if same_values(job.X, self.pool.X)}
-        found = [view for member in members if (view := view_in(member.estimator)) and member.job in jobs]
-        return dict.fromkeys(key for view in found for key in selected_columns(view, self.pool.X) or [])
+        jobs = {member.job for member in members}
+        jobs_on_pool_X = {job for job in jobs if same_values(job.X, self.pool.X)}
+        columns = []
+        for member in members:
+            view = view_in(member.estimator)
+            if view is not None and member.job in jobs_on_pool_X:
+                columns += selected_columns(view, self.pool.X) or []
+        return dict.fromkeys(columns)
+
+
+def as_names(names: str | Iterable[str]) -> list[str]:
+    """One name or several, as a list."""
+    if isinstance(names, str):
+        return [names]
+    return list(names)
 
 
 def in_words(some: Sequence[str], views: Sequence[str]) -> str:
-    """A set of views, by those that it has or those that it lacks.
+    """Describe some of the views, by those that are included or by those that are not.
 
     >>> in_words("ab", "abcd"), in_words("abc", "abcd")
     ('a + b', 'all but d')
     """
-    lacking = [view for view in views if view not in some]
-    if len(lacking) < len(some):
-        return f"all but {', '.join(lacking)}" if lacking else "all views"
-    return " + ".join(some) or "no view"
+    missing = [view for view in views if view not in some]
+    if len(missing) >= len(some):
+        return " + ".join(some) or "no view"
+    if missing:
+        return f"all but {', '.join(missing)}"
+    return "all views"
 
 
-def _by_columns(members: dict[str, View | None]) -> dict[str, list[str]]:
-    """Members on the same columns and rows, such as those of a bag, are one view; any other member is its own."""
-    alike: dict[Any, list[str]] = {}
+def _view_of(pool: Pool, name: str) -> View | None:
+    if name not in pool._members:
+        return None
+    return view_in(pool._members[name].estimator)
+
+
+def _is_early_fusion(pool: Pool, name: str) -> bool:
+    if name not in pool._members:  # without its model, as in a loaded pool, it is known by its reserved name
+        return name == EARLY
+    return isinstance(_view_of(pool, name), EarlyFusion)
+
+
+def _group_by_columns(members: dict[str, View | None]) -> dict[str, list[str]]:
+    """Members on the same columns and rows, such as those of a bag, are one view. Any other member is a view alone."""
+    groups: dict[Any, list[str]] = {}
     for name, view in members.items():
-        columns: Any = None if view is None else view.columns
-        listed = tuple(columns) if pd.api.types.is_list_like(columns) else repr(columns)
-        alike.setdefault(name if view is None or columns is None else (listed, view.rows), []).append(name)
+        key: Any
+        if view is None or view.columns is None:
+            key = name
+        elif pd.api.types.is_list_like(view.columns):
+            key = (tuple(view.columns), view.rows)
+        else:
+            key = (repr(view.columns), view.rows)
+        groups.setdefault(key, []).append(name)
+
     views: dict[str, list[str]] = {}
-    for names in alike.values():
-        start = "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*names)))
-        label = start.rstrip("0123456789").rstrip("-_ ") if len(names) > 1 else start
-        clashes = label in views or (label in members and label not in names)
-        views["/".join(names) if clashes or len(label) < 2 else label] = names
+    for names in groups.values():
+        label = commonprefix(names)  # noqa: RUF071 (these are not paths)
+        if len(names) > 1:  # "image-0" and "image-1" become "image"
+            label = label.rstrip("0123456789").rstrip("-_ ")
+        is_taken = label in views or (label in members and label not in names)
+        if is_taken or len(label) < 2:
+            label = "/".join(names)
+        views[label] = names
     return views

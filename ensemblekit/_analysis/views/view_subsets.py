@@ -1,6 +1,9 @@
-"""The best views to pay for at each cost."""
+"""`view_subsets`: the best views for each cost."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from math import fsum
 from typing import Any
@@ -8,49 +11,67 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemblekit._analysis.views.layout import ViewLayout, ViewMembers
 from ensemblekit._analysis.views.scorer import FoldData, ViewScorer
-from ensemblekit._data.outputs import (
-    LABELS,
-)
+from ensemblekit._blend.blend import Blend
+from ensemblekit._combiners.combiner import Combiner, CombinerLike
+from ensemblekit._data.outputs import LABELS
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, sample_rows, take
 from ensemblekit._utils.messages import listing
 from ensemblekit._utils.progress import progress
+from ensemblekit._utils.types import MetricLike
 
 Subset = tuple[str, ...]
+SubsetFunction = Callable[[Subset], float]
+
 MAX_VIEWS = 20
-EXHAUSTIVE_VIEWS = 6
-BEAM = 2
-SEARCH_CELLS, SEARCH_ROWS = 2_000_000, (2_000, 10_000)  # members times rows times classes; fewest and most rows
+MAX_EXHAUSTIVE_VIEWS = 6
+BEAM_WIDTH = 2
+# The search uses a sample of each fold's training rows.
+SEARCH_CELLS = 2_000_000  # members times rows times classes
+MIN_SEARCH_ROWS = 2_000
+MAX_SEARCH_ROWS = 10_000
 
 
 def view_subsets(
     pool: Pool,
-    costs: Mapping[str, float] | None = None,
+    costs: Mapping[str, float] | pd.Series | None = None,
     budget: float | None = None,
-    combiner: Any = "auto",
-    metric: Any = None,
-    search: Any = None,
-    views: Mapping[str, Any] | None = None,
+    combiner: CombinerLike | Blend = "auto",
+    metric: MetricLike | None = None,
+    search: CombinerLike | Blend | None = None,
+    views: ViewMembers | None = None,
     nested: bool = False,
 ) -> pd.DataFrame:
-    """The best subset of views at each cost, and the held-out score of choosing that way.
+    """Find the best subset of views (modalities) for each cost, and its held-out score.
 
-    The best of many scores is too good. So each fold makes its own choice from the other folds' rows, with a combiner
-    taught on that subset alone, and is scored on rows that had no say. Up to 6 views every subset is tried; from there
-    to the limit of 20, the most promising ones grow a view at a time.
+    Use it to decide which tests, sensors or sources of multimodal data to pay for.
+
+    The best of many scores is optimistically biased. So each fold chooses its own subset from the other folds' rows,
+    with a combiner fitted on that subset alone, and is scored on rows that took no part in the choice. With up to 6
+    views every subset is tried. From there to the limit of 20 views, a beam search grows the most promising subsets by
+    one view at a time.
 
     Parameters
     ----------
-    costs : dict, optional
+    pool : Pool
+        Out-of-fold predictions with the target, such as those of members from `per_view`.
+    costs : dict of str to float, optional
         What each view costs, in any unit. By default 1 each.
     budget : float, optional
-        The most to spend. The table's last row is then the choice for it.
-    search : combiner, optional
-        What ranks the subsets; `combiner` is then taught and scored on the chosen ones. By default that same combiner,
-        but `stack` for `auto` on numbers and probabilities, where that would take many times as long.
-    views, nested
-        As in `view_patterns`.
+        The most to spend, in the unit of `costs`. The table's last row is then the choice for it.
+    combiner : str, Combiner, plugin, estimator or Blend, default="auto"
+        The late-fusion rule, as for `blend`. A blend stands for its combiner.
+    metric : str or scorer, optional
+        By default the metric of the blend, if one is given, or else as in `compare`.
+    search : str, Combiner, plugin, estimator or Blend, optional
+        The combiner that ranks the subsets; `combiner` is then fitted and scored on the chosen ones. By default it is
+        `combiner` itself, but `stack` for `auto` on numbers and probabilities, where `auto` would be many times slower.
+    views : dict of str to list of str, optional
+        The members of each view. The default is as in `view_presence`.
+    nested : bool, default=False
+        Whether members may be fitted once more for each pair of folds, as in `compare`.
 
     Returns
     -------
@@ -58,119 +79,154 @@ def view_subsets(
         A row for each cost at which spending more changes the choice, cheapest first, with the columns
 
         - ``views``: the subset that does best for at most this ``cost``, over all the folds' training rows.
-        - ``agreement``: the share of folds that chose just that subset.
+        - ``agreement``: the share of folds that chose exactly that subset.
         - ``score``: the held-out score of the folds' own choices. Rows with none of the views get the prior.
         - ``gain``, ``gain_low``, ``gain_high``: the gain over using every view, with a 95% interval.
 
+    See Also
+    --------
+    view_contributions : Measure what each view adds to the others.
+    prune : Find the fewest members that do as well as all.
+
     Examples
     --------
+    >>> import ensemblekit as ek
+    >>> import numpy as np
     >>> y = np.arange(20.0)
-    >>> pool = Pool.from_predictions({"cheap": y + 3, "dear": y - 1}, y, task="regression")
-    >>> view_subsets(pool, {"cheap": 1, "dear": 10}, budget=5, combiner="mean")["views"].to_dict()
-    {0.0: (), 1.0: ('cheap',)}
+    >>> pool = ek.Pool.from_predictions({"lab": y + 3, "scan": y - 1}, y, task="regression")
+    >>> ek.view_subsets(pool, costs={"lab": 1, "scan": 10}, budget=5, combiner="mean")["views"].to_dict()
+    {0.0: (), 1.0: ('lab',)}
     """
-    trial = ViewScorer(pool, combiner, metric, views, nested)
-    prices = _prices(trial, costs)
-    if budget is not None and not budget >= 0:
+    scorer = ViewScorer(pool, combiner, metric, views, nested)
+    if len(scorer.views) > MAX_VIEWS:
+        raise ValueError(
+            f"There are {len(scorer.views):,} views, past the limit of {MAX_VIEWS}. Select some with pool[[...]], or "
+            "group the members with views=."
+        )
+    cost = partial(_total_cost, _check_costs(costs, scorer.layout))
+    if budget is None:
+        budget = np.inf
+    if not budget >= 0:
         raise ValueError(f"budget must be 0 or more, not {budget!r}.")
-
-    def cost(subset: Subset) -> float:
-        return float(f"{fsum(prices[view] for view in subset):.12g}")  # so that 0.1 + 0.2 fits a budget of 0.3
-
-    def affordable(subset: Subset) -> bool:
-        return budget is None or cost(subset) <= budget
-
     if search is None:
-        layered = trial.combiner.name == "auto" and not (pool.out_of_bag or pool._kind is LABELS)
-        search = "stack" if layered else trial.combiner
-    scout = ViewScorer(pool, search, trial.metric, views, nested)
-    measures = [cache(partial(_loss, scout, lesson)) for lesson in trial.lessons()]
-    found = [
-        _search(trial.views, measure, cost, affordable)
-        for measure in progress(measures, len(measures), "Searching the views")
-    ]
-    candidates = {subset for losses in found for subset in _frontier(losses, cost)}
-    overall = _frontier({s: float(np.mean([measure(s) for measure in measures])) for s in candidates}, cost)
-    # Each fold's own choice for every cost in the table: the last on its frontier that is no dearer.
-    choices = [
-        [[own for own in frontier if cost(own) <= cost(subset)][-1] for subset in overall]
-        for frontier in (_frontier(losses, cost) for losses in found)
-    ]
-    remaining = iter(choices)
+        search = _default_search(scorer.combiner, pool)
+    search_scorer = ViewScorer(pool, search, scorer.metric, views, nested)
 
-    def answers(lesson: FoldData) -> dict[Any, Array]:
-        @cache
-        def answer(subset: Subset) -> Array:
-            X = trial.features(subset)
-            return trial.answer(lesson, trial.fit(lesson, subset, X), lesson.given, lesson.step.test, X)
+    fold_losses = [cache(partial(_training_loss, search_scorer, fold)) for fold in scorer.folds()]
+    best_subsets, choices_by_fold = _choose_subsets(scorer.views, fold_losses, cost, budget)
 
-        return {"all": answer(tuple(trial.views))} | dict(enumerate(map(answer, next(remaining))))
+    def predict_fold(fold: FoldData) -> dict[Any, Array]:
+        fit_predict = cache(partial(scorer.fit_predict, fold))
+        columns: dict[Any, Array] = {"all": fit_predict(tuple(scorer.views))}
+        for subset in best_subsets:
+            columns[subset] = fit_predict(choices_by_fold[fold.number][subset])
+        return columns
 
-    columns = trial.held_out(answers)
-    rows = [
-        {"views": subset, "agreement": np.mean([own[place] == subset for own in choices])}
-        | trial.against(columns[place], columns["all"])
-        for place, subset in enumerate(overall)
-    ]
-    table = pd.DataFrame(rows, pd.Index([cost(subset) for subset in overall], name="cost"))
-    how = f"Each fold chose its own subset, by {scout.combiner.name!r}."
-    table = trial.table(table, f"{how} Gains are over every view, with 95% intervals.")
-    table.attrs["score_of_all"] = trial.plan.score(trial.metric, columns["all"])[0]
+    columns = scorer.cross_predict(predict_fold)
+    records = []
+    for subset in best_subsets:
+        agreement = np.mean([choices[subset] == subset for choices in choices_by_fold])
+        scores = scorer.score_and_gain(columns[subset], columns["all"])
+        records.append({"views": subset, "agreement": agreement, **scores})
+    frame = pd.DataFrame(records, index=pd.Index([cost(subset) for subset in best_subsets], name="cost"))
+    method = f"Each fold chose its own subset, by {search_scorer.combiner.name!r}."
+    table = scorer.table(frame, f"{method} Gains are over every view, with 95% intervals.")
+    table.attrs["score_of_all"], _ = scorer.plan.score(scorer.metric, columns["all"])
     return table
 
 
-def _prices(trial: ViewScorer, costs: Mapping[str, float] | None) -> dict[str, float]:
-    if len(trial.views) > MAX_VIEWS:
-        raise ValueError(
-            f"There are {len(trial.views):,} views, past the limit of {MAX_VIEWS}. Select some with pool[[...]], or "
-            "group the members with views=."
-        )
+def _check_costs(costs: Mapping[str, float] | pd.Series | None, layout: ViewLayout) -> dict[str, float]:
+    views = list(layout.views)
     if costs is None:
-        return dict.fromkeys(trial.views, 1.0)
+        return dict.fromkeys(views, 1.0)
     if not isinstance(costs, Mapping | pd.Series):
-        raise TypeError(f"costs must be a dict by view, such as {{{trial.views[0]!r}: 10, ...}}.")
-    trial.layout.check(costs.keys(), "costs")
-    if lacking := [view for view in trial.views if view not in costs]:
-        raise ValueError(f"costs has none for {listing(lacking)}. Give every view one; 0 is free.")
-    prices = pd.to_numeric(pd.Series(dict(costs)), errors="coerce").astype(float)
-    if len(bad := prices.index[~prices.between(0, np.inf, "left")]):
-        raise ValueError(f"The costs of {listing(bad)} must be finite numbers, 0 or more.")
-    return prices.to_dict()
+        raise TypeError(f"costs must be a dict by view, such as {{{views[0]!r}: 10, ...}}.")
+    layout.check_views(costs.keys(), "costs")
+    missing = [view for view in views if view not in costs]
+    if missing:
+        raise ValueError(f"costs has none for {listing(missing)}. Give every view one; 0 is free.")
+    numbers = pd.to_numeric(pd.Series(dict(costs)), errors="coerce").astype(float)
+    invalid = numbers.index[~numbers.between(0, np.inf, inclusive="left")]
+    if len(invalid):
+        raise ValueError(f"The costs of {listing(invalid)} must be finite numbers, 0 or more.")
+    return numbers.to_dict()
 
 
-def _loss(trial: ViewScorer, lesson: FoldData, subset: Subset) -> float:
-    """How a subset does on the lesson's training rows, with no look at its test rows."""
-    rows, X = lesson.step.train, trial.features(subset)
-    width = len(trial.pool.names) * max(trial.pool._predictions.n_classes, 1)
-    rows = rows[sample_rows(len(rows), int(np.clip(SEARCH_CELLS // width, *SEARCH_ROWS)))]
-    lesson = lesson.on(rows)
-    column = trial.answer(lesson, trial.fit(lesson, subset, X), lesson.teaching, rows, X)
-    return trial.metric.loss(trial.y[rows], column, take(trial.pool.sample_weight, rows))
+def _total_cost(costs: dict[str, float], subset: Subset) -> float:
+    total = fsum(costs[view] for view in subset)
+    return float(f"{total:.12g}")  # rounded, so that 0.1 + 0.2 fits a budget of 0.3
 
 
-def _search(
-    views: list[str],
-    measure: Callable[[Subset], float],
-    cost: Callable[[Subset], float],
-    affordable: Callable[[Subset], bool],
-) -> dict[Subset, float]:
-    """The loss of each subset tried, growing them from the empty one."""
+def _default_search(combiner: Combiner, pool: Pool) -> CombinerLike:
+    if combiner.name == "auto" and not (pool.out_of_bag or pool._kind is LABELS):
+        return "stack"
+    return combiner
+
+
+def _training_loss(scorer: ViewScorer, fold: FoldData, subset: Subset) -> float:
+    """A subset's loss on a sample of the fold's training rows. The test rows are not read."""
+    cells_per_row = len(scorer.pool.names) * scorer.pool._predictions.width
+    max_rows = int(np.clip(SEARCH_CELLS // cells_per_row, MIN_SEARCH_ROWS, MAX_SEARCH_ROWS))
+    rows = fold.train[sample_rows(len(fold.train), max_rows)]
+    in_sample = replace(fold, train=rows, test=rows, test_predictions=fold.train_predictions)
+    column = scorer.fit_predict(in_sample, subset)
+    return scorer.metric.loss(scorer.y[rows], column, take(scorer.pool.sample_weight, rows))
+
+
+def _choose_subsets(
+    views: list[str], fold_losses: Sequence[SubsetFunction], cost: SubsetFunction, budget: float
+) -> tuple[list[Subset], list[dict[Subset, Subset]]]:
+    """The best subsets over all folds, and for each fold its own choice at the cost of each of them."""
+    fronts = []
+    for loss in progress(fold_losses, len(fold_losses), "Searching the views"):
+        fronts.append(_pareto_front(_search(views, loss, cost, budget), cost))
+    candidates = {subset for front in fronts for subset in front}
+    mean_losses = {subset: float(np.mean([loss(subset) for loss in fold_losses])) for subset in candidates}
+    best_subsets = _pareto_front(mean_losses, cost)
+
+    choices_by_fold = []
+    for front in fronts:
+        choices = {}
+        for subset in best_subsets:
+            affordable = [choice for choice in front if cost(choice) <= cost(subset)]
+            choices[subset] = affordable[-1]
+        choices_by_fold.append(choices)
+    return best_subsets, choices_by_fold
+
+
+def _search(views: list[str], loss: SubsetFunction, cost: SubsetFunction, budget: float) -> dict[Subset, float]:
+    """The loss of each subset that is tried. Subsets grow from the empty one, by one view at a time."""
     losses: dict[Subset, float] = {}
     level: list[Subset] = [()]
     while level:
-        losses |= {subset: measure(subset) for subset in level}
-        if len(views) > EXHAUSTIVE_VIEWS:
-            thrifty = _frontier({subset: losses[subset] for subset in level}, cost)
-            level = sorted(level, key=losses.__getitem__)[:BEAM] + thrifty[:: max(1, len(thrifty) // BEAM)]
-        grown = {tuple(v for v in views if v in old or v == new) for old in level for new in views if new not in old}
-        level = sorted(filter(affordable, grown))
+        level_losses = {subset: loss(subset) for subset in level}
+        losses |= level_losses
+        if len(views) > MAX_EXHAUSTIVE_VIEWS:
+            level = _beam(level_losses, cost)
+        grown = {larger for subset in level for larger in _with_one_more(subset, views)}
+        level = sorted(subset for subset in grown if cost(subset) <= budget)
     return losses
 
 
-def _frontier(losses: dict[Subset, float], cost: Callable[[Subset], float]) -> list[Subset]:
+def _beam(losses: dict[Subset, float], cost: SubsetFunction) -> list[Subset]:
+    """The subsets to grow: the best ones, and some that are the best for their cost."""
+    best = sorted(losses, key=lambda subset: losses[subset])[:BEAM_WIDTH]
+    front = _pareto_front(losses, cost)
+    stride = max(1, len(front) // BEAM_WIDTH)
+    return best + front[::stride]
+
+
+def _with_one_more(subset: Subset, views: list[str]) -> list[Subset]:
+    """Each subset that has one more view, with its views in the order of `views`."""
+    others = [view for view in views if view not in subset]
+    return [tuple(view for view in views if view in subset or view == added) for added in others]
+
+
+def _pareto_front(losses: dict[Subset, float], cost: SubsetFunction) -> list[Subset]:
     """The subsets that beat every cheaper one by more than rounding, cheapest first."""
-    frontier: list[Subset] = []
-    for subset in sorted(losses, key=lambda s: (cost(s), losses[s], len(s), s)):
-        if not frontier or losses[subset] + 1e-9 * abs(losses[subset]) < losses[frontier[-1]]:
-            frontier.append(subset)
-    return frontier
+    front: list[Subset] = []
+    for subset in sorted(losses, key=lambda subset: (cost(subset), losses[subset], len(subset), subset)):
+        rounding = 1e-9 * abs(losses[subset])
+        if not front or losses[subset] + rounding < losses[front[-1]]:
+            front.append(subset)
+    return front

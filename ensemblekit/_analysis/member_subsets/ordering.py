@@ -1,0 +1,64 @@
+"""Ordered aggregation (Martínez-Muñoz et al., 2009): the order in which members join a pruned ensemble."""
+
+import numpy as np
+
+from ensemblekit._analysis.member_subsets.fallback import constant_prediction
+from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._combiners.greedy import MemberSelector
+from ensemblekit._combiners.greedy_scoring import mixture_for
+from ensemblekit._combiners.voting import WeightedMean
+from ensemblekit._data.outputs import LABELS, as_codes, as_supports, kind_of_stack
+from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._plugins.traits import Traits, marked
+from ensemblekit._utils.arrays import Array
+
+MAX_SEARCHES = 50  # the remaining members are sorted by one last search
+CONSTANT_WEIGHT = 1e-6  # so small that the constant counts only where no chosen member is present
+
+
+def ordering_combiner(weighted: bool) -> Combiner:
+    """A combiner that learns an order of the members, so that an evaluation plan can fit it in each fold."""
+    plugin = marked(OrderedAggregation, Traits("prune", takes_codes=True), __name__)
+    return Combiner(plugin, weighted=weighted)
+
+
+class OrderedAggregation(WeightedMean):
+    """Forward selection without replacement. With `weighted`, a member may join with less than an equal weight."""
+
+    def __init__(self, weighted: bool) -> None:
+        self.steps = (1.0, 0.25) if weighted else (1.0,)
+
+    def fit(
+        self,
+        predictions: Array,
+        y: Array,
+        present: Array,
+        metric: Metric,
+        n_classes: int,
+        sample_weight: Array | None = None,
+        folds: Array | None = None,
+    ) -> None:
+        n_members = len(predictions)
+        has_missing = not present.all()
+        if has_missing:  # a pruned member cannot fill in for an absent one, so a constant does
+            constant = np.array([constant_prediction(y, sample_weight, n_classes)]).repeat(len(y), axis=0)
+            if kind_of_stack(predictions) is LABELS and metric.needs is LABELS:
+                predictions = np.vstack([predictions, as_codes(constant)])
+            else:
+                predictions = np.concatenate([as_supports(predictions, n_classes), [constant]])
+            present = np.vstack([present, np.ones(len(y), bool)])
+        mixture = mixture_for(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds))
+        if has_missing:
+            mixture.add(n_members, CONSTANT_WEIGHT)
+
+        selector = MemberSelector(mixture)
+        order: list[int] = []
+        while len(order) < min(n_members, MAX_SEARCHES):
+            selector.barred = mixture.weights > 0
+            member, step, _ = selector.with_step(self.steps if order else [1.0])
+            mixture.add(member, step)
+            order.append(member)
+        if len(order) < n_members:
+            order += np.argsort(mixture.losses(1.0)[:n_members], kind="stable").tolist()
+        self.order_ = np.array(list(dict.fromkeys(order)))
