@@ -35,7 +35,7 @@ import ensemblekit as ek
 from benchmarks.peers import data
 from ensemblekit import _cli
 from ensemblekit._analysis.pairwise.measures import MEASURES
-from ensemblekit._explorer.live_figure import png
+from ensemblekit._explorer.live_figure import to_png
 from ensemblekit._plugins.traits import traits_of
 
 SIZES = {"small": (10, 500, 0.3), "large": (50, 200_000, 10)}  # members, rows, and the aim in seconds
@@ -178,7 +178,7 @@ def drawn(plot, table):
     def draw():
         figure = Figure(layout="constrained")
         plot(table, ax=figure.add_subplot())
-        return png(figure)
+        return to_png(figure)
 
     return draw
 
@@ -301,7 +301,7 @@ def plotted(name, bench):
     return applies and drawn(getattr(ek.plot, name), bench.result(source))
 
 
-CASES |= {f"plot.{name}": partial(plotted, name) for name in ek.plot.__all__}
+CASES |= {f"plot.{name}": partial(plotted, name) for name in ek.plot.__all__ if name != "colour_of"}
 CASES |= {
     "one row, Blend": lambda b: partial(b.result("estimator fit").blend_.predict, b.X.iloc[:1]),
     "one row, estimator": lambda b: partial(b.result("estimator fit").predict, b.X.iloc[:1]),

@@ -12,6 +12,7 @@ import ensemblekit as ek
 from tests.support import data, members, noisy_pool, noisy_predictions
 
 ODD_NAMES = ["<b>", "$x_$", "随机森林", '"it\'s" \\(a\\) &amp; #000000']
+PLOT_NAMES = [name for name in ek.plot.__all__ if name != "colour_of"]
 
 
 class Page(HTMLParser):

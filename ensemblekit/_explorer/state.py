@@ -1,5 +1,6 @@
-"""What the explorer's controls stand for, and the scores and blends that they have led to."""
+"""The settings of the explorer's controls, and the cached scores and blends for them."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -18,40 +19,44 @@ from ensemblekit._utils.arrays import ALL, Array, Rows
 from ensemblekit._utils.progress import progress
 
 Value = TypeVar("Value")
-RIVALS = len(DEFAULT_COMBINERS) - 1  # as in `compare`, so that both give one verdict
+N_COMPARISONS = len(DEFAULT_COMBINERS) - 1  # the Bonferroni correction of `compare`, so that both give the same verdict
 
 
-class Memory:
-    """The results last asked for, by key."""
+class LruCache:
+    """Results by key. When it is full, the least recently used one is dropped."""
 
-    def __init__(self, size: int) -> None:
-        self.size, self._results = size, dict[Hashable, Any]()
+    def __init__(self, max_size: int) -> None:
+        self.max_size = max_size
+        self._results: OrderedDict[Hashable, Any] = OrderedDict()
 
     def __contains__(self, key: Hashable) -> bool:
         return key in self._results
 
     def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        self._results[key] = result = self._results.pop(key) if key in self else compute()
-        if len(self._results) > self.size:
-            del self._results[next(iter(self._results))]
-        return result
+        if key not in self._results:
+            self._results[key] = compute()
+        self._results.move_to_end(key)
+        if len(self._results) > self.max_size:
+            self._results.popitem(last=False)
+        return self._results[key]
 
 
-class Registered:
-    """What a combiner's name means just now. It differs once the plugin's cell has been run again."""
+class RegistryEntry:
+    """A combiner's name with its current plugin. As a cache key, it changes when the plugin is registered again."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.plugin = name, combiners[name]
+        self.name = name
+        self.plugin = combiners[name]
 
     @property
     def takes_weights(self) -> bool:
         try:
             return Combiner(self.plugin)._asks_for("weights")
-        except TypeError:  # it is no combiner at all, as scoring it will say
+        except TypeError:  # it is not a combiner, which scoring will report
             return False
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Registered) and self.name == other.name and self.plugin is other.plugin
+        return isinstance(other, RegistryEntry) and self.name == other.name and self.plugin is other.plugin
 
     def __hash__(self) -> int:
         return id(self.plugin)
@@ -62,22 +67,24 @@ class Setting:
     """One state of the controls. `weights` is None where they are equal, or the combiner takes none."""
 
     members: tuple[str, ...]
-    rule: Registered
+    entry: RegistryEntry
     metric: str
     weights: tuple[float, ...] | None
     nested: bool
 
     @property
     def params(self) -> dict[str, Any]:
-        return {} if self.weights is None else {"weights": dict(zip(self.members, self.weights))}
+        if self.weights is None:
+            return {}
+        return {"weights": dict(zip(self.members, self.weights))}
 
     @property
     def combiner(self) -> Combiner:
-        return Combiner(self.rule.plugin, **self.params)
+        return Combiner(self.entry.plugin, **self.params)
 
 
-class _Among(Combiner):
-    """A combiner of some members, so that it is scored on the whole pool's folds and against its best member."""
+class _SubsetCombiner(Combiner):
+    """Combines only the ticked members, but is scored on the whole pool's folds and against its best member."""
 
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting.combiner)
@@ -89,94 +96,118 @@ class _Among(Combiner):
         return super()._fit(pool[self.members], metric, rows, predictions)
 
 
-class _Contest(Comparison):
-    """Shows the progress of learned combiners, and runs a fixed rule once for both of its tests."""
+class _InteractiveComparison(Comparison):
+    """Shows the progress of learned combiners, and runs a fixed rule only once for the two tests of its gain."""
 
-    _last: tuple[Combiner, list[Array]] | None = None
+    _last_combiner: Combiner | None = None
+    _last_columns: list[Array]
 
-    def _columns(self, plan: EvaluationPlan, who: Combiner | str) -> list[Array]:
-        assert isinstance(who, Combiner)
-        if not who._learns(plan.pool):
-            if self._last is None or self._last[0] is not who:
-                self._last = who, plan.predict(who, self.metric)
-            return self._last[1]
+    def _columns(self, plan: EvaluationPlan, combiner: Combiner | str) -> list[Array]:
+        assert isinstance(combiner, Combiner)
+        if not combiner._learns(plan.pool):
+            if combiner is not self._last_combiner:
+                self._last_columns = plan.predict(combiner, self.metric)
+                self._last_combiner = combiner
+            return self._last_columns
         if len(plan.repeats) > 1:
-            return plan.predict(who, self.metric)
+            return plan.predict(combiner, self.metric)
         (repeat,) = plan.repeats
-        fits = progress(plan.fits(who, self.metric, repeat), len(repeat.steps), f"Teaching {who.name}")
-        return plan.predict(who, self.metric, fits=list(fits))
+        fits = progress(plan.fits(combiner, self.metric, repeat), len(repeat.steps), f"Teaching {combiner.name}")
+        return plan.predict(combiner, self.metric, fits=list(fits))
 
 
-class Trials:
-    """Scores and blends of one pool, each computed once. `metrics` holds names or scorers by label."""
+class Evaluator:
+    """Computes and caches the score and the blend of each setting. `metrics` maps labels to names or scorers."""
 
     def __init__(self, pool: Pool, metrics: dict[str, Any]) -> None:
-        self.pool, self.metrics = pool, metrics
-        self._contests, self._rows, self._blends = Memory(8), Memory(10_000), Memory(4)
+        self.pool = pool
+        self.metrics = metrics
+        self._comparisons = LruCache(8)
+        self._rows = LruCache(10_000)
+        self._blends = LruCache(4)
 
     def metric(self, setting: Setting) -> Metric:
         return self.pool._resolve_metric(self.metrics[setting.metric])
 
     def check(self, setting: Setting) -> None:
-        """Raise what stands in the way of a setting."""
+        """Raise an error if the setting cannot make a blend."""
         if not setting.members:
             raise ValueError("Tick at least one member.")
-        metric = None if self.pool._target is None else self.metric(setting)
+        metric = None
+        if self.pool._target is not None:
+            metric = self.metric(setting)
         setting.combiner._check_compatible(self.pool, metric)
 
     def row(self, setting: Setting) -> dict[str, Any]:
-        """The setting's row in a comparison with the best member of the whole pool, and that one's score."""
+        """The setting's row in a comparison with the best member of the whole pool, and that member's score."""
         self.check(setting)
+        return self._rows.get(setting, lambda: self._compute_row(setting))
 
-        def compute() -> dict[str, Any]:
-            contest, best = self._contests.get((setting.metric, setting.nested), lambda: self._contest(setting))
-            return contest.combiner_row(_Among(setting)) | {"evaluation": contest.plan.name, "best": best}
-
-        return self._rows.get(setting, compute)
-
-    def known_row(self, setting: Setting) -> dict[str, Any] | None:
+    def cached_row(self, setting: Setting) -> dict[str, Any] | None:
         """The row if it has been computed, so that a failure is not repeated."""
-        return self.row(setting) if setting in self._rows else None
+        if setting not in self._rows:
+            return None
+        return self.row(setting)
 
-    def _contest(self, setting: Setting) -> tuple[Comparison, float]:
-        contest = _Contest(evaluation_plan(self.pool, setting.nested), self.metric(setting), Combiner("best"), RIVALS)
-        return contest, contest.plan.score(contest.metric, contest.baseline)[0]
+    def _compute_row(self, setting: Setting) -> dict[str, Any]:
+        key = (setting.metric, setting.nested)
+        comparison, best_score = self._comparisons.get(key, lambda: self._compare_with_best(setting))
+        row = comparison.combiner_row(_SubsetCombiner(setting))
+        return row | {"evaluation": comparison.plan.name, "best": best_score}
+
+    def _compare_with_best(self, setting: Setting) -> tuple[Comparison, float]:
+        plan = evaluation_plan(self.pool, setting.nested)
+        comparison = _InteractiveComparison(plan, self.metric(setting), Combiner("best"), N_COMPARISONS)
+        best_score, _ = plan.score(comparison.metric, comparison.baseline)
+        return comparison, best_score
 
     def blend(self, setting: Setting) -> Blend:
         self.check(setting)
-        metric = None if self.pool._target is None else self.metrics[setting.metric]
+        metric = None
+        if self.pool._target is not None:
+            metric = self.metrics[setting.metric]
         return self._blends.get(setting, lambda: blend(self.pool[setting.members], setting.combiner, metric))
 
 
-def nested_fits(pool: Pool) -> tuple[int, int]:
-    """How many fits nesting takes, 0 if the pool cannot be nested, and how many of them have yet to be made."""
+def count_nested_fits(pool: Pool) -> tuple[int, int]:
+    """How many nested fits the pool needs (0 if it cannot be nested), and how many of them are not made yet."""
     try:
         plan = evaluation_plan(pool, nested=True)
     except ValueError:  # too many folds
         return 0, 0
     keys = {key for repeat in plan.repeats for step in repeat.steps for key in step.nested}
-    return len(keys) * len(pool._members), sum(len(keys - member.fits.keys()) for member in pool._members.values())
+    n_missing = sum(len(keys - member.fits.keys()) for member in pool._members.values())
+    return len(keys) * len(pool._members), n_missing
 
 
-def check_serves(combiner: Combiner, pool: Pool) -> None:
-    """Raise a ValueError if a combiner cannot serve a pool, whatever the metric."""
-    if pool.X is None and not combiner._is_estimator and combiner._asks_for("X"):
-        parts = [getattr(combiner.plugin, method, combiner.plugin) for method in ("fit", "combine")]
-        if any(p.name == "X" and p.default is p.empty for part in filter(callable, parts) for p in parameters_of(part)):
-            raise ValueError(f"The combiner {combiner.name!r} reads the features. Pass X= to Pool.from_predictions.")
+def check_applicable(combiner: Combiner, pool: Pool) -> None:
+    """Raise a ValueError if the combiner cannot be used on the pool with any metric."""
+    if pool.X is None and _requires_features(combiner):
+        raise ValueError(f"The combiner {combiner.name!r} reads the features. Pass X= to Pool.from_predictions.")
     combiner._check_compatible(pool)
 
 
-def serving(pool: Pool) -> tuple[str, ...]:
-    """The registered names that can serve a pool."""
+def _requires_features(combiner: Combiner) -> bool:
+    """Whether the plugin has a parameter X without a default."""
+    if combiner._is_estimator or not combiner._asks_for("X"):
+        return False
+    functions = [getattr(combiner.plugin, method, combiner.plugin) for method in ("fit", "combine")]
+    return any(
+        parameter.name == "X" and parameter.default is parameter.empty
+        for function in filter(callable, functions)
+        for parameter in parameters_of(function)
+    )
 
-    def serves(name: str) -> bool:
+
+def applicable_combiners(pool: Pool) -> tuple[str, ...]:
+    """The names of the registered combiners that can be used on the pool."""
+    names = []
+    for name in combiners:
         try:
-            check_serves(Combiner(name), pool)
+            check_applicable(Combiner(name), pool)
         except ValueError:
-            return False
-        except TypeError:  # it is listed, and shows what is wrong with it when it is picked
+            continue
+        except TypeError:  # a broken plugin is listed, and shows its error when it is picked
             pass
-        return True
-
-    return tuple(filter(serves, combiners))
+        names.append(name)
+    return tuple(names)

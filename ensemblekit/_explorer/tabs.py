@@ -1,4 +1,4 @@
-"""The tabs. Each computes only when told to show itself, and remembers what was slow."""
+"""The explorer's tabs. Each computes only when it is shown, and caches its results."""
 
 import math
 from collections.abc import Hashable
@@ -11,66 +11,78 @@ import pandas as pd
 from ensemblekit._analysis.compare import DEFAULT_COMBINERS, compare
 from ensemblekit._analysis.confidence import confidence
 from ensemblekit._analysis.pairwise.measures import MEASURES, measures_for
-from ensemblekit._explorer.state import Memory, Registered, Setting, Trials
-from ensemblekit._explorer.threshold import LISTS, Cutoff
+from ensemblekit._data.outputs import NUMBERS
+from ensemblekit._explorer.state import Evaluator, LruCache, RegistryEntry, Setting
+from ensemblekit._explorer.threshold import ROW_SELECTIONS, RankedRows
 from ensemblekit._html import sections
-from ensemblekit._html.markup import attempt, cell, notes, paragraph, side_by_side
-from ensemblekit._html.svg import Drawing
+from ensemblekit._html.markup import collapsed, notes, paragraph, render_or_error, side_by_side
+from ensemblekit._html.svg import SvgPlot
+from ensemblekit._html.tables import format_value
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.messages import count
 
 BUDGET_SECONDS = 3
-SMALL_POOL_CELLS = 200_000  # beyond, the learned combiners would keep the first tick waiting
-LISTED_ROWS = 10
-UNFITTED = 1e18  # the end of a slider whose range is not known yet, so that any value set from code holds
+SMALL_POOL_CELLS = 200_000  # in a larger pool, the learned combiners would make opening slow
+MAX_LISTED_ROWS = 10
+UNKNOWN_MAX = 1e18  # a slider's maximum until its range is known, so that no value set from code is clipped
 
 
 def labelled(description: str, width: str = "auto") -> dict[str, Any]:
-    """The options of a control that is as wide as it needs to be."""
+    """The options of a control whose description is never cut off."""
     return {"description": description, "style": {"description_width": "initial"}, "layout": {"width": width}}
 
 
 class Tab(widgets.VBox):
-    """Some controls above some HTML. `compute` is the slow part, done once for each `key`; `present` is quick."""
+    """Some controls above some HTML. `compute` is the slow part, done once for each `cache_key`; `render` is quick."""
 
     title: ClassVar[str]
-    remembered: ClassVar[int] = 32
+    cache_size: ClassVar[int] = 32
 
-    def __init__(self, trials: Trials) -> None:
-        self.trials, self.memory = trials, Memory(self.remembered)
-        self.controls = {} if sections.obstacle(self.title, trials.pool) else self.make_controls()
+    def __init__(self, evaluator: Evaluator) -> None:
+        self.evaluator = evaluator
+        self.pool = evaluator.pool
+        self.cache = LruCache(self.cache_size)
+        self.controls: dict[str, Any] = {}
+        if not sections.why_unavailable(self.title, self.pool):
+            self.controls = self.make_controls()
         self.content = widgets.HTML().add_class("ek-content")
-        bar = widgets.HBox(list(self.controls.values())).add_class("ek-bar")
-        super().__init__([bar, self.content] if self.controls else [self.content])
+        children = [self.content]
+        if self.controls:
+            children.insert(0, widgets.HBox(list(self.controls.values())).add_class("ek-bar"))
+        super().__init__(children)
 
     def make_controls(self) -> dict[str, Any]:
         return {}
 
-    def key(self, setting: Setting) -> Hashable:
+    def cache_key(self, setting: Setting) -> Hashable:
         return replace(setting, nested=False), *(control.value for control in self.controls.values())
 
     def compute(self, setting: Setting) -> Any:
         raise NotImplementedError
 
-    def present(self, result: Any, setting: Setting) -> str:
+    def render(self, result: Any, setting: Setting) -> str:
         return result
 
-    def obstacle(self, setting: Setting) -> str | None:
-        pool = self.trials.pool
-        if why := sections.obstacle(self.title, pool):
-            return why
-        return sections.obstacle(self.title, pool[setting.members]) if setting.members else "Tick at least one member."
+    def why_unavailable(self, setting: Setting) -> str | None:
+        reason = sections.why_unavailable(self.title, self.pool)
+        if reason:
+            return reason
+        if not setting.members:
+            return "Tick at least one member."
+        return sections.why_unavailable(self.title, self.pool[setting.members])
 
     def is_quick(self, setting: Setting) -> bool:
-        return bool(self.obstacle(setting)) or self.key(setting) in self.memory
+        return bool(self.why_unavailable(setting)) or self.cache_key(setting) in self.cache
 
     def result(self, setting: Setting) -> Any:
-        return self.memory.get(self.key(setting), lambda: self.compute(setting))
+        return self.cache.get(self.cache_key(setting), lambda: self.compute(setting))
 
     def show(self, setting: Setting) -> None:
-        why = self.obstacle(setting)
-        html = paragraph(why, "why") if why else attempt(lambda: self.present(self.result(setting), setting))
-        self.content.value = html
+        reason = self.why_unavailable(setting)
+        if reason:
+            self.content.value = paragraph(reason, "why")
+        else:
+            self.content.value = render_or_error(lambda: self.render(self.result(setting), setting))
 
 
 class ComparisonTab(Tab):
@@ -79,132 +91,166 @@ class ComparisonTab(Tab):
     title = "Comparison"
 
     def make_controls(self) -> dict[str, Any]:
-        own = self.trials.pool._predictions
-        small = len(own.names) * own.n_rows * max(own.n_classes, 1) <= SMALL_POOL_CELLS
+        predictions = self.pool._predictions
+        small = len(predictions.names) * predictions.n_rows * predictions.width <= SMALL_POOL_CELLS
         return {"usual": widgets.Checkbox(small, indent=False, **labelled("Compare the usual combiners too (slower)"))}
 
-    def obstacle(self, setting: Setting) -> str | None:
-        return sections.obstacle(self.title, self.trials.pool)
+    def why_unavailable(self, setting: Setting) -> str | None:
+        return sections.why_unavailable(self.title, self.pool)
 
-    def key(self, setting: Setting) -> Hashable:
-        return setting.metric, setting.nested, *(Registered(name) for name in self._names() if name in combiners)
+    def cache_key(self, setting: Setting) -> Hashable:
+        entries = [RegistryEntry(name) for name in self._combiner_names() if name in combiners]
+        return setting.metric, setting.nested, *entries
 
-    def _names(self) -> tuple[str, ...]:
-        return DEFAULT_COMBINERS if self.controls["usual"].value else ("best",)
+    def _combiner_names(self) -> tuple[str, ...]:
+        if self.controls["usual"].value:
+            return DEFAULT_COMBINERS
+        return ("best",)
 
     def compute(self, setting: Setting) -> tuple[pd.DataFrame, str]:
-        scores = compare(self.trials.pool, self._names(), self.trials.metric(setting), nested=setting.nested)
+        scores = compare(self.pool, self._combiner_names(), self.evaluator.metric(setting), nested=setting.nested)
         return scores, sections.comparison_plot(scores)
 
-    def present(self, result: tuple[pd.DataFrame, str], setting: Setting) -> str:
+    def render(self, result: tuple[pd.DataFrame, str], setting: Setting) -> str:
         scores, plot = result
-        row = self.trials.known_row(setting)
-        both = scores if row is None else pd.concat([pd.DataFrame([row], ["your blend"]), scores])
-        return side_by_side(plot, sections.comparison_table(both, marked=row is not None)) + sections.comparison_notes(
-            scores, "Only your blend follows the ticks and weights."
-        )
+        row = self.evaluator.cached_row(setting)
+        shown = scores
+        if row is not None:
+            shown = pd.concat([pd.DataFrame([row], index=["your blend"]), scores])
+        table = sections.comparison_table(shown, highlight_first=row is not None)
+        footer = sections.comparison_notes(scores, "Only your blend follows the ticks and weights.")
+        return side_by_side(plot, table) + footer
 
 
 class DiversityTab(Tab):
+    """`pairwise` and `diversity` of the ticked members."""
+
     title = "Diversity"
 
+    def __init__(self, evaluator: Evaluator) -> None:
+        super().__init__(evaluator)
+        self._diversity_cache = LruCache(self.cache_size)  # this half does not depend on the measure
+
     def make_controls(self) -> dict[str, Any]:
-        options = [(MEASURES[name].title, name) for name in measures_for(self.trials.pool)]
-        self._variety = Memory(self.remembered)  # it does not depend on the measure
+        options = [(MEASURES[name].title, name) for name in measures_for(self.pool)]
         return {"measure": widgets.Dropdown(options=options, **labelled("Measure"))}
 
-    def key(self, setting: Setting) -> Hashable:
+    def cache_key(self, setting: Setting) -> Hashable:
         return setting.members, *(control.value for control in self.controls.values())
 
     def compute(self, setting: Setting) -> str:
-        pool = self.trials.pool[setting.members]
-        variety = self._variety.get(setting.members, lambda: sections.variety_section(pool))
-        return side_by_side(sections.pairs_section(pool, self.controls["measure"].value), variety)
+        pool = self.pool[setting.members]
+        diversity = self._diversity_cache.get(setting.members, lambda: sections.diversity_section(pool))
+        return side_by_side(sections.pairwise_section(pool, self.controls["measure"].value), diversity)
 
 
 class ContributionsTab(Tab):
+    """`contributions` of the current blend."""
+
     title = "Contributions"
 
     def make_controls(self) -> dict[str, Any]:
         return {"shapley": widgets.Checkbox(indent=False, **labelled("Add Shapley values (slower)"))}
 
     def compute(self, setting: Setting) -> str:
-        self.trials.check(setting)
-        pool, shapley = self.trials.pool[setting.members], self.controls["shapley"].value
+        self.evaluator.check(setting)
+        pool = self.pool[setting.members]
+        shapley = self.controls["shapley"].value
         return sections.contributions_section(
-            pool, setting.combiner, self.trials.metric(setting), shapley=shapley, budget=BUDGET_SECONDS
+            pool, setting.combiner, self.evaluator.metric(setting), shapley=shapley, budget=BUDGET_SECONDS
         )
 
 
 class ViewsTab(Tab):
+    """What each view adds to the current blend, and the rows that lack views."""
+
     title = "Views"
 
     def compute(self, setting: Setting) -> str:
-        self.trials.check(setting)
-        pool, metric = self.trials.pool[setting.members], self.trials.metric(setting)
-        worth = sections.view_worth_section(pool, setting.combiner, metric, shapley=False, budget=BUDGET_SECONDS)
-        return worth + sections.absence_section(pool, setting.combiner, metric)
+        self.evaluator.check(setting)
+        pool = self.pool[setting.members]
+        metric = self.evaluator.metric(setting)
+        html = sections.view_contributions_section(pool, setting.combiner, metric, shapley=False, budget=BUDGET_SECONDS)
+        return html + sections.missing_views_section(pool, setting.combiner, metric)
 
 
 class ConfidenceTab(Tab):
     """Answer only the rows that reach a threshold, and see which those are."""
 
     title = "Confidence"
-    remembered = 4  # each result holds several columns as long as the pool
+    cache_size = 4  # each result holds several columns as long as the pool
 
     def make_controls(self) -> dict[str, Any]:
-        if self.trials.pool.classes is None:
-            what, options = "expected error is at most", {"max": UNFITTED, "readout_format": ".3r"}
+        if self.pool._kind is NUMBERS:
+            label = labelled("Answer if the expected error is at most", width="480px")
+            threshold = widgets.FloatSlider(max=UNKNOWN_MAX, readout_format=".3r", **label)
         else:
-            what, options = "confidence is at least", {"value": 0.8, "max": 1, "step": 0.01}
-        return {
-            "threshold": widgets.FloatSlider(**options, **labelled(f"Answer if the {what}", "480px")),
-            "rows": widgets.Dropdown(options=LISTS, **labelled("List the rows")),
-        }
+            label = labelled("Answer if the confidence is at least", width="480px")
+            threshold = widgets.FloatSlider(value=0.8, max=1, step=0.01, **label)
+        return {"threshold": threshold, "rows": widgets.Dropdown(options=ROW_SELECTIONS, **labelled("List the rows"))}
 
-    def key(self, setting: Setting) -> Hashable:
+    def cache_key(self, setting: Setting) -> Hashable:
         return replace(setting, nested=False)
 
-    def compute(self, setting: Setting) -> tuple[Cutoff, Drawing, str]:
-        rows = confidence(replace(self.trials.blend(setting)))  # a copy, so that the rows go when this tab forgets
-        drawing, cutoff = sections.risk_drawing(rows), Cutoff(rows)
-        if cutoff.regression:
-            self._fit_slider(rows["expected_error"])
+    def compute(self, setting: Setting) -> tuple[RankedRows, SvgPlot, str]:
+        # A blend caches its confidence. With a copy, that memory is freed when this tab's cache drops the result.
+        rows = confidence(replace(self.evaluator.blend(setting)))
+        curve = sections.risk_coverage_svg(rows)
+        ranked = RankedRows(rows)
+        if ranked.is_regression:
+            self._set_slider_range(rows["expected_error"])
         calibration = paragraph(sections.coverage_sentence(rows)) + sections.calibration_plot(rows)
         warning = "A threshold picked on these rows promises nothing for new ones; ek.confidence(max_error=) does."
-        footer = f"<details><summary>Is the confidence deserved?</summary>{calibration}</details>"
-        return cutoff, drawing, footer + notes([warning, *rows.attrs["notes"]])
+        footer = collapsed("Is the confidence deserved?", calibration) + notes([warning, *rows.attrs["notes"]])
+        return ranked, curve, footer
 
-    def _fit_slider(self, errors: pd.Series) -> None:
+    def _set_slider_range(self, errors: pd.Series) -> None:
+        """Let the slider reach every expected error, in steps of a power of ten. It starts at 80% of the rows."""
         slider = self.controls["threshold"]
         step = 10.0 ** math.floor(math.log10(errors.median() / 50 or 1e-3))
-        fresh, slider.step = slider.max == UNFITTED, step
-        slider.max = max(slider.value if fresh else slider.max, (errors.max() // step + 1) * step)
-        if fresh and not slider.value:
+        above_all = (errors.max() // step + 1) * step
+        slider.step = step
+        if slider.max != UNKNOWN_MAX:
+            slider.max = max(slider.max, above_all)
+            return
+        slider.max = max(slider.value, above_all)
+        if not slider.value:
             slider.value = (errors.quantile(0.8) // step + 1) * step
 
-    def present(self, result: tuple[Cutoff, Drawing, str], setting: Setting) -> str:
-        cutoff, drawing, footer = result
-        answered, total = cutoff.answered(self.controls["threshold"].value), len(cutoff.order)
-        point = cutoff.point(answered) if answered else None
-        sentence = "No row reaches this threshold."
-        if point:
-            errors = point[1], cutoff.point(total)[1]
-            some, every = (cell(error) if cutoff.regression else f"{error:.1%}" for error in errors)
-            measure = cutoff.rows.attrs["measure"].upper() if cutoff.regression else "error rate"
-            share = f"{point[0]:.0%}" + " by weight" * ("weight" in cutoff.rows)
-            sentence = (
-                f"{answered:,} of {count(total, 'row')} ({share}) are answered. Their {measure} is {some}, "
-                f"against {every} on all."
-            )
-        listed = cutoff.listed(self.controls["rows"].value, answered, LISTED_ROWS)
-        rows = sections.rows_table(listed) if len(listed) else paragraph("There are no such rows.", "note")
-        return paragraph(sentence, "lead") + side_by_side(drawing.html(point), rows) + footer
+    def render(self, result: tuple[RankedRows, SvgPlot, str], setting: Setting) -> str:
+        ranked, curve, footer = result
+        n_answered = ranked.n_answered(self.controls["threshold"].value)
+        if n_answered:
+            sentence = _answered_sentence(ranked, n_answered)
+            plot = curve.html(point=ranked.share_and_error(n_answered))
+        else:
+            sentence = "No row reaches this threshold."
+            plot = curve.html()
+        listed = ranked.select(self.controls["rows"].value, n_answered, MAX_LISTED_ROWS)
+        table = paragraph("There are no such rows.", "note")
+        if len(listed):
+            table = sections.confidence_table(listed)
+        return paragraph(sentence, "lead") + side_by_side(plot, table) + footer
 
     def rows(self, setting: Setting) -> pd.DataFrame:
-        self.trials.pool._require_target("Confidence")
-        cutoff = self.result(setting)[0]
-        return cutoff.rows.assign(abstain=cutoff.abstain(self.controls["threshold"].value))
+        self.pool._require_target("Confidence")
+        ranked, _, _ = self.result(setting)
+        return ranked.rows.assign(abstain=ranked.abstain(self.controls["threshold"].value))
+
+
+def _answered_sentence(ranked: RankedRows, n_answered: int) -> str:
+    n_rows = len(ranked.order)
+    share, error = ranked.share_and_error(n_answered)
+    _, overall_error = ranked.share_and_error(n_rows)
+    share_text = f"{share:.0%}"
+    if "weight" in ranked.rows:
+        share_text += " by weight"
+    if ranked.is_regression:
+        measure = ranked.rows.attrs["measure"].upper()
+        errors = f"{measure} is {format_value(error)}, against {format_value(overall_error)}"
+    else:
+        errors = f"error rate is {error:.1%}, against {overall_error:.1%}"
+    return f"{n_answered:,} of {count(n_rows, 'row')} ({share_text}) are answered. Their {errors} on all."
 
 
 TABS = (ComparisonTab, DiversityTab, ContributionsTab, ViewsTab, ConfidenceTab)

@@ -1,56 +1,71 @@
-"""A confidence table sorted once, so that any threshold is a look-up."""
+"""The effect of a confidence threshold. The rows are sorted once, so that each threshold is a look-up."""
 
 import numpy as np
 import pandas as pd
 
 from ensemblekit._utils.arrays import Array
 
-LISTS = ("just short of the threshold", "just within the threshold", "worst among the answered")
+JUST_REJECTED = "just short of the threshold"
+JUST_ANSWERED = "just within the threshold"
+WORST_ANSWERED = "worst among the answered"
+ROW_SELECTIONS = (JUST_REJECTED, JUST_ANSWERED, WORST_ANSWERED)
 
 
-class Cutoff:
-    """The rows that have a confidence, surest first. For regression, a threshold is the highest expected error.
+class RankedRows:
+    """The rows of a confidence table that can be scored, the most confident first.
 
-    >>> cutoff = Cutoff(pd.DataFrame({"confidence": [0.9, 0.6, 0.8], "correct": [True, True, False]}))
-    >>> cutoff.answered(0.8), cutoff.point(2)[1]
+    A threshold is the lowest confidence that is answered, or for regression the highest expected error.
+
+    >>> ranked = RankedRows(pd.DataFrame({"confidence": [0.9, 0.6, 0.8], "correct": [True, True, False]}))
+    >>> ranked.n_answered(0.8), ranked.share_and_error(2)[1]
     (2, 0.5)
     """
 
     def __init__(self, rows: pd.DataFrame) -> None:
-        self.rows, self.regression = rows, "expected_error" in rows
-        self.power = 2 if rows.attrs.get("measure") == "rmse" else 1
-        if self.regression:
-            self.doubt, errors = rows["expected_error"].to_numpy(), rows["error"].to_numpy()
+        self.rows = rows
+        self.is_regression = "expected_error" in rows
+        self._power = 2 if rows.attrs.get("measure") == "rmse" else 1
+        if self.is_regression:
+            self._uncertainty = rows["expected_error"].to_numpy()
+            errors = rows["error"].to_numpy()
         else:
-            self.doubt, errors = -rows["confidence"].to_numpy(), 1 - rows["correct"].to_numpy(float, na_value=np.nan)
-        weights = rows["weight"].to_numpy() if "weight" in rows else np.ones(len(rows))
-        judged = np.flatnonzero(~np.isnan(self.doubt + errors) & (weights > 0))
-        self.order = judged[np.argsort(self.doubt[judged], kind="stable")]
-        self._doubts, self._errors = self.doubt[self.order], errors[self.order]
-        self._weight = weights[self.order].cumsum()
-        self._loss = (weights[self.order] * self._errors**self.power).cumsum()
-        self._worst = np.argsort(-self._errors, kind="stable")[: np.count_nonzero(self._errors)]
+            self._uncertainty = -rows["confidence"].to_numpy()
+            errors = 1 - rows["correct"].to_numpy(float, na_value=np.nan)
+        weights = np.ones(len(rows))
+        if "weight" in rows:
+            weights = rows["weight"].to_numpy()
+        scored = np.flatnonzero(~np.isnan(self._uncertainty + errors) & (weights > 0))
+        self.order = scored[np.argsort(self._uncertainty[scored], kind="stable")]
 
-    def _limit(self, threshold: float) -> float:
-        return threshold if self.regression else -threshold
+        errors = errors[self.order]
+        weights = weights[self.order]
+        self._sorted_uncertainty = self._uncertainty[self.order]
+        self._cumulative_weight = weights.cumsum()
+        self._cumulative_loss = (weights * errors**self._power).cumsum()
+        self._worst_ranks = np.argsort(-errors, kind="stable")[: np.count_nonzero(errors)]
 
-    def answered(self, threshold: float) -> int:
-        return int(np.searchsorted(self._doubts, self._limit(threshold), side="right"))
+    def _max_uncertainty(self, threshold: float) -> float:
+        return threshold if self.is_regression else -threshold
+
+    def n_answered(self, threshold: float) -> int:
+        return int(np.searchsorted(self._sorted_uncertainty, self._max_uncertainty(threshold), side="right"))
 
     def abstain(self, threshold: float) -> Array:
-        return ~(self.doubt <= self._limit(threshold))
+        return ~(self._uncertainty <= self._max_uncertainty(threshold))  # true for NaN too
 
-    def point(self, answered: int) -> tuple[float, float]:
-        """The weighted share of rows that so many are, and their error."""
-        weight = self._weight[answered - 1]
-        return float(weight / self._weight[-1]), float((self._loss[answered - 1] / weight) ** (1 / self.power))
+    def share_and_error(self, n_answered: int) -> tuple[float, float]:
+        """The first rows' share of the total weight, and their error."""
+        weight = self._cumulative_weight[n_answered - 1]
+        mean_loss = self._cumulative_loss[n_answered - 1] / weight
+        return float(weight / self._cumulative_weight[-1]), float(mean_loss ** (1 / self._power))
 
-    def listed(self, which: str, answered: int, most: int) -> pd.DataFrame:
-        """The first rows of one of the `LISTS`."""
-        if which == LISTS[0]:
-            chosen = self.order[answered:]
-        elif which == LISTS[1]:
-            chosen = self.order[:answered][::-1]
+    def select(self, selection: str, n_answered: int, max_rows: int) -> pd.DataFrame:
+        """The first rows of one of the `ROW_SELECTIONS`."""
+        if selection == JUST_REJECTED:
+            positions = self.order[n_answered:]
+        elif selection == JUST_ANSWERED:
+            positions = self.order[:n_answered][::-1]
         else:
-            chosen = self.order[self._worst[self._worst < answered][:most]]
-        return self.rows.iloc[chosen[:most]]
+            ranks = self._worst_ranks[self._worst_ranks < n_answered]
+            positions = self.order[ranks[:max_rows]]
+        return self.rows.iloc[positions[:max_rows]]

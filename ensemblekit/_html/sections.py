@@ -1,4 +1,4 @@
-"""The answers that the report and the explorer both show, as HTML. A part that cannot be computed says why."""
+"""The sections that the report and the explorer share, as HTML. A part that cannot be computed says why."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,12 +16,13 @@ from ensemblekit._analysis.views.layout import ViewLayout
 from ensemblekit._analysis.views.view_contributions import view_contributions
 from ensemblekit._analysis.views.view_patterns import view_patterns
 from ensemblekit._analysis.views.view_presence import view_presence
-from ensemblekit._html.markup import GAINS, aligned, attempt, heading, notes, paragraph, side_by_side, table
-from ensemblekit._html.svg import Drawing, draw, height_of
+from ensemblekit._html.markup import collapsed, heading, notes, paragraph, render_or_error, side_by_side
+from ensemblekit._html.svg import SvgPlot, draw, height_for_rows
+from ensemblekit._html.tables import GAIN_COLUMNS, fixed_decimals, table
 from ensemblekit._members.view import view_in
 from ensemblekit._pool.pool import Pool
 
-MOST_PLOTTED = 30
+MAX_PLOTTED_ROWS = 30
 EVALUATIONS = {
     "nested": "Nested: combiners learned from members that never saw the scored fold.",
     "held-out": "Held out: neither members nor combiners learned from the scored rows.",
@@ -29,145 +30,172 @@ EVALUATIONS = {
 }
 
 
-def obstacle(section: str, pool: Pool) -> str | None:
-    """Why a section does not apply to a pool, if it does not."""
+def why_unavailable(section: str, pool: Pool) -> str | None:
+    """Why the section with this title does not apply to the pool, or None if it does."""
     if section in ("Diversity", "Contributions", "Views") and len(pool.names) < 2:
         return f"This takes two members or more, and there is only {pool.names[0]!r}."
     if section == "Views":
-        if any(view_in(member.estimator) for member in pool._members.values()):
-            return (
-                None if len(ViewLayout.of(pool).views) > 1 else "All members see the same columns, which are one view."
-            )
-        if pool.out_of_bag:
-            return "This pool has no views: its members are absent only from the rows that they were fitted on."
-        if pool._predictions.present[:, pool._predictions.covered].all():
-            return (
-                "This pool has no views: no member is an ek.View, and all predict the same rows. ek.per_view makes a "
-                "member for each group of columns."
-            )
-    elif section != "Diversity" and pool._target is None:
+        return _why_no_views(pool)
+    if section != "Diversity" and pool._target is None:
         return "This needs the truth, which the pool lacks. Pass y= (truth= for files)."
     return None
 
 
+def _why_no_views(pool: Pool) -> str | None:
+    if any(view_in(member.estimator) for member in pool._members.values()):
+        if len(ViewLayout.of(pool).views) > 1:
+            return None
+        return "All members see the same columns, which are one view."
+    if pool.out_of_bag:
+        return "This pool has no views: its members are absent only from the rows that they were fitted on."
+    if pool._predictions.present[:, pool._predictions.covered].all():
+        return (
+            "This pool has no views: no member is an ek.View, and all predict the same rows. ek.per_view makes a "
+            "member for each group of columns."
+        )
+    return None
+
+
 def comparison_plot(scores: pd.DataFrame) -> str:
-    shown = scores.head(MOST_PLOTTED)
-    drawing = draw(plot.compare, shown, "Gains over the best member", height_of(len(shown)))
-    return drawing.html() + notes([f"The first {len(shown)} of {len(scores):,}."] * (len(shown) < len(scores)))
+    shown = scores.head(MAX_PLOTTED_ROWS)
+    html = draw(plot.compare, shown, "Gains over the best member", height_for_rows(len(shown))).html()
+    if len(shown) < len(scores):
+        html += notes([f"The first {len(shown)} of {len(scores):,}."])
+    return html
 
 
-def comparison_table(scores: pd.DataFrame, marked: bool = False) -> str:
-    """With a line above the members and, if `marked`, the first row set off."""
-    columns = ["score", "gain", "gain_low", "gain_high", "verdict"] + ["rows"] * (scores["rows"].nunique() > 1)
-    reference = (scores[list(GAINS)] == 0).all(axis=1)  # which needs no verdict on itself
-    looks = {int((scores["kind"] == "combiner").sum()): "parted"} | ({0: "marked"} if marked else {})
-    return table(scores[columns].assign(verdict=scores["verdict"].mask(reference.to_numpy())), looks)
+def comparison_table(scores: pd.DataFrame, highlight_first: bool = False) -> str:
+    """The table from `compare`, with a line between the combiners and the members."""
+    columns = ["score", *GAIN_COLUMNS, "verdict"]
+    if scores["rows"].nunique() > 1:
+        columns.append("rows")
+    is_reference = (scores[list(GAIN_COLUMNS)] == 0).all(axis=1).to_numpy()
+    verdicts = scores["verdict"].mask(is_reference)  # the reference needs no verdict against itself
+    n_combiners = int((scores["kind"] == "combiner").sum())
+    row_styles = {n_combiners: "parted"}
+    if highlight_first:
+        row_styles[0] = "marked"
+    return table(scores[columns].assign(verdict=verdicts), row_styles)
 
 
 def comparison_notes(scores: pd.DataFrame, *more: str) -> str:
-    return notes([*scores.attrs["notes"], EVALUATIONS[scores["evaluation"].iloc[0]], *more])
+    evaluation = EVALUATIONS[scores["evaluation"].iloc[0]]
+    return notes([*scores.attrs["notes"], evaluation, *more])
 
 
-def pairs_section(pool: Pool, measure: str | None = None) -> str:
+def pairwise_section(pool: Pool, measure: str | None = None) -> str:
     def render() -> str:
         pairs = pairwise(pool, measure)
-        drawing = draw(plot.pairwise, pairs, pairs.attrs["title"], min(1.9 + 0.07 * len(pairs), 4))
-        return drawing.html() + notes(pairs.attrs["notes"])
+        heatmap = draw(plot.pairwise, pairs, pairs.attrs["title"], height=min(1.9 + 0.07 * len(pairs), 4))
+        return heatmap.html() + notes(pairs.attrs["notes"])
 
-    return heading("Which members are alike") + attempt(render)
+    return heading("Which members are alike") + render_or_error(render)
 
 
-def variety_section(pool: Pool) -> str:
+def diversity_section(pool: Pool) -> str:
     def render() -> str:
-        values = diversity(pool)
+        measures = diversity(pool)
         html = ""
-        if "shares" in values.attrs:
-            html = heading("How hard the rows are") + draw(plot.diversity, values, "The difficulty of the rows").html()
-        if np.isfinite(worth := values.get("effective_members", np.nan)):
+        if "shares" in measures.attrs:
+            html += heading("How hard the rows are")
+            html += draw(plot.diversity, measures, "The difficulty of the rows").html()
+        n_effective = measures.get("effective_members", np.nan)
+        if np.isfinite(n_effective):
             html += paragraph(
-                f"These {len(pool.names):,} members average out errors like {worth:.1f} independent ones."
+                f"These {len(pool.names):,} members average out errors like {n_effective:.1f} independent ones."
             )
-        listed = table(values.astype(object).rename_axis("measure").to_frame("value"))
-        return f"{html}<details><summary>Diversity in numbers</summary>{listed}</details>{notes(values.attrs['notes'])}"
+        frame = measures.astype(object).rename_axis("measure").to_frame("value")
+        return html + collapsed("Diversity in numbers", table(frame)) + notes(measures.attrs["notes"])
 
-    return attempt(render)
+    return render_or_error(render)
 
 
 def contributions_section(pool: Pool, combiner: Any, metric: Any, **options: Any) -> str:
-    return _exhibit(lambda: contributions(pool, combiner, metric, **options), plot.contributions, "Members' gains")
+    return _plot_and_table(
+        lambda: contributions(pool, combiner, metric, **options), plot.contributions, "Members' gains"
+    )
 
 
-def view_worth_section(pool: Pool, combiner: Any, metric: Any, **options: Any) -> str:
-    return heading("What each view adds") + _exhibit(
+def view_contributions_section(pool: Pool, combiner: Any, metric: Any, **options: Any) -> str:
+    return heading("What each view adds") + _plot_and_table(
         lambda: view_contributions(pool, combiner, metric, **options), plot.view_contributions, "Views' gains"
     )
 
 
-def absence_section(pool: Pool, combiner: Any, metric: Any) -> str:
-    """Nothing, if every row has every view."""
-
-    def presence() -> str:
-        has = view_presence(pool)
-        shown = has.iloc[:, :MOST_PLOTTED]
-        first = [f"The first {shown.shape[1]} views are shown."] * (shown.shape != has.shape)
-        drawing = draw(plot.view_presence, shown, "The rows that have each view", height_of(shown.shape[1]))
-        return drawing.html() + notes(has.attrs["notes"] + first)
-
+def missing_views_section(pool: Pool, combiner: Any, metric: Any) -> str:
+    """Which rows lack which views, and how they score. It is empty if every row has every view."""
     if ViewLayout.of(pool).present().all():
         return ""
     return (
         heading("Which rows have which views")
-        + attempt(presence)
+        + render_or_error(lambda: _presence_plot(pool))
         + heading("How well each kind of row is served")
-        + _exhibit(lambda: view_patterns(pool, combiner, metric), plot.view_patterns, "Scores by views present")
+        + _plot_and_table(lambda: view_patterns(pool, combiner, metric), plot.view_patterns, "Scores by views present")
     )
 
 
-def _exhibit(compute: Callable[[], pd.DataFrame], plotter: Callable[..., Any], about: str) -> str:
-    """A table beside its plot, above its notes."""
+def _presence_plot(pool: Pool) -> str:
+    presence = view_presence(pool)
+    shown = presence.iloc[:, :MAX_PLOTTED_ROWS]
+    n_shown = shown.shape[1]
+    sentences = list(presence.attrs["notes"])
+    if n_shown < presence.shape[1]:
+        sentences.append(f"The first {n_shown} views are shown.")
+    stripes = draw(plot.view_presence, shown, "The rows that have each view", height_for_rows(n_shown))
+    return stripes.html() + notes(sentences)
+
+
+def _plot_and_table(compute: Callable[[], pd.DataFrame], plot_function: Callable[..., Any], alt_text: str) -> str:
+    """A table beside its plot, with its notes below."""
 
     def render() -> str:
-        found = compute()
-        drawing = draw(plotter, found, about, height_of(min(len(found), MOST_PLOTTED)))
-        listed = table(found.drop(columns=["shapley_error", "views"], errors="ignore"))
-        said = [note for note in found.attrs.get("notes", []) if note != NO_SHORTCUTS]  # a reader can pass no budget
-        return side_by_side(drawing.html(), listed) + notes(said)
+        result = compute()
+        height = height_for_rows(min(len(result), MAX_PLOTTED_ROWS))
+        plot_html = draw(plot_function, result, alt_text, height).html()
+        table_html = table(result.drop(columns=["shapley_error", "views"], errors="ignore"))
+        # That note asks for another budget, which the reader of a page cannot pass.
+        sentences = [note for note in result.attrs.get("notes", []) if note != NO_SHORTCUTS]
+        return side_by_side(plot_html, table_html) + notes(sentences)
 
-    return attempt(render)
+    return render_or_error(render)
 
 
-def risk_drawing(rows: pd.DataFrame) -> Drawing:
+def risk_coverage_svg(rows: pd.DataFrame) -> SvgPlot:
     return draw(plot.risk_coverage, risk_coverage(rows), "The error against the share of rows answered")
 
 
 def calibration_plot(rows: pd.DataFrame) -> str:
-    """Whether the confidence, or for regression the intervals, can be taken at their word."""
+    """The reliability diagram of a confidence table, or for regression its intervals."""
     if "low" in rows:
         return draw(plot.intervals, rows, "Prediction intervals and the truth").html()
     return draw(plot.reliability, reliability(rows), "Accuracy against confidence").html()
 
 
 def coverage_sentence(rows: pd.DataFrame) -> str:
-    seen, asked = (coverage(rows, by="members").attrs[key] for key in ("overall", "coverage"))
-    kind = "intervals" if "low" in rows else "sets of plausible classes"
-    return f"The {asked:.0%} {kind} held the truth on {seen:.1%} of the held-out rows."
+    summary = coverage(rows, by="members").attrs
+    noun = "intervals" if "low" in rows else "sets of plausible classes"
+    return f"The {summary['coverage']:.0%} {noun} held the truth on {summary['overall']:.1%} of the held-out rows."
 
 
-def rows_table(rows: pd.DataFrame) -> str:
+def confidence_table(rows: pd.DataFrame) -> str:
     """Some rows of a confidence table. Labels are shown as the user wrote them, even if they are numbers."""
     rows = rows.set_axis(rows.index.to_flat_index()).rename_axis("row")
     if "low" in rows:
         return table(rows[["truth", "prediction", "low", "high", "expected_error", "members"]])
     shown = with_whole_labels(rows[["truth", "prediction", "confidence", "agreement", "members", "set"]])
-    empty = f"An empty set marks a row that is less clear than {rows.attrs['coverage']:.0%} of the rows are."
-    return table(shown.astype({"truth": str, "prediction": str})) + notes([empty] * (() in set(rows["set"])))
+    html = table(shown.astype({"truth": str, "prediction": str}))
+    if () in set(rows["set"]):
+        share = rows.attrs["coverage"]
+        html += notes([f"An empty set marks a row that is less clear than {share:.0%} of the rows are."])
+    return html
 
 
 def gain_in_words(row: Any) -> str:
-    """A row of a comparison.
+    """The gain in a row from `compare`, with its interval.
 
     >>> gain_in_words({"score": 2.0, "gain": 0.5, "gain_low": -0.25, "gain_high": 1.25})
     '0.500 (95% interval -0.250 to 1.250)'
     """
-    gains = [row[name] for name in GAINS]
-    return "{} (95% interval {} to {})".format(*map(aligned([row["score"]], gains), gains))
+    gains = [row[name] for name in GAIN_COLUMNS]
+    gain, low, high = map(fixed_decimals([row["score"]], gains), gains)
+    return f"{gain} (95% interval {low} to {high})"

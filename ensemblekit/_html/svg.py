@@ -1,4 +1,4 @@
-"""Plots as SVG within a page: sharp, in the page's own ink, and with text that stays text."""
+"""Plots as inline SVG, which takes the page's colours and keeps its text as text."""
 
 import re
 import warnings
@@ -10,79 +10,102 @@ from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox, BboxTransformFrom, Transform
 
-from ensemblekit.plot._style import DARK
+from ensemblekit.plot._style import DARK, POINTS_PER_INCH
 
-WIDTH, HEIGHT = 3.4, 2.1  # of the axes, in inches; their labels take what they need around them
-MARGIN = 10  # of canvas, which is cut off again
-POINTS, PIXELS, IMAGE_DOTS = 72, 100, 144  # to an inch
+# In inches. The labels take what they need of the margin around the axes, and the rest is cropped.
+AXES_WIDTH = 3.4
+AXES_HEIGHT = 2.1
+MARGIN = 10
+PIXELS_PER_INCH = 100
+IMAGE_DPI = 144
 STYLE = {
     "svg.fonttype": "none",
     "font.size": 9,
     "figure.facecolor": "none",
     "axes.facecolor": "none",
-    "axes.titley": 1,  # or else the labels are measured once more, to place a title
+    "axes.titley": 1,  # otherwise the labels are measured again, to place a title
 }
 NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 
 
 @dataclass(frozen=True)
-class Drawing:
-    """A finished plot, `width` pixels wide. `place` takes a point of its data to shares of its width and height."""
+class SvgPlot:
+    """A finished plot, `width` pixels wide. `data_to_fraction` maps data to fractions of its width and height."""
 
     svg: str
     width: float
-    place: Transform
+    data_to_fraction: Transform
 
     def html(self, point: tuple[float, float] | None = None) -> str:
-        """The plot, with a dot laid over a point: moving that draws nothing anew."""
+        """The plot, with a dot over a data point. The dot is HTML, so it can move without drawing the plot again."""
         dot = ""
         if point is not None:
-            left, bottom = self.place.transform(point)
+            left, bottom = self.data_to_fraction.transform(point)
             dot = f'<span class="ek-dot" style="left:{left:.2%};bottom:{bottom:.2%}"></span>'
         return f'<div class="ek-plot" style="--ek-width:{self.width:.0f}px">{self.svg}{dot}</div>'
 
 
-def height_of(rows: int) -> float:
-    """Inches for a plot with so many labelled rows."""
-    return 0.24 * max(rows, 3)
+def height_for_rows(n_rows: int) -> float:
+    """The height in inches of axes with this many labelled rows."""
+    return 0.24 * max(n_rows, 3)
 
 
-def draw(plot: Callable[..., Axes], table: Any, about: str, height: float = HEIGHT) -> Drawing:
-    """Draw a table with a function of `ek.plot`. `about` describes it to those who cannot see it.
+def draw(plot: Callable[..., Axes], table: Any, alt_text: str, height: float = AXES_HEIGHT) -> SvgPlot:
+    """Draw a table with a function of `ek.plot`.
 
-    The picture grows to hold its labels. Shrinking the axes instead would take a layout engine, and twice the time.
+    The picture grows to hold its labels. Shrinking the axes instead would need a layout engine, and twice the time.
     """
-    # Plots on one page must not share the names of their clips, which a browser ignores in a hidden tab.
-    with matplotlib.style.context(["default", STYLE, {"svg.hashsalt": f"{about} {height}"}]), warnings.catch_warnings():
+    # Plots on one page need different names for their clip paths, as a browser ignores those in a hidden tab.
+    unique_names = {"svg.hashsalt": f"{alt_text} {height}"}
+    with matplotlib.style.context(["default", STYLE, unique_names]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")  # the browser has the fonts
-        across, up = WIDTH + 2 * MARGIN, height + 2 * MARGIN
-        figure, inked = Figure((across, up), dpi=IMAGE_DOTS), list[Bbox]()
-        ax = plot(table, figure.add_axes((MARGIN / across, MARGIN / up, WIDTH / across, height / up)))
-        for text in ax.texts if ax.images else []:
-            if text.get_color() in ("black", DARK):  # it lies on an image, whose colours follow no theme
-                text.set_color("#111111")
-        canvas = FigureCanvasSVG(figure)
-        canvas.mpl_connect("draw_event", lambda event: inked.append(_ink(figure, event.renderer)))  # type: ignore[attr-defined]
-        canvas.print_svg(buffer := StringIO(), metadata=NO_METADATA)
-    svg, (box,), figure.dpi = buffer.getvalue(), inked, POINTS  # the unit of the SVG, and so of the box
-    view = " ".join(f"{x:.1f}" for x in (box.x0, POINTS * up - box.y1, box.width, box.height))
-    body = re.sub(r"<[^>]*>", _themed, svg[svg.index("</defs>") + len("</defs>") :])
-    opening = f'<svg viewBox="{view}" role="img" aria-label="{escape(about)}">'
-    place: Any = (ax.transData + BboxTransformFrom(box)).frozen()
-    return Drawing(opening + body, box.width * PIXELS / POINTS, place)
+        figure_width = AXES_WIDTH + 2 * MARGIN
+        figure_height = height + 2 * MARGIN
+        figure = Figure((figure_width, figure_height), dpi=IMAGE_DPI)
+        position = (MARGIN / figure_width, MARGIN / figure_height, AXES_WIDTH / figure_width, height / figure_height)
+        ax = plot(table, figure.add_axes(position))
+        if ax.images:
+            _keep_text_dark(ax)
+        svg, box = _render(figure)
+
+    top = POINTS_PER_INCH * figure_height - box.y1
+    view_box = f"{box.x0:.1f} {top:.1f} {box.width:.1f} {box.height:.1f}"
+    opening = f'<svg viewBox="{view_box}" role="img" aria-label="{escape(alt_text)}">'
+    _, body = svg.split("</defs>", maxsplit=1)
+    body = re.sub(r"<[^>]*>", _adapt_tag, body)
+    figure.dpi = POINTS_PER_INCH  # so that `transData` gives points, the unit of the box
+    data_to_fraction: Any = (ax.transData + BboxTransformFrom(box)).frozen()
+    return SvgPlot(opening + body, box.width * PIXELS_PER_INCH / POINTS_PER_INCH, data_to_fraction)
 
 
-def _ink(figure: Figure, renderer: RendererBase) -> Bbox:
-    """The box around the axes, their labels and their legends."""
-    parts = [part for ax in figure.axes for part in (ax.patch, ax.xaxis, ax.yaxis, ax.get_legend()) if part]
-    return Bbox.union([box for part in parts if (box := part.get_tightbbox(renderer))]).padded(4)
+def _keep_text_dark(ax: Axes) -> None:
+    """An image does not follow the page's theme, so the text on it gets a colour that `_adapt_tag` leaves alone."""
+    for text in ax.texts:
+        if text.get_color() in ("black", DARK):
+            text.set_color("#111111")
 
 
-def _themed(tag: re.Match[str]) -> str:
-    """A tag in the page's ink, and without the group names that every plot would repeat."""
-    return re.sub(r'(?<=^<g) id="[^"]*"', "", tag[0]).replace("#000000", "currentColor").replace(DARK, "var(--ek-soft)")
+def _render(figure: Figure) -> tuple[str, Bbox]:
+    """The figure as SVG, and the box around its axes, labels and legends, in points."""
+    boxes = []
+
+    def measure(event: Any) -> None:
+        for ax in figure.axes:
+            parts = (ax.patch, ax.xaxis, ax.yaxis, ax.get_legend())
+            boxes.extend([part.get_tightbbox(event.renderer) for part in parts if part])
+
+    canvas = FigureCanvasSVG(figure)
+    canvas.mpl_connect("draw_event", measure)
+    buffer = StringIO()
+    canvas.print_svg(buffer, metadata=NO_METADATA)
+    return buffer.getvalue(), Bbox.union([box for box in boxes if box]).padded(4)
+
+
+def _adapt_tag(match: re.Match[str]) -> str:
+    """The tag in the page's colours, and without the group id that every plot would repeat."""
+    tag = re.sub(r'(?<=^<g) id="[^"]*"', "", match[0])
+    return tag.replace("#000000", "currentColor").replace(DARK, "var(--ek-soft)")

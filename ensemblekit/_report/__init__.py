@@ -1,1 +1,1 @@
-"""`report`: one HTML page for a colleague."""
+"""The HTML report."""

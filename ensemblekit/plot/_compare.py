@@ -1,44 +1,88 @@
 """The plot of `ek.compare`."""
 
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from ensemblekit.plot._style import BLUE, DARK, GREY, RED, legend_above, plain, row_axes
-from ensemblekit.plot._validation import takes
+from ensemblekit._utils.arrays import Array
+from ensemblekit.plot._decorator import table_plot
+from ensemblekit.plot._labels import as_label, metric_label
+from ensemblekit.plot._style import BLUE, DARK, GREY, RED, REFERENCE_LINE, legend_above, row_axes
 
-MARKS = {
-    "better": (BLUE, ">"),
-    "unclear": (DARK, "o"),
-    "worse": (RED, "<"),
-    "reference": (DARK, "d"),
-    "member": (GREY, "s"),
+MARKERS = {  # colour, shape and size
+    "better": (BLUE, ">", 7),
+    "unclear": (DARK, "o", 7),
+    "worse": (RED, "<", 7),
+    "reference": (DARK, "d", 5),
+    "member": (GREY, "s", 5),
 }
 
 
-@takes("kind", "gain", "gain_low", "gain_high", "verdict")
+@table_plot("kind", "gain", "gain_low", "gain_high", "verdict")
 def compare(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Each row's gain over the reference, with its interval.
+    """Plot the gain of each combiner and member over the reference, with its 95% interval.
 
-    Members that lose by far more than any combiner differs are drawn at the edge, with their gain in figures.
+    It shows whether combining beats the best member (base learner). A member that is far worse than all combiners
+    would squeeze the scale, so its gain is written at the left edge instead.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `ek.compare`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes with the plot.
+
+    See Also
+    --------
+    ensemblekit.compare : Computes the table.
+    contributions : What each member adds to one ensemble.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=300)
+    >>> pool = ek.Pool.from_predictions({name: y + rng.normal(size=300) for name in "abc"}, y)
+    >>> ax = ek.plot.compare(ek.compare(pool, ["mean"]))
+    >>> ax.get_xlabel()
+    'Gain in rmse over best, with 95% interval'
     """
     ax = row_axes(ax, table.index)
-    gain, low, high = (table[column].to_numpy(float) for column in ("gain", "gain_low", "gain_high"))
-    metric, against = table.attrs.get("metric", "score"), table.attrs.get("against", "the reference")
-    kinds = table["verdict"].mask(table.index == against, "reference").where(table["kind"] == "combiner", "member")
-    ends = np.concatenate([low, high, gain])
-    finite = np.isfinite(ends)
-    reach = np.abs(ends[finite & np.tile(kinds != "member", 3)]).max(initial=0)
-    left, right = ends[finite].min(initial=0), ends[finite].max(initial=0)
-    left = max(left, -4 * reach) if reach else left
-    pad = 0.05 * (right - left) or 1.0
-    ax.set_xlim(left - pad, right + pad)
-    ax.axvline(0, color=DARK, linewidth=0.8, linestyle=":")
-    for kind, (colour, marker) in MARKS.items():
-        if len(rows := np.flatnonzero((kinds == kind) & (gain >= left))):
-            ax.hlines(rows, np.maximum(low[rows], left - pad), np.minimum(high[rows], right + pad), colour)
-            ax.plot(gain[rows], rows, marker, color=colour, label=kind, markersize=5 if marker in "sd" else 7)
+    gain, low, high = table[["gain", "gain_low", "gain_high"]].to_numpy(float).T
+    against = table.attrs.get("against", "the reference")
+    categories = table["verdict"].mask(table.index == against, "reference")
+    categories = categories.where(table["kind"] == "combiner", "member")
+
+    left, right = _shown_range(np.array([low, high, gain]), is_combiner=(categories != "member").to_numpy(bool))
+    padding = 0.05 * (right - left) or 1.0
+    ax.set_xlim(left - padding, right + padding)
+    ax.axvline(0, **REFERENCE_LINE)
+    for category, (colour, marker, size) in MARKERS.items():
+        rows = np.flatnonzero((categories == category) & (gain >= left))
+        if len(rows):
+            ax.hlines(rows, np.maximum(low[rows], left - padding), np.minimum(high[rows], right + padding), colour)
+            ax.plot(gain[rows], rows, marker, color=colour, label=category, markersize=size)
     for row in np.flatnonzero(gain < left):
-        ax.text(left - pad / 2, float(row), f"← {gain[row]:.3g}", color=DARK, va="center", fontsize="small")
-    ax.set_xlabel(f"Gain in {plain(metric)} over {plain(against)}, with 95% interval")
-    return legend_above(ax, len(MARKS))
+        ax.text(left - padding / 2, float(row), f"← {gain[row]:.3g}", color=DARK, va="center", fontsize="small")
+    ax.set_xlabel(f"Gain in {metric_label(table)} over {as_label(against)}, with 95% interval")
+    legend_above(ax, ncols=len(MARKERS))
+    return ax
+
+
+def _shown_range(gains: Array, is_combiner: Array) -> tuple[float, float]:
+    """The range of 0 and the gains, of shape (3, rows). It goes at most four times as far left as a combiner goes."""
+    finite = np.isfinite(gains)
+    left = gains[finite].min(initial=0)
+    right = gains[finite].max(initial=0)
+    combiners_extent = np.abs(gains[finite & is_combiner]).max(initial=0)
+    if combiners_extent:
+        left = max(left, -4 * combiners_extent)
+    return left, right

@@ -1,16 +1,20 @@
 """The plots of `ek.contributions` and `ek.prune`."""
 
+from __future__ import annotations
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, unknown
-from ensemblekit.plot._style import BLUE, DARK, GREY, ORANGE, RED, axes, legend_above, plain, row_axes
-from ensemblekit.plot._validation import takes
+from ensemblekit.plot._decorator import table_plot
+from ensemblekit.plot._labels import metric_label
+from ensemblekit.plot._style import BLUE, DARK, GREY, ORANGE, RED, REFERENCE_LINE, legend_above, row_axes, styled_axes
 
-MOST_ROWS = 30
-CAPTIONS = {
+MAX_ROWS = 30
+AXIS_LABELS = {
     "gain": "Gain in {} from keeping the member, with 95% interval",
     "shapley": "Shapley value: part of the gain in {} over a constant",
     "share": "Share of the gain in {} over a constant",
@@ -19,69 +23,162 @@ CAPTIONS = {
 }
 
 
-@takes()
+@table_plot()
 def contributions(table: pd.DataFrame, ax: Axes | None = None, column: str = "gain") -> Axes:
-    """One column for each member: ``gain`` with its interval, ``shapley``, ``share``, ``weight`` or ``score``.
+    """Plot what each member adds to the ensemble.
 
-    Sampled Shapley values have a line of one standard error each way. Of many members the first and last 15 are shown.
+    Of more than 30 members, the first 15 and the last 15 are shown.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `ek.contributions`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+    column : {"gain", "shapley", "share", "weight", "score"}, default="gain"
+        The column to plot. Gains have their 95% interval. Sampled Shapley values have a line of one standard error to
+        each side.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes with the plot.
+
+    See Also
+    --------
+    ensemblekit.contributions : Computes the table, and defines its columns.
+    prune : The score of ensembles of growing size.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=300)
+    >>> pool = ek.Pool.from_predictions({name: y + rng.normal(size=300) for name in "abc"}, y)
+    >>> ax = ek.plot.contributions(ek.contributions(pool, "mean"), column="shapley")
+    >>> [round(float(bar.get_width()), 2) for bar in ax.patches]
+    [0.17, 0.13, 0.14]
     """
-    if column not in CAPTIONS:
-        raise ValueError(unknown("column", column, CAPTIONS))
+    if column not in AXIS_LABELS:
+        raise ValueError(unknown("column", column, AXIS_LABELS))
     if column not in table or table[column].isna().all():
         raise ValueError(f"The table has no values of {column!r}. Plot another column, such as 'gain'.")
-    hidden = len(table) - MOST_ROWS
-    shown = table.iloc[np.r_[: MOST_ROWS // 2, -MOST_ROWS // 2 : 0]] if hidden > 0 else table
+    n_hidden = len(table) - MAX_ROWS
+    half = MAX_ROWS // 2
+    shown = table
+    if n_hidden > 0:
+        shown = table.iloc[np.r_[:half, -half:0]]
+
     ax = row_axes(ax, shown.index)
-    values, rows = shown[column].to_numpy(float), np.arange(len(shown))
     if column == "gain":
-        low, high = shown["gain_low"].to_numpy(float), shown["gain_high"].to_numpy(float)
-        kinds = np.select([low > 0, high < 0], ["helps", "hurts"], "unclear")
-        for kind, colour, marker in [("helps", BLUE, ">"), ("unclear", DARK, "o"), ("hurts", RED, "<")]:
-            if (these := kinds == kind).any():
-                ax.hlines(rows[these], low[these], high[these], colour)
-                ax.plot(values[these], rows[these], marker, color=colour, label=kind)
-        legend_above(ax)
+        _draw_gains(ax, shown)
     elif column == "score":
-        ax.plot(values, rows, "s", color=GREY)
+        ax.plot(shown["score"].to_numpy(float), np.arange(len(shown)), "s", color=GREY)
     else:
-        ax.barh(rows, values, 0.6, color=[RED if value < 0 else BLUE for value in values])
-        if column == "shapley":
-            ax.hlines(rows, values - shown["shapley_error"], values + shown["shapley_error"], DARK)
-    if column != "score":
-        ax.axvline(0, color=DARK, linewidth=0.8, linestyle=":")
-    if hidden > 0:
-        ax.axhline(MOST_ROWS / 2 - 0.5, color=GREY, linewidth=0.8, linestyle="--")
-        ax.set_ylabel(f"{count(hidden, 'member')} in the middle not shown")
-    ax.set_xlabel(CAPTIONS[column].format(plain(table.attrs.get("metric", "score"))))
+        _draw_bars(ax, shown, column)
+    if n_hidden > 0:
+        ax.axhline(half - 0.5, color=GREY, linewidth=0.8, linestyle="--")
+        ax.set_ylabel(f"{count(n_hidden, 'member')} in the middle not shown")
+    ax.set_xlabel(AXIS_LABELS[column].format(metric_label(table)))
     return ax
 
 
-@takes("score", "gain", "standard_error", "chosen")
+def _draw_gains(ax: Axes, table: pd.DataFrame) -> None:
+    gain, low, high = table[["gain", "gain_low", "gain_high"]].to_numpy(float).T
+    verdicts = np.select([low > 0, high < 0], ["helps", "hurts"], default="unclear")
+    for verdict, colour, marker in [("helps", BLUE, ">"), ("unclear", DARK, "o"), ("hurts", RED, "<")]:
+        rows = np.flatnonzero(verdicts == verdict)
+        if len(rows):
+            ax.hlines(rows, low[rows], high[rows], colour)
+            ax.plot(gain[rows], rows, marker, color=colour, label=verdict)
+    legend_above(ax)
+    ax.axvline(0, **REFERENCE_LINE)
+
+
+def _draw_bars(ax: Axes, table: pd.DataFrame, column: str) -> None:
+    values = table[column].to_numpy(float)
+    rows = np.arange(len(table))
+    ax.barh(rows, values, height=0.6, color=np.where(values < 0, RED, BLUE).tolist())
+    if column == "shapley":
+        ax.hlines(rows, values - table["shapley_error"], values + table["shapley_error"], DARK)
+    ax.axvline(0, **REFERENCE_LINE)
+
+
+@table_plot("score", "gain", "standard_error", "chosen")
 def prune(table: pd.DataFrame, ax: Axes | None = None, x: str = "members") -> Axes:
-    """The held-out score against ``members`` or ``seconds``, with the standard error of its gap to the best."""
+    """Plot the held-out score against the ensemble's size or prediction time.
+
+    It shows how few members are enough. Each size has the standard error of its difference from the best size, and
+    the chosen size is circled.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `ek.prune`.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. By default a new figure is made.
+    x : {"members", "seconds"}, default="members"
+        The horizontal axis: the number of members, or the time that they take to predict.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes with the plot.
+
+    See Also
+    --------
+    ensemblekit.prune : Computes the table.
+    contributions : What each member adds to the ensemble.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> y = rng.normal(size=300)
+    >>> pool = ek.Pool.from_predictions({name: y + rng.normal(size=300) for name in "abc"}, y)
+    >>> ax = ek.plot.prune(ek.prune(pool, "mean"))
+    >>> ax.get_legend_handles_labels()[1]
+    ['best', '± 1 standard error', 'keep 3 members']
+    """
     if x not in ("members", "seconds"):
         raise ValueError(unknown("x", x, ["members", "seconds"]))
-    if x == "seconds" and table["seconds"].isna().all():
+    if x == "members":
+        costs = table.index.to_numpy()
+    elif table["seconds"].isna().all():
         raise ValueError(
             "The members' prediction times are unknown, as they have no models. Pass seconds= to ek.prune."
         )
-    ax = axes(ax)
-    places = table.index.to_numpy() if x == "members" else 1000 * table["seconds"].to_numpy(float)
-    scores, errors, chosen = (table[name].to_numpy() for name in ("score", "standard_error", "chosen"))
-    ax.axhline(scores[table["gain"].argmax()], color=DARK, linewidth=0.8, linestyle=":", label="best")
-    ax.vlines(places, scores - errors, scores + errors, BLUE, linewidth=1, label="± 1 standard error")
-    ax.plot(places, scores, "o-", color=BLUE, markersize=4)
+    else:
+        costs = 1000 * table["seconds"].to_numpy(float)
+    scores = table["score"].to_numpy()
+    errors = table["standard_error"].to_numpy()
+    chosen = table["chosen"].to_numpy()
+
+    ax = styled_axes(ax)
+    ax.axhline(scores[table["gain"].argmax()], **REFERENCE_LINE, label="best")
+    ax.vlines(costs, scores - errors, scores + errors, BLUE, linewidth=1, label="± 1 standard error")
+    ax.plot(costs, scores, "o-", color=BLUE, markersize=4)
     if chosen.any():
         label = f"keep {count(int(table.index[chosen][0]), 'member')}"
-        ax.plot(places[chosen], scores[chosen], "o", color=ORANGE, fillstyle="none", ms=13, mew=2, label=label)
+        ax.plot(costs[chosen], scores[chosen], "o", color=ORANGE, fillstyle="none", ms=13, mew=2, label=label)
     if x == "members":
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.set_xlabel("Members")
     else:
-        reach, last = 0.03 * np.nanmax(places), -np.inf
-        for size, place, score in zip(table.index, places, scores):
-            if place - last > reach:  # sizes that cost next to nothing more would be written over each other
-                ax.annotate(str(size), (place, score), (6, 6), textcoords="offset points", color=DARK, size="small")
-                last = place
-    ax.set_xlabel("Members" if x == "members" else "Milliseconds to predict 1,000 rows (figures count the members)")
-    ax.set_ylabel(f"Held-out {plain(table.attrs.get('metric', 'score'))}")
-    return legend_above(ax)
+        _annotate_sizes(ax, table.index, costs, scores)
+        ax.set_xlabel("Milliseconds to predict 1,000 rows (figures count the members)")
+    ax.set_ylabel(f"Held-out {metric_label(table)}")
+    legend_above(ax)
+    return ax
+
+
+def _annotate_sizes(ax: Axes, sizes: pd.Index, costs: Array, scores: Array) -> None:
+    """Write the number of members beside each point, unless it would overlap the number before it."""
+    min_distance = 0.03 * np.nanmax(costs)
+    previous = -np.inf
+    for size, cost, score in zip(sizes, costs, scores):
+        if cost - previous > min_distance:
+            ax.annotate(str(size), (cost, score), xytext=(6, 6), textcoords="offset points", color=DARK, size="small")
+            previous = cost

@@ -1,63 +1,73 @@
-"""Labels in scripts that Matplotlib's font lacks, such as Chinese, without touching its global settings."""
+"""Fallback fonts for characters that Matplotlib's font lacks, such as Chinese. No rcParams are changed.
 
-from collections.abc import Callable, Iterator
+Fonts are chosen by the characters that they have. A list of font names would not do, because systems name their
+Chinese, Japanese and Korean fonts in too many ways.
+"""
+
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache, wraps
-from typing import ParamSpec
+from functools import cache, lru_cache
 
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 
-Arguments = ParamSpec("Arguments")
 
-
-def legible(plot: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
-    """The plot, with each label falling back on installed fonts for the characters that its own lacks."""
-
-    @wraps(plot)
-    def wrapped(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Axes:
-        ax = plot(*args, **kwargs)
-        texts = [text for text in ax.figure.findobj(Text) if not text.get_text().isascii()]
-        if lacking := frozenset().union(*map(_lacking, texts)):
-            for text in [*texts, *ax.get_xticklabels()[:1], *ax.get_yticklabels()[:1]]:  # new ticks copy the first
-                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *families_with(lacking)])))
-        return ax
-
-    return wrapped
-
-
-def _lacking(text: Text) -> set[str]:
-    font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
-    return {letter for letter in text.get_text() if letter != "\n" and not font.get_char_index(ord(letter))}
+def add_fallback_fonts(ax: Axes) -> None:
+    """Let each label of the figure fall back on installed fonts for the characters that its font lacks."""
+    texts = [text for text in ax.figure.findobj(Text) if not text.get_text().isascii()]
+    missing: set[str] = set()
+    for text in texts:
+        font = font_manager.get_font(font_manager.findfont(text.get_fontproperties()))
+        missing |= _missing_from(font, text.get_text().replace("\n", ""))
+    if not missing:
+        return
+    fallbacks = families_with(frozenset(missing))
+    first_ticks = ax.get_xticklabels()[:1] + ax.get_yticklabels()[:1]  # ticks that are made later copy their font
+    for text in texts + first_ticks:
+        families = dict.fromkeys([*text.get_fontfamily(), *fallbacks])
+        text.set_fontfamily(list(families))
 
 
 @lru_cache(maxsize=64)
-def families_with(letters: frozenset[str]) -> list[str]:
-    """Installed font families that between them have as many of these characters as any do."""
-    families, missing = [], set(letters)
-    for name, font in _fonts():
-        if found := {letter for letter in missing if font.get_char_index(ord(letter))}:
-            families.append(name)
-            if not (missing := missing - found):
-                break
+def families_with(characters: frozenset[str]) -> list[str]:
+    """Installed font families that together cover as many of these characters as possible."""
+    families = []
+    missing = set(characters)
+    for family, font in _installed_fonts():
+        still_missing = _missing_from(font, missing)
+        if still_missing != missing:
+            families.append(family)
+        missing = still_missing
+        if not missing:
+            break
     return families
 
 
-def _fonts() -> Iterator[tuple[str, FT2Font]]:
-    """Upright fonts, the regular and sans-serif ones first. Last Resort has every character, as a box."""
-    _add_new_fonts()
-    entries = [e for e in font_manager.fontManager.ttflist if e.style == "normal" and "Resort" not in e.name]
-    entries.sort(key=lambda e: (e.weight not in (400, "normal"), "Sans" not in e.name and "Hei" not in e.name, e.name))
-    for entry in entries:
-        with suppress(OSError, RuntimeError):  # it has been removed since it was listed
-            yield entry.name, FT2Font(entry.fname)
+def _missing_from(font: FT2Font, characters: Iterable[str]) -> set[str]:
+    return {character for character in characters if not font.get_char_index(ord(character))}
+
+
+def _installed_fonts() -> Iterator[tuple[str, FT2Font]]:
+    """The upright fonts with their family names, the regular and sans-serif ones first."""
+    _register_new_fonts()
+    for entry in sorted(font_manager.fontManager.ttflist, key=_preference):
+        if entry.style == "normal" and "Resort" not in entry.name:  # Last Resort draws every character as a box
+            with suppress(OSError, RuntimeError):  # the file was removed after Matplotlib listed it
+                yield entry.name, FT2Font(entry.fname)
+
+
+def _preference(entry: font_manager.FontEntry) -> tuple[bool, bool, str]:
+    regular = entry.weight in (400, "normal")
+    sans_serif = "Sans" in entry.name or "Hei" in entry.name
+    return not regular, not sans_serif, entry.name
 
 
 @cache
-def _add_new_fonts() -> None:
-    """Matplotlib lists the fonts once, on its first run, and so misses the one installed to cure the boxes."""
-    for path in sorted(set(font_manager.findSystemFonts()) - {e.fname for e in font_manager.fontManager.ttflist}):
-        with suppress(OSError, RuntimeError):  # a kind that it cannot draw, such as coloured emoji
+def _register_new_fonts() -> None:
+    """Matplotlib lists the fonts only on its first run, so it misses those that were installed later."""
+    known = {entry.fname for entry in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError):  # a font that Matplotlib cannot draw, such as coloured emoji
             font_manager.fontManager.addfont(path)

@@ -1,114 +1,111 @@
-"""What all plots share: axes, colours and labels."""
+"""The colours, axes and legends that all plots share."""
 
-from collections import Counter, defaultdict
+from __future__ import annotations
+
+from collections import Counter
 from collections.abc import Iterable
-from itertools import zip_longest
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import AutoLocator
 
-# Okabe and Ito's palette, which people with any common colour blindness tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = PALETTE = (
-    "#0072B2",
-    "#E69F00",
-    "#009E73",
-    "#D55E00",
-    "#CC79A7",
-    "#56B4E9",
-    "#B8A800",
-)
-GREY, DARK = "#999999", "#444444"
-LONGEST_LABEL = 32
-_colours: dict[str, str] = {}
+from ensemblekit.plot._labels import MAX_LABEL_LENGTH, as_labels
+
+# Okabe and Ito's palette, which is safe for every common kind of colour blindness.
+BLUE = "#0072B2"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+RED = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+YELLOW = "#B8A800"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW)
+GREY = "#999999"
+DARK = "#444444"
+
+REFERENCE_LINE: dict[str, Any] = {"color": DARK, "linewidth": 0.8, "linestyle": ":"}
+POINTS_PER_INCH = 72
+
+_colours_by_name: dict[str, str] = {}
 
 
-def colour_of(name: Any, beside: Iterable[Any] = ()) -> str:
-    """The colour that stands for a member in every plot of this session, and that your own plots can share.
+def colour_of(name: object, beside: Iterable[object] = ()) -> str:
+    """Get the colour of a member or a curve, to use it in your own plots.
 
-    A new name gets the colour given out least, if possible none of the colours that it first appears `beside`.
+    A name keeps its colour for the whole session. A new name gets the least used of seven colours, which are safe for
+    colour-blind readers.
 
-    >>> colour_of("forest") == colour_of("forest") != colour_of("boosting", beside=[colour_of("forest")])
+    Parameters
+    ----------
+    name : str
+        A member's name or a curve's label. Other objects are converted to text.
+    beside : iterable of str, default=()
+        Colours that are already in the plot. A new name avoids them if it can.
+
+    Returns
+    -------
+    str
+        The colour as a hex code, such as ``"#0072B2"``.
+
+    See Also
+    --------
+    size_curve : Draws a labelled curve in this colour.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> forest = ek.plot.colour_of("forest")
+    >>> boosting = ek.plot.colour_of("boosting", beside=[forest])
+    >>> ek.plot.colour_of("forest") == forest != boosting
     True
     """
-    if str(name) not in _colours:
-        taken, given = list(beside), Counter(_colours.values())
-        _colours[str(name)] = min(PALETTE, key=lambda colour: (taken.count(colour), given[colour]))
-    return _colours[str(name)]
+    name = str(name)
+    if name not in _colours_by_name:
+        in_plot = list(beside)
+        uses = Counter(_colours_by_name.values())
+        _colours_by_name[name] = min(PALETTE, key=lambda colour: (in_plot.count(colour), uses[colour]))
+    return _colours_by_name[name]
 
 
-def plain(text: Any, longest: int = LONGEST_LABEL) -> str:
-    r"""Users' text as a label: shortened in the middle, and never read as mathematics.
-
-    >>> plain("$x_$")
-    '\\$x_\\$'
-    """
-    text = str(text)
-    if len(text) > longest:
-        text = f"{text[: longest // 2]}…{text[-(longest // 2 - 1) :]}"
-    return text.replace("$", r"\$")
-
-
-def plain_labels(names: Iterable[Any], longest: int = LONGEST_LABEL) -> list[str]:
-    """As `plain`, but names that would then look alike show the place where they part.
-
-    >>> plain_labels([f"boosting_pipeline_depth={depth}_with_target_encoding" for depth in (3, 12)], 24)
-    ['boosti…depth=3_with_tar…', 'boosti…depth=12_with_ta…']
-    """
-    texts, alike, part = [str(name) for name in names], defaultdict(set), longest // 4
-    for text in texts:
-        alike[plain(text, longest)].add(text)
-    shared = {label: _shared_start(twins) for label, twins in alike.items() if len(twins) > 1}
-
-    def label(text: str) -> str:
-        if (start := shared.get(plain(text, longest))) is not None:
-            rest = text[start - part :]
-            text = f"{text[:part]}…{rest}"
-            text = text if len(text) <= longest else f"{text[: longest - 1]}…"
-        return plain(text, longest)
-
-    return list(map(label, texts))
-
-
-def _shared_start(texts: set[str]) -> int:
-    return next(place for place, letters in enumerate(zip_longest(*texts)) if len(set(letters)) > 1)
-
-
-def axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axes:
-    """The user's axes, or new ones, without the top and right spines."""
+def styled_axes(ax: Axes | None = None, width: float = 6.4, height: float = 3.6) -> Axes:
+    """The user's axes, or new ones of this size in inches, without the top and right spines."""
     if ax is None:
-        import matplotlib.pyplot as plt  # the report and the explorer bring their own figures
+        import matplotlib.pyplot as plt  # the report and the explorer make their figures without pyplot
 
-        ax = plt.subplots(figsize=(width, height), layout="constrained")[1]
+        _, ax = plt.subplots(figsize=(width, height), layout="constrained")
     ax.spines[["top", "right"]].set_visible(False)
     for axis in (ax.xaxis, ax.yaxis):
-        if isinstance(locator := axis.get_major_locator(), AutoLocator):
-            locator.set_params(nbins=5, min_n_ticks=3)  # with more, long numbers run into each other
+        locator = axis.get_major_locator()
+        if isinstance(locator, AutoLocator):
+            locator.set_params(nbins=5, min_n_ticks=3)  # with more ticks, long numbers overlap
     return ax
 
 
-def in_percent(*axes: Axis) -> None:
-    for axis in axes:
-        axis.set_major_formatter(lambda share, _: f"{round(100 * share, 8) + 0:g}%")
-
-
 def row_axes(
-    ax: Axes | None, names: Iterable[Any], counts: Iterable[float] | None = None, longest: int = LONGEST_LABEL
+    ax: Axes | None,
+    names: Iterable[object],
+    counts: Iterable[float] | None = None,
+    max_length: int = MAX_LABEL_LENGTH,
 ) -> Axes:
-    """Axes with a row for each name and any count, the first on top; new ones grow with the rows and their labels."""
-    labels = plain_labels(names, longest)
+    """Axes with a labelled row for each name, the first on top. New axes grow with the rows and their labels."""
+    labels = as_labels(names, max_length)
     if counts is not None:
-        labels = [f"{label} ({number:,.12g})" for label, number in zip(labels, counts)]
-    ax = axes(ax, max(6.4, 5.2 + 0.085 * max(map(len, labels), default=0)), 1.3 + 0.24 * len(labels))
+        labels = [f"{label} ({count:,.12g})" for label, count in zip(labels, counts)]
+    longest = max(map(len, labels), default=0)
+    ax = styled_axes(ax, width=max(6.4, 5.2 + 0.085 * longest), height=1.3 + 0.24 * len(labels))
     ax.set_yticks(range(len(labels)), labels)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     return ax
 
 
-def legend_above(ax: Axes, ncols: int = 4, **style: Any) -> Axes:
-    """The legend, if there is anything to name, where it covers no data."""
-    if ax.get_legend_handles_labels()[0]:
+def format_as_percent(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, _: f"{round(100 * share, 8) + 0:g}%")  # adding 0 turns -0.0 into 0.0
+
+
+def legend_above(ax: Axes, ncols: int = 4, **style: Any) -> None:
+    """Put the legend above the axes, where it covers no data. Axes without labelled artists get none."""
+    handles, _ = ax.get_legend_handles_labels()
+    if handles:
         spacing = {"borderaxespad": 0, "columnspacing": 1, "handlelength": 1.6, "handletextpad": 0.4}
         ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=ncols, frameon=False, **spacing, **style)
-    return ax

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer, log_loss
 
 import ensemblekit as ek
 from ensemblekit._explorer import app, tabs
-from ensemblekit._explorer.threshold import LISTS
+from ensemblekit._explorer.threshold import ROW_SELECTIONS
 from ensemblekit._utils import progress
 from tests.pages import KINDS, ODD_NAMES, Page, oddly_named
 from tests.support import Spy, noisy_pool, noisy_predictions
@@ -197,7 +197,7 @@ def test_hidden_tabs_do_nothing_and_open_ones_remember(pool, monkeypatch):
 
 
 def test_in_a_kernel_a_slow_tab_waits_for_the_controls_to_rest(pool, monkeypatch):
-    monkeypatch.setattr(app, "REST_SECONDS", 0)
+    monkeypatch.setattr(app, "DEBOUNCE_SECONDS", 0)
     calls = counted(monkeypatch, tabs.sections, "contributions")
 
     async def drag():
@@ -245,7 +245,7 @@ def test_the_threshold_and_the_rows_behind_it(n_classes):
         assert sentence.startswith(f"{kept.sum()} of {doubt.count()} rows") and f"is {error}," in sentence
         assert explorer.rows.abstain.equals(~kept)
     worst = -doubt[kept & ~table.correct.fillna(True)] if n_classes else table.error[kept]
-    for which, ranks in zip(LISTS, [-doubt[~kept], doubt[kept], worst]):
+    for which, ranks in zip(ROW_SELECTIONS, [-doubt[~kept], doubt[kept], worst]):
         explorer.controls["rows"].value = which
         listed = [int(attrs["title"]) for _, attrs in tab(explorer, "Confidence").tags if "title" in attrs]
         assert ranks[listed].tolist() == ranks.nlargest(10).tolist()

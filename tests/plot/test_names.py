@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import ensemblekit as ek
 from ensemblekit.plot._fonts import families_with
-from tests.pages import ODD_NAMES, Page, oddly_named
+from tests.pages import ODD_NAMES, PLOT_NAMES, Page, oddly_named
 from tests.support import data, noisy_predictions
 
 NAMES = ODD_NAMES[:3]
@@ -68,7 +68,7 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("name", ek.plot.__all__)
+@pytest.mark.parametrize("name", PLOT_NAMES)
 def test_in_every_plot(name, recwarn, caplog):
     make, expected = TABLES[name]
     table, figure, before = make(), Figure(), dict(matplotlib.rcParams)

@@ -6,7 +6,7 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer
 
 import ensemblekit as ek
-from ensemblekit._report.page import leader, verdict_sentence
+from ensemblekit._report.page import leading_combiner, verdict_sentence
 from tests.pages import KINDS, ODD_NAMES, Page, oddly_named
 from tests.support import data, members, noisy_pool, noisy_predictions
 
@@ -53,7 +53,7 @@ def test_a_loss_and_a_draw_are_called_so():
     pool = ek.Pool.from_predictions({"good": y + rng.normal(0, 0.1, 300), "noise": rng.normal(size=300)}, y)
     assert verdict_sentence(ek.compare(pool, ["mean"])).startswith("Combining does harm")
     table = ek.compare(pool, ["mean", "greedy"])
-    assert leader(table) == "greedy" and verdict_sentence(table).startswith("Combining shows no clear gain")
+    assert leading_combiner(table) == "greedy" and verdict_sentence(table).startswith("Combining shows no clear gain")
 
 
 def test_sections_that_cannot_be_computed_say_why(read):
