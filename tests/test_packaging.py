@@ -55,7 +55,7 @@ def run(site, tmp_path):
 def test_the_wheel_has_the_data_and_its_credits(site, run):
     code = "import ensemblekit as ek; print(ek.__file__, *(len(ek.datasets.load(n).y) for n in ek.datasets.names()))"
     assert run(sys.executable, "-c", code) == f"{site / 'ensemblekit' / '__init__.py'} 8645 1030 1000 2000 920\n"
-    assert (site / "ensemblekit/datasets/data/CREDITS.md").is_file()
+    assert (site / "ensemblekit/datasets/_files/CREDITS.md").is_file()
     assert list(site.glob("*.dist-info/licenses/LICENSE"))
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "ensemblekit"}
 

@@ -1,4 +1,4 @@
-"""Members with their fits, and the job that they share."""
+"""A member with its fits, and the data and splits that the members of one `cross_fit` share."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,11 +16,13 @@ from ensemblekit._utils.arrays import Array
 # A fit is named by the splits whose test rows it must not see: one for a fold, two for a nested fit, none for a refit.
 Key = tuple[int, ...]
 REFIT: Key = ()
+# A column of predictions, and the decision function (margins) of a model that gives only labels.
+Output = tuple[Array, Array | None]
 
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """What the members of one `cross_fit` share. `y` holds the user's own labels."""
+    """The data, splits and settings that the members of one `cross_fit` share. `y` holds the original labels."""
 
     X: Any
     y: Array
@@ -48,6 +50,7 @@ class Job:
 
     @property
     def folds(self) -> list[Key]:
+        """The key of each fold's fit."""
         return [(number,) for number in range(len(self.splits.pairs))]
 
 
@@ -64,7 +67,8 @@ class Fit:
 class Member:
     """An estimator and the fits made of it so far. Pools share members, so nothing is fitted twice.
 
-    `plugins` is what the names in the estimator meant at the start, and so in every fit, wherever and whenever made.
+    `plugins` holds the plugins that the estimator names, as they were when the member was made. Every fit uses
+    those, also in a worker and after a name has been registered again.
     """
 
     name: str
@@ -81,23 +85,32 @@ class Member:
     def finished(self) -> bool:
         return all(key in self.fits for key in self.job.folds)
 
-    def assemble(self, keys: list[Key]) -> tuple[Array, Array | None]:
-        """The predictions and margins of these fits, each at its own rows."""
+    def assemble(self, keys: list[Key]) -> Output:
+        """The predictions and margins of these fits, each at its test rows."""
         splits = self.job.splits
-        columns = [(splits.test(key), c) for key in keys if (c := self.fits[key].column) is not None]
-        margins = [(splits.test(key), m) for key in keys if (m := self.fits[key].margins) is not None]
-        return scatter(columns, splits.n_rows), scatter(margins, splits.n_rows) if margins else None
+        columns = []
+        margins = []
+        for key in keys:
+            fit = self.fits[key]
+            if fit.column is not None:
+                columns.append((splits.test(key), fit.column))
+            if fit.margins is not None:
+                margins.append((splits.test(key), fit.margins))
+        column = scatter(columns, splits.n_rows)
+        if not margins:
+            return column, None
+        return column, scatter(margins, splits.n_rows)
 
-    def held_out(self) -> tuple[Array, Array | None]:
+    def collect_out_of_fold(self) -> Output:
         """The out-of-fold predictions and margins, averaged over repeats."""
         repeats = self.job.splits.repeats
-        result = average_outputs([self.assemble([(n,) for n in repeat]) for repeat in repeats], self.job.n_classes)
-        if len(repeats) == 1:  # the pool now holds these very numbers
+        outputs = [self.assemble([(fold,) for fold in repeat]) for repeat in repeats]
+        if len(repeats) == 1:  # the pool will hold the same numbers, so the fits need not keep them
             self.fits.update({key: Fit(self.fits[key].model) for key in self.job.folds})
-        return result
+        return average_outputs(outputs, self.job.n_classes)
 
     def without_models(self) -> "Member":
-        """The same predictions. A frozen member's model is the member itself, and stays."""
+        """A copy with the predictions only. A frozen member keeps its model, which cannot be fitted again."""
         if is_frozen(self.estimator):
             return self
         return replace(self, fits={key: replace(fit, model=None) for key, fit in self.fits.items() if key != REFIT})
@@ -106,12 +119,17 @@ class Member:
         """The fits that predict new rows."""
         if is_frozen(self.estimator) or self.job.splits.out_of_bag:
             return self.job.folds[:1]
-        return [REFIT] if refit else self.job.folds
+        if refit:
+            return [REFIT]
+        return self.job.folds
 
 
-def average_outputs(outputs: list[tuple[Array, Array | None]], n_classes: int) -> tuple[Array, Array | None]:
-    """The mean of several models' (column, margins)."""
+def average_outputs(outputs: list[Output], n_classes: int) -> Output:
+    """The mean of several models' predictions, and of their margins."""
     if len(outputs) == 1:
         return outputs[0]
+    mean = average([column for column, _ in outputs], n_classes)
     margins = [margin for _, margin in outputs if margin is not None]
-    return average([column for column, _ in outputs], n_classes), average(margins, 0) if margins else None
+    if not margins:
+        return mean, None
+    return mean, average(margins, n_classes=0)

@@ -5,7 +5,7 @@ import sys
 import traceback
 import uuid
 import warnings
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import Parallel, delayed
 
 from ensemblekit._data.frames import take_rows
-from ensemblekit._fitting.fingerprint import NoFingerprint, fingerprint
+from ensemblekit._fitting.fingerprint import NoFingerprintError, fingerprint
 from ensemblekit._fitting.member import REFIT, Fit, Job, Key, Member
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model, fit_model
@@ -29,13 +29,38 @@ from ensemblekit._samplers.out_of_bag import sample_counts
 from ensemblekit._utils.arrays import take
 from ensemblekit._utils.progress import progress
 
+MAX_REPORTED_FAILURES = 5
+
 Task = tuple[Member, Key]
+Outcome = Fit | bytes | BaseException  # a fit from another process comes back pickled
+Failures = dict[str, tuple[Key, BaseException]]  # by the member's name
 
 
 class MemberError(ValueError, TypeError):
-    """A member failed; the cause is chained. From `cross_fit` or `add`, `pool` holds the members that finished.
+    """A member (base learner) failed to fit or to predict.
 
-    It is both kinds of error that estimators raise for bad input, so a handler for the member's own catches it.
+    The message names the member, and its original error is chained as ``__cause__``. This is both a `ValueError` and a
+    `TypeError`, so code that catches an estimator's errors for bad input also catches this one.
+
+    Attributes
+    ----------
+    pool : Pool or None
+        If `cross_fit` or `Pool.add` raised the error, the members that finished. None if there are none.
+
+    See Also
+    --------
+    recover : The finished members, if the error was not caught.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> from sklearn.linear_model import Ridge
+    >>> data = ek.datasets.load("concrete")
+    >>> try:
+    ...     ek.cross_fit({"good": Ridge(), "bad": Ridge(alpha=-1)}, data.X, data.y)
+    ... except ek.MemberError as error:
+    ...     print(error.pool.names)
+    ['good']
     """
 
     pool: Any = None
@@ -43,60 +68,101 @@ class MemberError(ValueError, TypeError):
 
 def models_for(members: list[Member], refit: bool) -> dict[str, list[Model]]:
     """Each member's models for new rows, fitting those that are not there yet or were dropped."""
-    run_fits([(m, key) for m in members for key in m.keys_to_predict(refit)], "Refitting", need_models=True)
-    return {m.name: [model for key in m.keys_to_predict(refit) if (model := m.fits[key].model)] for m in members}
+    tasks = [(member, key) for member in members for key in member.keys_to_predict(refit)]
+    run_fits(tasks, "Refitting", need_models=True)
+    models = {}
+    for member in members:
+        fits = [member.fits[key] for key in member.keys_to_predict(refit)]
+        models[member.name] = [fit.model for fit in fits if fit.model is not None]
+    return models
 
 
 def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False) -> None:
     """Make the fits that are missing. A member that fails does not stop the others; its error is raised last."""
-
-    def keep(member: Member, key: Key, fit: Fit) -> None:
-        wanted = need_models or key == REFIT or member.job.keep_models or is_frozen(member.estimator)
-        member.fits[key] = replace(member.fits.get(key, fit), model=fit.model if wanted else None)
-
-    missing = [(m, key) for m, key in wanted if key not in m.fits or (need_models and m.fits[key].model is None)]
-    entries, tasks = _cache_entries(missing), []
+    missing = [(member, key) for member, key in wanted if _is_missing(member, key, need_models)]
+    entries = _cache_entries(missing)
+    tasks = []
     for member, key in missing:
-        if fit := _stored(member, entries.get((member, key))):
-            keep(member, key, fit)
-        else:
+        cached = _load(member, entries.get((member, key)))
+        if cached is None:
             tasks.append((member, key))
+        else:
+            _record_fit(member, key, cached, need_models)
     if not tasks:
         return
-    failures: dict[str, tuple[Key, BaseException]] = {}
-    with closing(_outcomes(tasks, failures)) as outcomes:  # an interrupt stops the workers at once
+
+    failures: Failures = {}
+    with closing(_run_in_parallel(tasks, failures)) as outcomes:  # an interrupt stops the workers at once
         for number, outcome in progress(outcomes, len(tasks), description):
             member, key = tasks[number]
             if isinstance(outcome, BaseException):
-                first = failures.get(member.name, (REFIT,))[0]
-                if first == REFIT or REFIT < key < first:  # the earliest fold, whichever worker is quickest
-                    failures[member.name] = key, outcome
+                _record_failure(failures, member.name, key, outcome)
                 continue
-            keep(member, key, outcome if isinstance(outcome, Fit) else pickle.loads(outcome))
-            if entry := entries.get((member, key)):
-                _store(member, entry, outcome)
+            if isinstance(outcome, Fit):
+                _record_fit(member, key, outcome, need_models)
+            else:
+                _record_fit(member, key, pickle.loads(outcome), need_models)
+            if (member, key) in entries:
+                _store(member, entries[member, key], outcome)
     if failures:
-        lines = [
-            f"Member {name!r} failed {_where(key)}: {type(error).__name__}: {error}"
-            for name, (key, error) in list(failures.items())[:5]
-        ]
-        raise MemberError("\n".join([*lines, "Mend it or leave it out."])) from next(iter(failures.values()))[1]
+        _, first_error = next(iter(failures.values()))
+        raise MemberError(_failure_message(failures)) from first_error
+
+
+def _is_missing(member: Member, key: Key, need_models: bool) -> bool:
+    return key not in member.fits or (need_models and member.fits[key].model is None)
+
+
+def _record_fit(member: Member, key: Key, fit: Fit, need_models: bool) -> None:
+    """Give the member this fit. If only the model was missing, the earlier predictions stay."""
+    keep_model = need_models or key == REFIT or member.job.keep_models or is_frozen(member.estimator)
+    model = fit.model if keep_model else None
+    member.fits[key] = replace(member.fits.get(key, fit), model=model)
+
+
+def _record_failure(failures: Failures, name: str, key: Key, error: BaseException) -> None:
+    """Keep the error of the member's earliest fold, whichever worker finishes first. A refit counts as the last."""
+    if name in failures:
+        recorded, _ = failures[name]
+        if recorded != REFIT and (key == REFIT or key >= recorded):
+            return
+    failures[name] = key, error
+
+
+def _failure_message(failures: Failures) -> str:
+    lines = [
+        f"Member {name!r} failed {_describe_fit(key)}: {type(error).__name__}: {error}"
+        for name, (key, error) in list(failures.items())[:MAX_REPORTED_FAILURES]
+    ]
+    return "\n".join([*lines, "Mend it or leave it out."])
+
+
+def _describe_fit(key: Key) -> str:
+    if key == REFIT:
+        return "when refitted on all rows"
+    if len(key) == 2:
+        return f"in the nested fit without folds {key[0]} and {key[1]}"
+    return f"in fold {key[0]}"
 
 
 def _cache_entries(tasks: list[Task]) -> dict[Task, str]:
-    """The name of each fit in the cache. Code is read anew each time, as cells may have been edited since."""
-    recipes = {}
+    """The name of each fit in the cache. Code is hashed on every call, as notebook cells may have been edited."""
+    fingerprints = {}
     for member in dict.fromkeys(member for member, _ in tasks if member.job.cache is not None):
-        setting = [sys.version, np, scipy, pd, sklearn, sklearn.get_config(), Fit]
+        environment = [sys.version, np, scipy, pd, sklearn, sklearn.get_config(), Fit]  # Fit stands for this package
         try:
-            recipes[member] = fingerprint([member.estimator, member.plugins, member.job.fingerprint, setting])
-        except NoFingerprint as error:
+            fingerprints[member] = fingerprint([member.estimator, member.plugins, member.job.fingerprint, environment])
+        except NoFingerprintError as error:
             _warn_uncached(member, error)
-    return {(member, key): fingerprint([recipes[member], key]) for member, key in tasks if member in recipes}
+    return {(member, key): fingerprint([fingerprints[member], key]) for member, key in tasks if member in fingerprints}
 
 
-def _stored(member: Member, entry: str | None) -> Fit | None:
-    if entry and member.job.cache is not None and (payload := member.job.cache._read(entry)):
+def _load(member: Member, entry: str | None) -> Fit | None:
+    """A fit from the cache, or None if it must be made."""
+    if entry is None or member.job.cache is None:
+        return None
+    payload = member.job.cache._read(entry)
+    if payload:
         with suppress(Exception):  # what no longer loads is fitted again
             return pickle.loads(payload)
     return None
@@ -107,22 +173,29 @@ def _store(member: Member, entry: str, fit: Fit | bytes) -> None:
     try:
         payload = fit if isinstance(fit, bytes) else dumps(fit)
     except Exception as error:
-        return _warn_uncached(member, error)
-    member.job.cache._write(entry, payload)
+        _warn_uncached(member, error)
+    else:
+        member.job.cache._write(entry, payload)
 
 
 def _warn_uncached(member: Member, reason: Exception) -> None:
     warnings.warn(f"Member {member.name!r} cannot be cached, so it is fitted each time: {reason}.", stacklevel=2)
 
 
-def _outcomes(tasks: list[Task], failures: dict[str, Any]) -> Any:
-    """A generator of each task's number and outcome, as they finish."""
-    n_jobs, client = tasks[0][0].job.n_jobs, getattr(get_active_backend()[0], "client", None)
-    workers = min(effective_n_jobs(n_jobs), len(tasks))
-    threads = max(1, cpu_count() // workers) if workers > 1 else None
-    jobs = {job: job if client is None else _on_cluster(client, job) for job in {member.job for member, _ in tasks}}
+def _run_in_parallel(tasks: list[Task], failures: Failures) -> Generator[tuple[int, Outcome], None, None]:
+    """Each task's number and outcome, as they finish. Once a member is in `failures`, its other tasks are skipped."""
+    first_member, _ = tasks[0]
+    n_jobs = first_member.job.n_jobs
+    n_workers = min(effective_n_jobs(n_jobs), len(tasks))
+    threads = None
+    if n_workers > 1:
+        threads = max(1, cpu_count() // n_workers)
+    jobs = {member.job: member.job for member, _ in tasks}
+    client = _dask_client()
+    if client is not None:
+        jobs = {job: _send_to_cluster(client, job) for job in jobs}
     calls = (
-        delayed(_attempt)(
+        delayed(_run_task)(
             number, DeferredPickle("It", member.estimator), member.plugins, jobs[member.job], key, threads, PROCESS
         )
         for number, (member, key) in enumerate(tasks)
@@ -131,20 +204,20 @@ def _outcomes(tasks: list[Task], failures: dict[str, Any]) -> Any:
     return Parallel(n_jobs, return_as="generator_unordered")(calls)
 
 
-def _on_cluster(client: Any, job: Job) -> Any:
-    """The data, sent to Dask once. As a task's result it outlives a worker, which scattered data would not."""
+def _dask_client() -> Any:
+    """The client of joblib's active backend if that is Dask, or else None."""
+    backend, _ = get_active_backend()
+    return getattr(backend, "client", None)
+
+
+def _send_to_cluster(client: Any, job: Job) -> Any:
+    """Send the data to Dask once. As a task's result it survives the loss of a worker; scattered data would not."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
         return client.submit(pickle.loads, dumps(job), key=f"ensemblekit-data-{uuid.uuid4().hex}")
 
 
-def _where(key: Key) -> str:
-    if len(key) == 2:
-        return f"in the nested fit without folds {key[0]} and {key[1]}"
-    return f"in fold {key[0]}" if key else "when refitted on all rows"
-
-
-def _attempt(
+def _run_task(
     number: int,
     estimator: DeferredPickle,
     plugins: Plugins | None,
@@ -152,35 +225,48 @@ def _attempt(
     key: Key,
     threads: int | None,
     caller: str,
-) -> tuple[int, Fit | bytes | BaseException]:
+) -> tuple[int, Outcome]:
+    """Make one fit, possibly in a worker. An error is returned and not raised, so that the other tasks go on."""
+    same_process = caller == PROCESS
     try:
         with use_plugins(plugins), _within_one_worker():
             fit = _fit(estimator.open(), job, key, threads)
-        return number, fit if caller == PROCESS else dumps(fit)
+        if same_process:
+            return number, fit
+        return number, dumps(fit)
     except Exception as error:
-        return number, error if caller == PROCESS else _portable(error)
+        if same_process:
+            return number, error
+        return number, _picklable_error(error)
 
 
 def _within_one_worker() -> AbstractContextManager[Any]:
     """On Dask a member's own parallel loops would go back to the cluster, and wait for the workers that they block."""
-    return parallel_config("threading") if hasattr(get_active_backend()[0], "client") else nullcontext()
+    if _dask_client() is None:
+        return nullcontext()
+    return parallel_config("threading")
 
 
 def _fit(estimator: Any, job: Job, key: Key, threads: int | None) -> Fit:
     if job.splits.out_of_bag:
         model = fit_model(estimator, job.X, job.y, job.classes, job.sample_weight, job.groups, threads)
-        return Fit(model, *model.predict(job.X, np.flatnonzero(sample_counts(model.estimator, job.X) == 0)))
-    train, test = job.splits.train(key), job.splits.test(key)
-    weights, groups = take(job.sample_weight, train), take(job.groups, train)
+        out_of_bag_rows = np.flatnonzero(sample_counts(model.estimator, job.X) == 0)
+        column, margins = model.predict(job.X, out_of_bag_rows)
+        return Fit(model, column, margins)
+    train = job.splits.train(key)
+    weights = take(job.sample_weight, train)
+    groups = take(job.groups, train)
     model = fit_model(estimator, take_rows(job.X, train), job.y[train], job.classes, weights, groups, threads)
     if key == REFIT:
         return Fit(model)
-    column, margins = model.predict(take_rows(job.X, test))
-    return Fit(model if len(key) == 1 else None, column, margins)
+    column, margins = model.predict(take_rows(job.X, job.splits.test(key)))
+    if len(key) > 1:  # a nested fit never predicts new rows
+        return Fit(None, column, margins)
+    return Fit(model, column, margins)
 
 
-def _portable(error: Exception) -> BaseException:
-    """The error in a form that survives the way back from a worker, traceback included."""
+def _picklable_error(error: Exception) -> BaseException:
+    """A copy of the error that a worker can send back, with its traceback as a note."""
     try:
         copy = pickle.loads(dumps(error))
     except Exception:

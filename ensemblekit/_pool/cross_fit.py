@@ -1,5 +1,7 @@
 """`cross_fit`: from estimators and data to a pool."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -7,79 +9,105 @@ from typing import Any
 from sklearn.utils import check_random_state
 
 from ensemblekit._data.classes import check_same_coding, sorted_classes
-from ensemblekit._data.frames import as_table, copy_table
+from ensemblekit._data.frames import Features, as_table, copy_table
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.sources import align_to_sources
 from ensemblekit._data.splits import check_dates, make_splits
-from ensemblekit._data.target import TargetEncoding, encode_target
-from ensemblekit._data.validation import as_vector, check_no_missing, check_sample_weight, shared_index
+from ensemblekit._data.target import TargetEncoding, encode_target, extend_classes
+from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.member import Job
 from ensemblekit._members.inspection import is_frozen, named_members, task_of
-from ensemblekit._plugins.traits import TASKS
 from ensemblekit._pool.pool import Pool
+from ensemblekit._pool.task_inference import check_task
 from ensemblekit._utils.arrays import Array
-from ensemblekit._utils.messages import unknown
+from ensemblekit._utils.types import CV, FilePath, Members, Seed, Vector
 
 
 def cross_fit(
-    members: Any,
-    X: Any,
-    y: Any,
-    cv: Any = 5,
-    groups: Any = None,
-    sample_weight: Any = None,
+    members: Members,
+    X: Features,
+    y: Vector,
+    cv: CV = 5,
+    groups: Vector | None = None,
+    sample_weight: Vector | None = None,
     n_jobs: int | None = None,
-    cache: Any = None,
-    random_state: Any = 0,
+    cache: FilePath | Cache | None = None,
+    random_state: Seed = 0,
     task: str | None = None,
     keep_models: bool = True,
     refit: bool = False,
 ) -> Pool:
-    """Fit every member on the same folds, and keep its predictions of the rows that it did not see.
+    """Cross-validate several models on the same folds, and keep their out-of-fold predictions.
+
+    This is the first step of stacking or blending. The members (base learners) are fitted here, and the other functions
+    work on the pool of their predictions.
 
     Parameters
     ----------
-    members : dict, list of (name, estimator), or list of estimators
+    members : dict of str to estimator, list of (str, estimator), or list of estimators
         Classifiers or regressors. They are copied, never fitted in place.
-    X : table of shape (rows, ...)
-        It reaches the members as given: a DataFrame, an array, a sparse matrix or a list of texts. Or a dict
-        of such sources, for `View` members; see `Sources`.
-    y : array-like of shape (rows,)
-        Matched with X by position, or with a dict of sources by index.
-    cv : int, float, "oob", splitter or list of (train, test)
-        A number of shuffled folds (stratified for classes, group-wise with `groups`), a hold-out fraction, or
-        splits of your own. Splits whose test rows follow their training rows make the pool time-ordered.
-    groups : array-like of shape (rows,), optional
+    X : DataFrame, array, sparse matrix or list of shape (n_rows, ...), or dict of these
+        The features, which reach the members as given, so a list of texts works too. For multimodal data, give a dict
+        of such sources and use `View` members; see `Sources`.
+    y : array-like of shape (n_rows,)
+        The target. It is matched with `X` by position, or with a dict of sources by index.
+    cv : int, float, "oob", splitter or list of (train, test), default=5
+        A number of shuffled folds (stratified for classes, group-wise with `groups`), a hold-out fraction, ``"oob"``
+        for the out-of-bag rows of members from `bag`, or your own splits. If the test rows of the splits follow their
+        training rows, the pool is in time order.
+    groups : array-like of shape (n_rows,), optional
         Rows that belong together, such as one patient's. No split separates them.
-    sample_weight : array-like of shape (rows,), optional
+    sample_weight : array-like of shape (n_rows,), optional
         How much each row counts, for the members, the combiners and the metrics.
     n_jobs : int, optional
-        joblib workers, shared by all members and folds.
-    cache : folder, optional
-        Where to store each finished fit, nested ones and refits included, so that none is ever made twice.
-    random_state : int
+        The number of joblib workers, shared by all members and folds.
+    cache : str, path-like or Cache, optional
+        A folder that stores each finished fit, nested fits and refits included, so that none is made twice.
+    random_state : int, RandomState or None, default=0
         Seeds the folds, and every member whose own seed is unset.
     task : {"classification", "regression"}, optional
-        Needed only if no member says which it is for.
-    keep_models : bool
-        False keeps just the fold models' predictions, to save memory.
-    refit : bool
-        Fit each member on all rows now too, while the workers are at it, and not when a blend first needs that.
+        Needed only if no member says whether it is a classifier or a regressor.
+    keep_models : bool, default=True
+        If False, only the predictions of the fold models are kept, to save memory.
+    refit : bool, default=False
+        Whether to fit each member on all rows now, with the same workers, and not when a blend first needs that.
+
+    Returns
+    -------
+    Pool
+        Each member's predictions of the rows that it was not fitted on, with the folds and the fitted models.
+
+    Raises
+    ------
+    MemberError
+        If a member fails. The others still finish, and `recover` returns them.
+
+    See Also
+    --------
+    compare : Find out whether combining the members helps.
+    blend : Combine the members, and predict new rows.
+    Pool.add : Add members later, on the same folds.
+    Pool.from_predictions : Make a pool of predictions that you already have.
 
     Examples
     --------
+    >>> import ensemblekit as ek
     >>> from sklearn.datasets import load_iris
+    >>> from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
     >>> from sklearn.naive_bayes import GaussianNB
-    >>> pool = cross_fit({"bayes": GaussianNB()}, *load_iris(return_X_y=True))
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pool = ek.cross_fit({"bayes": GaussianNB(), "linear": LinearDiscriminantAnalysis()}, X, y)
     >>> pool.scores("accuracy").round(2).to_dict()
-    {'bayes': 0.96}
+    {'bayes': 0.96, 'linear': 0.98}
     """
     estimators = named_members(members)
     pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task)
     assert pool._job is not None
-    job = replace(pool._job, cache=None if cache is None else Cache(cache), keep_models=keep_models)
-    return replace(pool, _job=job).add(estimators, refit)
+    if cache is not None:
+        cache = Cache(cache)
+    job = replace(pool._job, cache=cache, keep_models=keep_models)
+    return replace(pool, _job=job).add(estimators, refit=refit)
 
 
 def empty_pool(
@@ -93,36 +121,55 @@ def empty_pool(
     random_state: Any = 0,
     task: str | None = None,
 ) -> Pool:
-    """The checked data and their splits, ready for these members."""
+    """A pool without members: the validated data and their splits, ready to fit these estimators."""
     if y is None:
         raise ValueError("Fitting requires y to be passed, but the target y is None.")
-    X, truth = copy_table(as_table(X, y)), as_vector(y, "y")
-    groups, sample_weight = align_to_sources(groups, X, "groups"), align_to_sources(sample_weight, X, "sample_weight")
-    assert truth is not None
+    X = copy_table(as_table(X, y))
+    y_series = as_vector(y, "y")
+    groups = align_to_sources(groups, X, "groups")
+    sample_weight = align_to_sources(sample_weight, X, "sample_weight")
     index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight)
-    values = check_no_missing(truth, "y", index)
-    classes = _classes(estimators, values) if _task(estimators, task) == "classification" else None
-    target = encode_target(values, classes)
-    groups = as_vector(groups, "groups")
-    groups = None if groups is None else check_no_missing(groups, "groups", index)
-    weights = check_sample_weight(as_vector(sample_weight, "sample_weight"), index)
-    seed = int(random_state) if isinstance(random_state, Integral) else check_random_state(random_state).randint(2**31)
-    given = target if classes is None else values
-    splits = make_splits(cv, X, given, None if classes is None else target, groups, seed)
-    job = Job(X, given, classes, groups, weights, splits, n_jobs, seed)
-    single = len(splits.repeats) == 1 and not splits.out_of_bag
-    folds = splits.folds(splits.repeats[0]) if single else None
-    if splits.ordered and len(splits.pairs) > 1:  # one split may take the last rows without meaning time
+    data = check_row_data(index, y_series, groups, sample_weight)
+    assert data.y is not None
+
+    if _resolve_task(estimators, task) == "classification":
+        classes = _find_classes(estimators, data.y)
+        target = encode_target(data.y, classes)
+        member_y = data.y  # members are fitted on the original labels
+        strata = target
+    else:
+        classes = None
+        target = encode_target(data.y, classes)
+        member_y = target
+        strata = None
+
+    seed = _as_seed(random_state)
+    splits = make_splits(cv, X, member_y, strata, data.groups, seed)
+    folds = None
+    if len(splits.repeats) == 1 and not splits.out_of_bag:
+        folds = splits.folds(splits.repeats[0])
+    if splits.ordered and len(splits.pairs) > 1:  # a single split may test the last rows without meaning time
         check_dates(index, folds)
+
+    job = Job(
+        X=X,
+        y=member_y,
+        classes=classes,
+        groups=data.groups,
+        sample_weight=data.sample_weight,
+        splits=splits,
+        n_jobs=n_jobs,
+        seed=seed,
+    )
     return Pool(
-        Predictions({}, job.n_classes),
-        index,
-        TargetEncoding.of(truth, classes),
-        target,
-        folds,
-        groups,
-        weights,
-        X,
+        _predictions=Predictions({}, job.n_classes),
+        index=index,
+        _encoding=TargetEncoding.of(y_series, classes),
+        _target=target,
+        folds=folds,
+        groups=data.groups,
+        sample_weight=data.sample_weight,
+        X=X,
         ordered=splits.ordered,
         out_of_bag=splits.out_of_bag,
         frozen=True,  # until a member is fitted
@@ -131,22 +178,32 @@ def empty_pool(
     )
 
 
-def _task(estimators: dict[str, Any], task: str | None) -> str:
-    if task not in (None, *TASKS):
-        raise ValueError(unknown("task", task, TASKS))
-    task = task or next(filter(None, map(task_of, estimators.values())), None)
-    if task is None:
-        raise ValueError('No member says what it is for. Pass task="classification" or task="regression".')
-    return task
+def _as_seed(random_state: Seed) -> int:
+    if isinstance(random_state, Integral):
+        return int(random_state)
+    return check_random_state(random_state).randint(2**31)
 
 
-def _classes(estimators: dict[str, Any], y: Array) -> Array:
+def _resolve_task(estimators: dict[str, Any], task: str | None) -> str:
+    """The task as given, or else that of the first member that declares one."""
+    check_task(task)
+    if task is not None:
+        return task
+    for estimator in estimators.values():
+        declared = task_of(estimator)
+        if declared is not None:
+            return declared
+    raise ValueError('No member says what it is for. Pass task="classification" or task="regression".')
+
+
+def _find_classes(estimators: dict[str, Any], y: Array) -> Array:
     """The labels in y, and any more that members fitted elsewhere know."""
     classes = sorted_classes(y, len(y))
-    in_y = classes.tolist()
-    for name in (name for name, estimator in estimators.items() if is_frozen(estimator)):
-        own = set(estimators[name].classes_.tolist())
-        check_same_coding(sorted(own), in_y, len(y), f"Member {name!r}", "Give y in the labels that it was fitted on.")
-        if own & set(classes.tolist()) and not own <= set(classes.tolist()):
-            classes = sorted_classes(list(own | set(classes.tolist())), len(y))
+    y_labels = classes.tolist()
+    advice = "Give y in the labels that it was fitted on."
+    for name, estimator in estimators.items():
+        if is_frozen(estimator):
+            in_model = set(estimator.classes_.tolist())
+            check_same_coding(sorted(in_model), y_labels, len(y), f"Member {name!r}", advice)
+            classes = extend_classes(classes, in_model=in_model, in_y=set(classes.tolist()), n_rows=len(y))
     return classes

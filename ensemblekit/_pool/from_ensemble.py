@@ -1,18 +1,20 @@
-"""The fields of a pool of the members inside a fitted ensemble."""
+"""Making a pool of the members inside a fitted scikit-learn ensemble."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from sklearn.frozen import FrozenEstimator
 
-from ensemblekit._data.classes import check_same_coding, sorted_classes
+from ensemblekit._data.classes import check_same_coding
 from ensemblekit._data.frames import as_table, copy_table
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import Splits
-from ensemblekit._data.target import TargetEncoding, encode_target
-from ensemblekit._data.validation import as_vector, check_no_missing, check_sample_weight, shared_index
+from ensemblekit._data.target import TargetEncoding, extend_classes
+from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.member import Fit, Job, Member
 from ensemblekit._members.inspection import final_step
 from ensemblekit._members.model import wrap_fitted
@@ -20,10 +22,13 @@ from ensemblekit._members.sklearn_ensembles import BAGS, classes_of, ensemble_me
 from ensemblekit._members.training_rows import check_not_training_rows, samples_drawn_from
 from ensemblekit._utils.arrays import Array
 
+if TYPE_CHECKING:
+    from ensemblekit._pool.pool import Pool
+
 
 @dataclass(frozen=True)
 class EvaluationData:
-    """The checked rows that a fitted model is to predict. `y` holds the user's labels, and `target` the kit's."""
+    """Validated rows for a fitted model to predict. `y` holds the original labels, and `target` the encoded ones."""
 
     X: Any
     index: pd.Index
@@ -34,73 +39,122 @@ class EvaluationData:
     sample_weight: Array | None
 
     @classmethod
-    def to(cls, fitted: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> "EvaluationData":
-        X, truth, classes = as_table(X), as_vector(y, "y"), classes_of(fitted)
+    def to(cls, fitted: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> EvaluationData:
+        """Validate the rows, and encode y with the classes of the fitted model and any more that y has."""
+        X = as_table(X)
+        y_series = as_vector(y, "y")
+        classes = classes_of(fitted)
         index = shared_index(X=X, y=y, groups=groups, sample_weight=sample_weight)
-        values = None if truth is None else check_no_missing(truth, "y", index)
-        if values is not None and classes is not None:
-            known, given = set(classes.tolist()), set(pd.unique(values).tolist())
-            check_same_coding([*known], [*given], len(index), "The ensemble", "Give y in the labels that it learned.")
-            if known & given and given - known:  # a class that training never met
-                classes = sorted_classes(list(known | given), len(index))
-        groups = as_vector(groups, "groups")
+        data = check_row_data(index, y_series, groups, sample_weight)
+        if data.y is not None and classes is not None:
+            in_model = set(classes.tolist())
+            in_y = set(pd.unique(data.y).tolist())
+            advice = "Give y in the labels that it learned."
+            check_same_coding(list(in_model), list(in_y), len(index), "The ensemble", advice)
+            classes = extend_classes(classes, in_model=in_model, in_y=in_y, n_rows=len(index))
+        encoding = TargetEncoding.of(y_series, classes)
         return cls(
-            X,
-            index,
-            TargetEncoding.of(truth, classes),
-            values,
-            None if values is None else encode_target(values, classes),
-            None if groups is None else check_no_missing(groups, "groups", index),
-            check_sample_weight(as_vector(sample_weight, "sample_weight"), index),
+            X=X,
+            index=index,
+            labels=encoding,
+            y=data.y,
+            target=encoding.encode(data.y),
+            groups=data.groups,
+            sample_weight=data.sample_weight,
         )
 
 
-def opened(fitted: Any, X: Any, y: Any, groups: Any, sample_weight: Any, out_of_bag: bool | None) -> dict[str, Any]:
-    """What `Pool.from_ensemble` makes its pool of."""
-    parts = ensemble_members(fitted)
-    shown = EvaluationData.to(fitted, X, y, groups, sample_weight)
-    X, classes, everywhere = copy_table(shown.X), shown.labels.classes, np.arange(len(shown.index))
-    table, unseen = member_input(fitted, X), _unseen_rows(fitted, shown, out_of_bag)
-    in_training = unseen is not None
-    splits = Splits([(everywhere if in_training else everywhere[:0], everywhere)], len(everywhere), False, in_training)
-    given = everywhere[:0] if shown.y is None else shown.target if classes is None else shown.y
-    job = Job(X, np.asarray(given), classes, shown.groups, shown.sample_weight, splits, None, 0)
-    outputs, members = {}, {}
-    for number, (name, part) in enumerate(parts.items()):
-        rows = None if unseen is None else unseen[number]
-        outputs[name] = wrap_fitted(part.for_member_input(), classes).predict(table, rows)
-        members[name] = Member(name, FrozenEstimator(part), job, {(0,): Fit(wrap_fitted(part, classes))})
-    return {
-        "_predictions": Predictions.of(outputs, job.n_classes),
-        "folds": None if in_training else np.zeros_like(everywhere),
-        "out_of_bag": in_training,
-        "frozen": not in_training,
-        "_members": members,
-        "_job": job,
-        "X": X,
-        "_encoding": shown.labels,
-        "_target": shown.target,
-    } | {name: getattr(shown, name) for name in ("index", "groups", "sample_weight")}
+def pool_from_ensemble(
+    cls: type[Pool], fitted: Any, X: Any, y: Any, groups: Any, sample_weight: Any, out_of_bag: bool | None
+) -> Pool:
+    """The body of `Pool.from_ensemble`."""
+    estimators = ensemble_members(fitted)
+    data = EvaluationData.to(fitted, X, y, groups, sample_weight)
+    X = copy_table(data.X)
+    member_X = member_input(fitted, X)
+    out_of_bag_rows = _out_of_bag_rows(fitted, data, out_of_bag)
+    is_training_set = out_of_bag_rows is not None
+    job = _make_job(X, data, is_training_set)
+
+    outputs = {}
+    members = {}
+    for number, (name, estimator) in enumerate(estimators.items()):
+        rows = None if out_of_bag_rows is None else out_of_bag_rows[number]
+        outputs[name] = wrap_fitted(estimator.for_member_input(), job.classes).predict(member_X, rows)
+        fit = Fit(wrap_fitted(estimator, job.classes))
+        members[name] = Member(name, FrozenEstimator(estimator), job, fits={(0,): fit})
+
+    folds = None
+    if not is_training_set:
+        folds = np.zeros(len(data.index), int)
+    return cls(
+        _predictions=Predictions.of(outputs, job.n_classes),
+        index=data.index,
+        _encoding=data.labels,
+        _target=data.target,
+        folds=folds,
+        groups=data.groups,
+        sample_weight=data.sample_weight,
+        X=X,
+        out_of_bag=is_training_set,
+        frozen=not is_training_set,
+        _members=members,
+        _job=job,
+    )
 
 
-def _unseen_rows(fitted: Any, shown: EvaluationData, out_of_bag: bool | None) -> list[Array] | None:
-    """The rows that each member did not draw, if X is the training table; None if the rows are new."""
-    ensemble, n_rows = final_step(fitted), len(shown.index)
+def _make_job(X: Any, data: EvaluationData, is_training_set: bool) -> Job:
+    """A job with one split that tests every row. It trains on all of them if they are the training set, or on none."""
+    all_rows = np.arange(len(data.index))
+    no_rows = all_rows[:0]
+    train = all_rows if is_training_set else no_rows
+    splits = Splits([(train, all_rows)], n_rows=len(all_rows), out_of_bag=is_training_set)
+    if data.y is None:
+        y = no_rows
+    elif data.labels.n_classes:
+        y = data.y
+    else:
+        y = np.asarray(data.target)
+    return Job(
+        X=X,
+        y=y,
+        classes=data.labels.classes,
+        groups=data.groups,
+        sample_weight=data.sample_weight,
+        splits=splits,
+        n_jobs=None,
+        seed=0,
+    )
+
+
+def _training_samples(fitted: Any, data: EvaluationData, out_of_bag: bool | None) -> list[Array] | None:
+    """The rows that each member drew, if X is the training set; None if the rows are new."""
+    samples = None
     if out_of_bag:
+        ensemble = final_step(fitted)
+        n_rows = len(data.index)
         if not isinstance(ensemble, BAGS):
             raise ValueError(f"A {type(ensemble).__name__} leaves no rows out of bag. Give rows that it has not seen.")
         samples = ensemble.estimators_samples_
         if max(rows.max() for rows in samples) >= n_rows:
             raise ValueError(f"The ensemble was trained on more than these {n_rows:,} rows. Give its training table.")
-    elif out_of_bag is not None or shown.y is None:
+    elif out_of_bag is not None:
         return None
-    if shown.y is not None and (recognised := samples_drawn_from(fitted, shown.X, shown.y)) is not None:
-        samples = recognised
-    elif shown.y is not None:
-        check_not_training_rows(fitted, shown.X, shown.y)  # they may be there in another order
-        if not out_of_bag:
-            return None
-    if shown.groups is not None and len(pd.unique(shown.groups)) < n_rows:
+    if data.y is not None:
+        recognised = samples_drawn_from(fitted, data.X, data.y)
+        if recognised is not None:
+            return recognised
+        check_not_training_rows(fitted, data.X, data.y)  # they may be there in another order
+    return samples
+
+
+def _out_of_bag_rows(fitted: Any, data: EvaluationData, out_of_bag: bool | None) -> list[Array] | None:
+    """The rows that each member did not draw, if X is the training set; None if the rows are new."""
+    samples = _training_samples(fitted, data, out_of_bag)
+    if samples is None:
+        return None
+    n_rows = len(data.index)
+    if data.groups is not None and len(pd.unique(data.groups)) < n_rows:
         raise ValueError(
             "These are the training rows, and the ensemble drew them without regard to groups, so its members have "
             'seen the groups of their out-of-bag rows. Give new groups, or use ek.bag with cv="oob" and groups.'

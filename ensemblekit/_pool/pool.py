@@ -1,5 +1,7 @@
 """The `Pool`: held-out predictions of several members on the same rows."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,65 +10,70 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit._data.alignment import align_rows, common_index
-from ensemblekit._data.frames import as_table, copy_table, same_values
-from ensemblekit._data.outputs import (
-    LABELS,
-    OutputKind,
-    kind_of,
-)
+from ensemblekit._data.frames import Features, same_values
+from ensemblekit._data.outputs import NUMBERS, OutputKind
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._data.splits import check_dates, fold_numbers
-from ensemblekit._data.target import TargetEncoding, encode_target
-from ensemblekit._data.validation import as_vector, check_no_missing, check_sample_weight
+from ensemblekit._data.target import TargetEncoding
 from ensemblekit._fitting.member import Job, Member
-from ensemblekit._fitting.scheduler import run_fits
-from ensemblekit._members.inspection import is_frozen, named_members
-from ensemblekit._members.seeding import seeded
 from ensemblekit._metrics.definitions import DEFAULT_METRICS, Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.scorers import get_metric
-from ensemblekit._pool.from_predictions import named_predictions, parse_members
-from ensemblekit._pool.joining import check_joinable, check_members
+from ensemblekit._pool.display import predictions_frame, summarise_pool
+from ensemblekit._pool.from_predictions import pool_from_predictions
+from ensemblekit._pool.membership import add_estimators, join_pools, select_members
+from ensemblekit._pool.recovery import recover as recover
 from ensemblekit._utils.arrays import Array
-from ensemblekit._utils.messages import UnknownNameError, count, listing, unknown
-from ensemblekit._utils.summary import Summary
+from ensemblekit._utils.types import Estimator, Matrix, Members, MetricLike, Vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pool:
-    """The members' held-out predictions. Make one with `cross_fit` or `Pool.from_predictions`; it never changes.
+    """The out-of-fold predictions of several members (base learners) on the same rows.
+
+    Make one with `cross_fit` or `Pool.from_predictions`. It never changes; ``pool[["a", "b"]]`` selects members.
 
     Attributes
     ----------
-    predictions
-        A column for each member.
-    index
+    names : list of str
+        The members' names.
+    index : Index of shape (n_rows,)
         The rows' labels.
-    labels
-        The target's classes, name and type.
-    target
-        Class positions or numbers; None if the truth is unknown. `y` gives it in the user's labels.
-    folds
+    classes : ndarray of shape (n_classes,) or None
+        The class labels, the positive one last. None for regression.
+    task : {"classification", "regression"}
+        What the members predict.
+    y : Series of shape (n_rows,) or None
+        The target, if it is known.
+    X : DataFrame, array, sparse matrix, list, Sources or None
+        The features, as given.
+    folds : ndarray of shape (n_rows,) or None
         The fold that held out each row, -1 for none. None if unknown, or if rows were held out more than once.
-    groups, sample_weight, X
-        As given, or None.
-    ordered
+    groups, sample_weight : ndarray of shape (n_rows,) or None
+        The group and the weight of each row, as given.
+    present : DataFrame of shape (n_rows, n_members)
+        Which members predict each row.
+    ordered : bool
         Whether the rows run forward in time: by fold if there are folds, or else by position.
-    out_of_bag
-        Whether each member predicts just the rows that its own sample left out.
-    frozen
+    out_of_bag : bool
+        Whether each member predicts only the rows that its own sample left out.
+    frozen : bool
         Whether no member was fitted on any of these rows.
-    members, job
-        The estimators with their fits, and the data and splits behind them, where the kit did the fitting.
-    known_from
-        If splits in time leave a gap before their test rows, the first fold that may learn from each row.
+
+    See Also
+    --------
+    compare, blend : Find out whether combining the members helps, and combine them.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> ek.Pool.from_predictions({"a": [1.5, 2.5], "b": [1.2, 2.2]}, y=[1.4, 2.1])["b"].names
+    ['b']
     """
 
     _predictions: Predictions
     index: pd.Index
     _encoding: TargetEncoding
-    _target: Array | None = None
+    _target: Array | None = None  # y as class positions or floats
     folds: Array | None = None
     groups: Array | None = None
     sample_weight: Array | None = None
@@ -74,9 +81,9 @@ class Pool:
     ordered: bool = False
     out_of_bag: bool = False
     frozen: bool = False
-    _members: Mapping[str, Member] = field(default_factory=dict)
-    _job: Job | None = None
-    _known_from: Array | None = None
+    _members: Mapping[str, Member] = field(default_factory=dict)  # those that have an estimator, with their fits
+    _job: Job | None = None  # the data and splits on which to fit more members
+    _known_from: Array | None = None  # if splits in time leave a gap: the first fold that may learn from each row
 
     def __post_init__(self) -> None:
         for array in (self._target, self.folds, self.groups, self.sample_weight):
@@ -86,136 +93,247 @@ class Pool:
     @classmethod
     def from_predictions(
         cls,
-        predictions: Any,
-        y: Any = None,
-        classes: Any = None,
+        predictions: Mapping[str, Matrix] | pd.DataFrame,
+        y: Vector | None = None,
+        classes: Vector | None = None,
         task: str | None = None,
-        folds: Any = None,
-        groups: Any = None,
-        X: Any = None,
+        folds: Vector | None = None,
+        groups: Vector | None = None,
+        X: Features | None = None,
         ordered: bool = False,
-        sample_weight: Any = None,
-    ) -> "Pool":
-        """A pool of predictions that were made elsewhere. pandas inputs are aligned by index and class label.
+        sample_weight: Vector | None = None,
+    ) -> Pool:
+        """Make a pool of out-of-fold or test predictions that were made elsewhere.
 
         Parameters
         ----------
-        predictions : dict or DataFrame
-            For each member labels, numbers, the probability of the last class, or a column a class. NaN, or a row
-            left out, means absent.
-        y : array-like of shape (rows,), optional
-            The truth. No member may have been fitted on the row that it predicts.
-        classes : array-like, optional
-            The classes, in the order of the members' columns. By default, every label mentioned, sorted.
+        predictions : dict of str to array-like, or DataFrame of shape (n_rows, n_members)
+            For each member: labels, numbers, the probability of the last class, or a column for each class. Use NaN,
+            or leave out the row, where a member is absent. pandas inputs are aligned by index and class label.
+        y : array-like of shape (n_rows,), optional
+            The target. No member may have been fitted on the row that it predicts.
+        classes : array-like of shape (n_classes,), optional
+            The classes, in the order of the members' columns. By default, every label that occurs, sorted.
         task : {"classification", "regression"}, optional
             Needed where the values could be either.
-        folds : array-like of shape (rows,), optional
-            The fold that held out each row; one value throughout for a single hold-out set, and -1 for rows that
-            were never held out. Knowing them makes `compare` much sharper.
-        groups, sample_weight : array-like of shape (rows,), optional
-            Rows that belong together, and how much each row counts.
-        X : table, optional
+        folds : array-like of shape (n_rows,), optional
+            The fold that held out each row, which narrows the intervals of `compare` a lot. Give one value throughout
+            for a single hold-out set, and -1 for rows that were never held out.
+        groups : array-like of shape (n_rows,), optional
+            Rows that belong together, such as one patient's.
+        X : array-like or DataFrame of shape (n_rows, n_features), optional
             Features, for the combiners that read them.
-        ordered : bool
+        ordered : bool, default=False
             Whether the rows run forward in time (by fold, if `folds` is given).
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts.
+
+        Returns
+        -------
+        Pool
+            It has no models, so a blend of it takes new rows as another pool.
+
+        See Also
+        --------
+        read_predictions : The same, from files.
 
         Examples
         --------
-        >>> pool = Pool.from_predictions({"a": [0.9, 0.2, 0.6], "b": [0.7, 0.4, 0.1]}, y=["yes", "no", "yes"])
+        >>> import ensemblekit as ek
+        >>> pool = ek.Pool.from_predictions({"a": [0.9, 0.2, 0.6], "b": [0.7, 0.4, 0.1]}, y=["yes", "no", "yes"])
         >>> pool.scores("accuracy").round(2).to_dict()
         {'a': 1.0, 'b': 0.67}
         """
-        members = named_predictions(predictions)
         row_metadata = {"folds": folds, "groups": groups, "sample_weight": sample_weight, "X": X}
-        index = common_index(members, y, row_metadata)
-        truth = as_vector(align_rows(y, index, "y"), "y")
-        folds, groups, sample_weight = (
-            as_vector(align_rows(row_metadata[name], index, name), name)
-            for name in ("folds", "groups", "sample_weight")
-        )
-        values = None if truth is None else check_no_missing(truth, "y", index)
-        if truth is not None and task is None and isinstance(truth.dtype, pd.CategoricalDtype):
-            task = "classification"
-        columns, classes, named = parse_members(members, index, values, classes, task)
-        groups = None if groups is None else check_no_missing(groups, "groups", index)
-        folds = None if folds is None else fold_numbers(check_no_missing(folds, "folds", index), groups, ordered)
-        if ordered:
-            check_dates(index, folds)
-        return cls(
-            Predictions(columns, 0 if classes is None else len(classes)),
-            index,
-            TargetEncoding.of(truth, classes, named),
-            None if values is None else encode_target(values, classes),
-            folds,
-            groups,
-            check_sample_weight(sample_weight, index),
-            None if X is None else copy_table(align_rows(as_table(X, index.to_series()), index, "X")),
-            ordered,
-        )
+        return pool_from_predictions(cls, predictions, y, row_metadata, classes=classes, task=task, ordered=ordered)
 
     @classmethod
     def from_ensemble(
         cls,
-        ensemble: Any,
-        X: Any,
-        y: Any = None,
-        groups: Any = None,
-        sample_weight: Any = None,
+        ensemble: Estimator,
+        X: Features,
+        y: Vector | None = None,
+        groups: Vector | None = None,
+        sample_weight: Vector | None = None,
         out_of_bag: bool | None = None,
-    ) -> "Pool":
-        """A pool of the members of a fitted random forest, extra trees, bagger, voter or AdaBoost.
-
-        ``ek.blend(pool, ek.combiner_of(ensemble))`` gives the ensemble's own predictions; for a forest or a bagger
-        that is ``"mean"``. Where the ensemble counts votes, the members give labels.
+    ) -> Pool:
+        """Make a pool of the members of a fitted random forest, extra trees, bagging, voting or AdaBoost ensemble.
 
         Parameters
         ----------
-        ensemble
+        ensemble : estimator
             One of scikit-learn's, alone or at the end of a pipeline.
-        X, y
-            Rows that it has not seen; or the training rows of a forest or bagger, in their order, and then each
-            member is present only on those that it left out. Without y nothing can be scored, and nothing is hidden.
-        groups, sample_weight : array-like of shape (rows,), optional
+        X : array-like or DataFrame of shape (n_rows, n_features)
+            Rows that it has not seen. Or the training rows of a forest or bagging ensemble, in their order: then each
+            member is present only on its out-of-bag rows.
+        y : array-like of shape (n_rows,), optional
+            The target. Without it nothing can be scored, and by default every member predicts every row.
+        groups, sample_weight : array-like of shape (n_rows,), optional
             Rows that belong together, and how much each row counts.
         out_of_bag : bool, optional
             True for the training rows, False for new ones. By default the training set is recognised, from the rows
-            in each leaf or from one more fit of a member, and refused if it has no rows out of bag. A mere part of
-            it is recognised only by deep regression trees.
+            in each leaf or from one more fit of a member, and refused if it has no out-of-bag rows. A subset of it is
+            recognised only by deep regression trees.
+
+        Returns
+        -------
+        Pool
+            The members' predictions of `X`. Where the ensemble counts votes, they are labels.
+
+        See Also
+        --------
+        combiner_of : The combiner that gives the ensemble's own predictions. For a forest or bagging it is the mean.
 
         Examples
         --------
-        >>> from sklearn.datasets import load_iris
-        >>> from sklearn.ensemble import RandomForestClassifier
-        >>> X, y = load_iris(return_X_y=True)
-        >>> pool = Pool.from_ensemble(RandomForestClassifier(50, random_state=0).fit(X, y), X, y)
-        >>> pool.out_of_bag, round(float(pool.present.to_numpy().mean()), 1)
-        (True, 0.4)
+        >>> import ensemblekit as ek
+        >>> from sklearn.ensemble import RandomForestRegressor
+        >>> data = ek.datasets.load("concrete")
+        >>> forest = RandomForestRegressor(5, random_state=0).fit(data.X, data.y)
+        >>> ek.Pool.from_ensemble(forest, data.X, data.y).out_of_bag
+        True
         """
-        from ensemblekit._pool.from_ensemble import opened  # scikit-learn's ensembles are slow to import
+        from ensemblekit._pool.from_ensemble import pool_from_ensemble  # scikit-learn's ensembles are slow to import
 
-        return cls(**opened(ensemble, X, y, groups, sample_weight, out_of_bag))
+        return pool_from_ensemble(cls, ensemble, X, y, groups, sample_weight, out_of_bag)
 
     @property
     def names(self) -> list[str]:
+        """The members' names."""
         return self._predictions.names
 
     @property
     def classes(self) -> Array | None:
-        """The class labels, the positive one last; None for regression."""
+        """The class labels, the positive one last. None for regression."""
         return self._encoding.classes
 
     @property
     def task(self) -> str:
-        return "regression" if self.classes is None else "classification"
+        """Either ``"classification"`` or ``"regression"``."""
+        return "regression" if self._kind is NUMBERS else "classification"
 
     @property
     def y(self) -> pd.Series | None:
+        """The target, or None if it is unknown."""
         return None if self._target is None else self._encoding.series(self._target, self.index)
 
     @property
     def present(self) -> pd.DataFrame:
         """Which members predict each row."""
-        return pd.DataFrame(self._predictions.present.T, self.index, self.names, copy=True)
+        return pd.DataFrame(self._predictions.present.T, index=self.index, columns=self.names, copy=True)
+
+    def add(self, members: Members | Pool, refit: bool = False) -> Pool:
+        """Make a larger pool, without fitting the present members again.
+
+        Parameters
+        ----------
+        members : dict of str to estimator, list of estimators, or Pool
+            Estimators to cross-fit on the same folds, or another pool of the same rows and folds to join.
+        refit : bool, default=False
+            Whether to fit the new estimators on all rows now, and not when a blend first needs that.
+
+        Returns
+        -------
+        Pool
+            The old and the new members.
+
+        See Also
+        --------
+        recover : The members that finished, if this fails or is interrupted.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.linear_model import Lasso, Ridge
+        >>> data = ek.datasets.load("concrete")
+        >>> ek.cross_fit([Ridge()], data.X, data.y).add([Lasso()]).names
+        ['ridge', 'lasso']
+        """
+        if isinstance(members, Pool):
+            return join_pools(self, members)
+        return add_estimators(self, members, refit)
+
+    def without_models(self) -> Pool:
+        """Drop the fitted models, to save memory.
+
+        Returns
+        -------
+        Pool
+            The same predictions. A blend that needs a dropped model fits it again, or reads it from the cache.
+
+        See Also
+        --------
+        cross_fit : With ``keep_models=False``, the fold models are never kept.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.linear_model import Ridge
+        >>> data = ek.datasets.load("concrete")
+        >>> ek.cross_fit([Ridge()], data.X, data.y).without_models().scores().round(1).to_dict()
+        {'ridge': 10.5}
+        """
+        return replace(self, _members={name: member.without_models() for name, member in self._members.items()})
+
+    def to_frame(self) -> pd.DataFrame:
+        """Get the out-of-fold predictions as a table.
+
+        Returns
+        -------
+        DataFrame
+            A column for each member, or for each (member, class) if any member gives probabilities. Absent is NaN.
+
+        See Also
+        --------
+        write_predictions : Write predictions to a file.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Pool.from_predictions({"a": [1.5, 2.5], "b": [3.5, None]}).to_frame().to_dict("list")
+        {'a': [1.5, 2.5], 'b': [3.5, nan]}
+        """
+        return predictions_frame(self)
+
+    def scores(self, metric: MetricLike | None = None) -> pd.Series:
+        """Score each member's out-of-fold predictions, on the rows where it is present.
+
+        Parameters
+        ----------
+        metric : str or scorer, optional
+            A name or a scikit-learn scorer. By default `rmse`, `log_loss`, or `accuracy` if there are only labels.
+
+        Returns
+        -------
+        Series of shape (n_members,)
+            The score of each member.
+
+        See Also
+        --------
+        compare : Also scores combiners, and gives intervals for the differences.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Pool.from_predictions({"a": [1.5, 2.5], "b": [2.5, 3.5]}, y=[1.5, 3.0]).scores("mae").to_dict()
+        {'a': 0.25, 'b': 0.75}
+        """
+        resolved = self._resolve_metric(metric)
+        evaluator = ScoreEvaluator(resolved, self._require_target("Scoring"), self.sample_weight, self.folds)
+        scores = [evaluator.score(column) for column in self._predictions.columns.values()]
+        return pd.Series(scores, index=self.names, name=resolved.name)
+
+    def __getitem__(self, names: str | Iterable[str]) -> Pool:
+        return select_members(self, names)
+
+    def __contains__(self, name: object) -> bool:
+        return str(name) in self._predictions.columns
+
+    def __repr__(self) -> str:
+        return summarise_pool(self).text()
+
+    def _repr_html_(self) -> str:
+        return summarise_pool(self).html()
 
     @property
     def _kind(self) -> OutputKind:
@@ -246,132 +364,15 @@ class Pool:
         """Whether all the estimators were fitted on one X, as they are unless pools were joined."""
         return all(same_values(job.X, self.X) for job in {member.job for member in self._members.values()})
 
-    def __getitem__(self, names: str | Iterable[str]) -> "Pool":
-        """A pool of some members, sharing their predictions and fits."""
-        if isinstance(names, int | slice):
-            raise TypeError(f"Select members by name, such as pool[{self.names[:2]!r}].")
-        names = [names] if isinstance(names, str) else list(dict.fromkeys(map(str, names)))
-        if not names:
-            raise ValueError(f"Select at least one member of {listing(self.names)}.")
-        for name in names:
-            if name not in self._predictions.columns:
-                raise UnknownNameError(unknown("member", name, self.names))
-        members = {name: self._members[name] for name in names if name in self._members}
-        job = next((member.job for member in members.values()), self._job)
-        X = self.X if job is None else job.X
-        return replace(self, _predictions=self._predictions.select(names), _members=members, _job=job, X=X)
-
-    def __contains__(self, name: object) -> bool:
-        return str(name) in self._predictions.columns
-
-    def add(self, members: Any, refit: bool = False) -> "Pool":
-        """A larger pool: new estimators are cross-fitted on the same folds, and another pool is joined as it is.
-
-        `refit` is as in `cross_fit`.
-        """
-        if isinstance(members, Pool):
-            check_joinable(self, members)
-            return replace(
-                self,
-                _predictions=self._predictions.join(members._predictions),
-                _members={**self._members, **members._members},
-                frozen=self.frozen and members.frozen,
-                _job=self._job or members._job,
-                _known_from=members._known_from if self._known_from is None else self._known_from,
-                X=self.X if self._job or members.X is None else members.X,
-            )
-        estimators = named_members(members)
-        job = check_members(self, estimators)
-        new = [Member(name, seeded(estimator, job.seed, name), job) for name, estimator in estimators.items()]
-        try:
-            keys = {member: dict.fromkeys([*job.folds, *member.keys_to_predict(refit)]) for member in new}
-            run_fits([(member, key) for member in new for key in keys[member]], "Fitting")
-        except BaseException as error:
-            _rescued.clear()
-            if (finished := [member for member in new if member.finished]) or self.names:
-                _rescued.append(self._with(finished))
-                error.pool = _rescued[0]  # type: ignore[attr-defined]
-                error.add_note(f"ek.recover() gives a pool of the finished members: {listing(_rescued[0].names)}.")
-            raise
-        return self._with(new)
-
-    def _with(self, members: list[Member]) -> "Pool":
-        outputs = {member.name: member.held_out() for member in members}
-        return replace(
-            self,
-            _predictions=self._predictions.join(Predictions.of(outputs, self._predictions.n_classes)),
-            _members={**self._members, **{member.name: member for member in members}},
-            frozen=self.frozen and all(is_frozen(member.estimator) for member in members),
-        )
-
-    def without_models(self) -> "Pool":
-        """The same pool in less memory. A blend that needs a dropped model fits it again, or reads the cache."""
-        return replace(self, _members={name: member.without_models() for name, member in self._members.items()})
-
-    def to_frame(self) -> pd.DataFrame:
-        """The predictions, NaN where absent: a column a member, or one a (member, class) if any gives probabilities."""
-        if self.classes is None or self._kind is LABELS:
-            columns = self._predictions.columns.items()
-            return pd.DataFrame({name: self._encoding.values(column) for name, column in columns}, self.index)
-        header = pd.MultiIndex.from_product([self.names, self.classes], names=["member", "class"])
-        return pd.DataFrame(np.hstack(list(self._predictions.supports())), self.index, header, copy=False)
-
     def _resolve_metric(self, metric: Any = None) -> Metric:
-        """A metric for this pool: by default `rmse`, `log_loss`, or `accuracy` if there are only labels."""
         if metric is None:
             metric = DEFAULT_METRICS[self._kind]
         return get_metric(metric, self.classes)
 
     def _require_target(self, purpose: str) -> Array:
-        """The target, or an error that says what needs it."""
         if self._target is None:
             raise ValueError(f"{purpose} needs the truth, which this pool lacks. Pass y= (truth= for files).")
         return self._target
-
-    def scores(self, metric: Any = None) -> pd.Series:
-        """Each member's held-out score, on the rows where it is present."""
-        evaluator = ScoreEvaluator(
-            self._resolve_metric(metric), self._require_target("Scoring"), self.sample_weight, self.folds
-        )
-        scores = [evaluator.score(column) for column in self._predictions.columns.values()]
-        return pd.Series(scores, self.names, name=evaluator.metric.name)
-
-    def _split_in_words(self) -> str:
-        n_folds = 0 if self.folds is None else int(self.folds.max()) + 1
-        if self.out_of_bag:
-            return "out of bag"
-        if n_folds:
-            return ("one hold-out" if n_folds == 1 else count(n_folds, "fold")) + " in time order" * self.ordered
-        if self._job:
-            return f"mean of {count(len(self._job.splits.repeats), 'repeat')}"
-        return "time order" if self.ordered else "members fitted elsewhere" if self.frozen else "folds unknown"
-
-    def _summary(self) -> Summary:
-        facts = ["regression" if self.classes is None else count(len(self.classes), "class"), self._split_in_words()]
-        facts += [] if self.groups is None else [count(len(pd.unique(self.groups)), "group")]
-        facts += [] if self.sample_weight is None else ["weighted"]
-        numbers = "numbers" if self.classes is None else "probabilities"
-        gives = ["labels" if kind_of(column) is LABELS else numbers for column in self._predictions.columns.values()]
-        table = pd.DataFrame({"gives": gives, "rows": self._predictions.present.sum(axis=1)}, self.names)
-        hint = 'ek.blend(pool, "mean").predict(); scores need y='
-        if self._target is not None:
-            mixed = "labels" in gives and self._kind is not LABELS
-            metrics = [None, "accuracy"] if mixed else [None]
-            table = pd.concat([*map(self.scores, metrics), table], axis=1)
-            table = table.sort_values(
-                table.columns[0], ascending=not self._resolve_metric().greater_is_better, kind="stable"
-            )
-            hint = "ek.compare(pool) tells whether combining helps; ek.blend(pool) predicts"
-        uncovered = int((~self._predictions.covered).sum())
-        notes = [f"No member predicts {count(uncovered, 'row')}, which scores leave out."] if uncovered else []
-        heading = f"Pool of {count(len(self.names), 'member')} on {count(len(self.index), 'row')}: {', '.join(facts)}"
-        return Summary(heading, table, notes, hint)
-
-    def __repr__(self) -> str:
-        return self._summary().text()
-
-    def _repr_html_(self) -> str:
-        return self._summary().html()
 
 
 def check_is_pool(given: Any) -> None:
@@ -380,13 +381,3 @@ def check_is_pool(given: Any) -> None:
             f"Expected a Pool, not a {type(given).__name__}. Make one with ek.cross_fit or ek.Pool.from_predictions; "
             "a blend keeps its own in .pool, and a fitted estimator in .pool_."
         )
-
-
-_rescued: list[Pool] = []  # a notebook shows an error but does not hand it over
-
-
-def recover() -> Pool:
-    """The members that had finished when `cross_fit` or `Pool.add` last failed or was interrupted."""
-    if not _rescued:
-        raise LookupError("There is nothing to recover: no member had finished, or no fit has been cut short.")
-    return _rescued[0]

@@ -1,4 +1,4 @@
-"""What each data set is, who made it, and how it is read."""
+"""The bundled data sets: their descriptions, citations and readers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,26 +8,40 @@ from textwrap import fill
 
 import pandas as pd
 
-_FOLDER = Path(__file__).parent / "data"
+_FOLDER = Path(__file__).parent / "_files"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """A table with its target, feature groups and credit.
+    """A table with its target, groups of columns and citation, as `load` returns it.
 
     Attributes
     ----------
-    name, description : str
-    X : DataFrame
-        Features. Text columns have the ``category`` dtype, the rest are numbers, and NaN means not measured.
-    y : Series
+    name : str
+        The name that `load` takes.
+    description : str
+        What the rows and the target are.
+    X : DataFrame of shape (n_rows, n_features)
+        The features. Text columns have the ``category`` dtype, the rest are numbers, and NaN is a missing value.
+    y : Series of shape (n_rows,)
         The target, with the index of `X`.
     views : dict of str to list of str
-        Groups of related columns; each column of `X` is in exactly one.
-    groups : Series or None
+        Groups of related columns, for multimodal ensembles. Each column of `X` is in exactly one.
+    groups : Series of shape (n_rows,) or None
         Rows that belong together and should not be split across folds.
     citation : str
         Authors, DOI, licence and the changes made to this copy.
+
+    See Also
+    --------
+    load : Read a data set.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> data = ek.datasets.load("concrete")
+    >>> list(data.views)
+    ['binder', 'liquid', 'aggregate', 'curing']
     """
 
     name: str
@@ -51,29 +65,60 @@ class Dataset:
 
 
 def names() -> list[str]:
-    """List the names that `load` takes.
+    """List the bundled data sets.
 
-    >>> names()
+    Returns
+    -------
+    list of str
+        The names that `load` takes, sorted.
+
+    See Also
+    --------
+    load : Read a data set.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> ek.datasets.names()
     ['bikes', 'concrete', 'credit', 'digit_views', 'heart']
     """
     return sorted(_READERS)
 
 
 def load(name: str) -> Dataset:
-    """Read one of the bundled data sets. Each call returns a fresh copy.
+    """Read one of the bundled data sets. No download is needed.
 
     Parameters
     ----------
     name : {"bikes", "concrete", "credit", "digit_views", "heart"}
+        Which data set to read:
+
+        - ``"bikes"``: regression on a time series with drift.
+        - ``"concrete"``: regression on numeric columns.
+        - ``"credit"``: two imbalanced classes, with categorical columns.
+        - ``"digit_views"``: ten classes, each row described in six ways (multimodal).
+        - ``"heart"``: two classes, with groups and many missing values.
+
+    Returns
+    -------
+    Dataset
+        A new copy, with the features in ``X`` and the target in ``y``.
+
+    See Also
+    --------
+    names : List the data sets.
+    Dataset : What a data set holds.
 
     Examples
     --------
-    >>> data = load("heart")
+    >>> import ensemblekit as ek
+    >>> data = ek.datasets.load("heart")
     >>> data.X.shape, data.views["imaging"]
     ((920, 13), ['ca', 'thal'])
     """
     if name not in _READERS:
-        guess = "".join(f" Did you mean {near!r}?" for near in get_close_matches(str(name).lower(), names(), 1, 0.5))
+        nearest = get_close_matches(str(name).lower(), names(), n=1, cutoff=0.5)
+        guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
         raise ValueError(f"There is no data set {name!r}.{guess} The data sets are {', '.join(names())}.")
     return _READERS[name]()
 
@@ -85,10 +130,13 @@ def _read(file: str) -> pd.DataFrame:
 def _dataset(
     name: str, table: pd.DataFrame, *, description: str, views: dict[str, list[str]], citation: str, groups: str = ""
 ) -> Dataset:
-    X = table.drop(columns=["target", groups] if groups else "target")
+    X = table.drop(columns="target")
+    row_groups = None
+    if groups:
+        row_groups = X.pop(groups)
     # Text is `object` in pandas 2 and `str` in pandas 3; `category` selects and encodes alike in both.
     X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-    return Dataset(name, description, X, table["target"], views, table[groups] if groups else None, citation)
+    return Dataset(name, description, X, y=table["target"], views=views, groups=row_groups, citation=citation)
 
 
 def _cite(work: str, doi: str, changes: str) -> str:

@@ -44,7 +44,7 @@ def test_a_usual_pipeline_takes_every_column(data):
 
 
 def test_citation_agrees_with_the_credits_file(data):
-    credits = (Path(datasets.__file__).parent / "data" / "CREDITS.md").read_text()
+    credits = (Path(datasets.__file__).parent / "_files" / "CREDITS.md").read_text()
     row = next(line for line in credits.splitlines() if line.startswith(f"| `{data.name}`"))
     assert f"doi:{row.split('|')[4].strip()}. Licence: CC BY 4.0. Changes: " in data.citation
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import ensemblekit as ek
 from ensemblekit._fitting import scheduler
-from ensemblekit._fitting.fingerprint import NoFingerprint, fingerprint
+from ensemblekit._fitting.fingerprint import NoFingerprintError, fingerprint
 from tests.support import data, members, weighable
 
 X, Y = data(0, rows=60)
@@ -155,7 +155,7 @@ def test_what_cannot_be_fingerprinted_is_fitted_again(tmp_path, fits):
         with pytest.warns(UserWarning, match="'locked' cannot be cached"):
             ek.cross_fit({"locked": member}, X, Y, cache=tmp_path)
     assert len(fits) == 10
-    with pytest.raises(NoFingerprint, match="eval"):
+    with pytest.raises(NoFingerprintError, match="eval"):
         fingerprint(lambda: eval("anything"))
 
 

@@ -1,0 +1,61 @@
+"""Matching the members' predictions of new rows with the pool that a blend was fitted on."""
+
+import numpy as np
+
+from ensemblekit._data.outputs import LABELS, code_type, kind_of, presence
+from ensemblekit._fitting.member import Output
+from ensemblekit._pool.pool import Pool
+from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.messages import listing
+
+
+def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: bool) -> dict[str, Output]:
+    """The predictions in `new` of those `names` that it has, with the classes in the order of `pool`."""
+    positions = _class_positions(pool, new)
+    trained = pool._predictions
+    outputs = {}
+    for name in names:
+        if name not in new:
+            continue
+        column = new._predictions.columns[name]
+        margins = None
+        if positions is not None:
+            column = _reorder_classes(column, positions, trained.n_classes)
+        elif name in trained.margins:
+            margins = new._predictions.margins.get(name)
+        lacks_margins = margins is None and name in trained.margins
+        if require_same_kind and (lacks_margins or kind_of(column) is not kind_of(trained.columns[name])):
+            raise ValueError(
+                f"The new predictions of {name!r} are not of the kind (labels, probabilities or a decision "
+                "function) that the final estimator learned from. Give the same kind, or the new features."
+            )
+        outputs[name] = column, margins
+    return outputs
+
+
+def _class_positions(pool: Pool, new: Pool) -> Array | None:
+    """The position in `pool.classes` of each class of `new`, or None if nothing has to move."""
+    if new.task != pool.task:
+        raise ValueError(f'The new predictions are for {new.task}. Make their pool with task="{pool.task}".')
+    if pool.classes is None or new.classes is None:
+        return None
+    classes = pool.classes.tolist()
+    new_classes = new.classes.tolist()
+    if classes == new_classes or (len(classes) == len(new_classes) and not new._encoding.named):
+        return None
+    if not (new._encoding.named and set(new_classes) <= set(classes)):
+        raise ValueError(
+            f"The new predictions have the classes {listing(new_classes, 10)}, but the blend has "
+            f"{listing(classes, 10)}. Make their pool with classes=blend.classes."
+        )
+    return np.array([classes.index(label) for label in new_classes])
+
+
+def _reorder_classes(column: Array, positions: Array, n_classes: int) -> Array:
+    if kind_of(column) is LABELS:
+        new_codes = np.append(positions, -1).astype(code_type(n_classes))  # so -1, for absent, stays -1
+        return new_codes[column]
+    proba = np.zeros((len(column), n_classes))
+    proba[:, positions] = column
+    proba[~presence(column)] = np.nan
+    return proba

@@ -1,0 +1,83 @@
+"""A pool's predictions as a table, and its printed summary."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, kind_of
+from ensemblekit._utils.messages import count
+from ensemblekit._utils.summary import Summary
+
+if TYPE_CHECKING:
+    from ensemblekit._pool.pool import Pool
+
+
+def predictions_frame(pool: Pool) -> pd.DataFrame:
+    """A column for each member, or for each (member, class) if the pool holds probabilities."""
+    if pool._kind is PROBABILITIES:
+        header = pd.MultiIndex.from_product([pool.names, pool.classes], names=["member", "class"])
+        values = np.hstack(list(pool._predictions.supports()))
+        return pd.DataFrame(values, index=pool.index, columns=header, copy=False)
+    columns = {name: pool._encoding.values(column) for name, column in pool._predictions.columns.items()}
+    return pd.DataFrame(columns, index=pool.index)
+
+
+def summarise_pool(pool: Pool) -> Summary:
+    notes = []
+    n_uncovered = int((~pool._predictions.covered).sum())
+    if n_uncovered:
+        notes.append(f"No member predicts {count(n_uncovered, 'row')}, which scores leave out.")
+    if pool._target is None:
+        hint = 'ek.blend(pool, "mean").predict(); scores need y='
+    else:
+        hint = "ek.compare(pool) tells whether combining helps; ek.blend(pool) predicts"
+    return Summary(_heading(pool), _member_table(pool), notes, hint)
+
+
+def _heading(pool: Pool) -> str:
+    if pool._kind is NUMBERS:
+        facts = ["regression"]
+    else:
+        facts = [count(pool._predictions.n_classes, "class")]
+    facts.append(_describe_split(pool))
+    if pool.groups is not None:
+        facts.append(count(len(pd.unique(pool.groups)), "group"))
+    if pool.sample_weight is not None:
+        facts.append("weighted")
+    return f"Pool of {count(len(pool.names), 'member')} on {count(len(pool.index), 'row')}: {', '.join(facts)}"
+
+
+def _describe_split(pool: Pool) -> str:
+    if pool.out_of_bag:
+        return "out of bag"
+    if pool.folds is not None:
+        n_folds = int(pool.folds.max()) + 1
+        description = "one hold-out" if n_folds == 1 else count(n_folds, "fold")
+        if pool.ordered:
+            description += " in time order"
+        return description
+    if pool._job is not None:
+        return f"mean of {count(len(pool._job.splits.repeats), 'repeat')}"
+    if pool.ordered:
+        return "time order"
+    if pool.frozen:
+        return "members fitted elsewhere"
+    return "folds unknown"
+
+
+def _member_table(pool: Pool) -> pd.DataFrame:
+    """What each member gives and on how many rows. With a target, also its score, best first."""
+    kinds = [kind_of(column) for column in pool._predictions.columns.values()]
+    n_rows = pool._predictions.present.sum(axis=1)
+    table = pd.DataFrame({"gives": [kind.value for kind in kinds], "rows": n_rows}, index=pool.names)
+    if pool._target is None:
+        return table
+    scores = [pool.scores()]
+    if pool._kind is PROBABILITIES and LABELS in kinds:  # the log loss is unfair to members that give labels
+        scores.append(pool.scores("accuracy"))
+    table = pd.concat([*scores, table], axis=1)
+    ascending = not pool._resolve_metric().greater_is_better
+    return table.sort_values(table.columns[0], ascending=ascending, kind="stable")
