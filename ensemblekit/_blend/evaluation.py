@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
@@ -100,8 +100,8 @@ class EvaluationPlan:
     ) -> list[Array]:
         """A column for each repeat, every row from a combiner that did not learn from it.
 
-        With `decide` it holds class positions; by default it does if the metric reads labels. A plan of one repeat can reuse
-        `fits` from `EvaluationPlan.fits`. `row_metadata` goes to `FittedCombiner.combine`.
+        With `decide` it holds class positions; by default it does if the metric reads labels. A plan of one repeat can
+        reuse `fits` from `EvaluationPlan.fits`. `row_metadata` goes to `FittedCombiner.combine`.
         """
         pool = self.pool
         if decide is None:
@@ -114,9 +114,7 @@ class EvaluationPlan:
             predictions = repeat.predictions
             if not learns:
                 return combiner._fit(pool, metric, ALL, predictions).combine(predictions, **row_metadata)
-            step_fits: Iterable[tuple[Step, FittedCombiner]] = self.fits(combiner, metric, repeat)
-            if fits:
-                step_fits = fits
+            step_fits = fits or self.fits(combiner, metric, repeat)
             pieces = [(step.test, fitted.combine(predictions, step.test, **row_metadata)) for step, fitted in step_fits]
             return scatter(pieces, len(pool.index))
 

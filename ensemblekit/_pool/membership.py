@@ -14,7 +14,7 @@ from ensemblekit._fitting.member import Job, Member
 from ensemblekit._fitting.scheduler import Task, run_fits
 from ensemblekit._members.inspection import fit_keyword, is_frozen, named_members, task_of
 from ensemblekit._members.seeding import seeded
-from ensemblekit._pool.recovery import keep_for_recovery
+from ensemblekit._pool.recovery import clear_recovery, keep_for_recovery
 from ensemblekit._samplers.out_of_bag import check_out_of_bag
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import UnknownNameError, listing, unknown
@@ -30,8 +30,7 @@ def select_members(pool: Pool, names: str | Iterable[str]) -> Pool:
         raise TypeError(f"Select members by name, such as pool[{pool.names[:2]!r}].")
     if isinstance(names, str):
         names = [names]
-    else:
-        names = list(dict.fromkeys(map(str, names)))
+    names = list(dict.fromkeys(map(str, names)))
     if not names:
         raise ValueError(f"Select at least one member of {listing(pool.names)}.")
     for name in names:
@@ -55,11 +54,10 @@ def add_estimators(pool: Pool, estimators: Members, refit: bool) -> Pool:
             tasks.extend((member, key) for key in keys)
         run_fits(tasks, "Fitting")
     except BaseException as error:
+        clear_recovery()
         finished = [member for member in members if member.finished]
         if finished or pool.names:
             keep_for_recovery(_with_members(pool, finished), error)
-        else:
-            keep_for_recovery(None, error)
         raise
     return _with_members(pool, members)
 

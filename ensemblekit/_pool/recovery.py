@@ -12,13 +12,17 @@ if TYPE_CHECKING:
 _finished: Pool | None = None  # a notebook shows an error, but gives the user no variable that holds it
 
 
-def keep_for_recovery(pool: Pool | None, error: BaseException) -> None:
-    """Offer the finished members through the error and through `recover`. None means that there are none."""
+def clear_recovery() -> None:
+    global _finished
+    _finished = None
+
+
+def keep_for_recovery(pool: Pool, error: BaseException) -> None:
+    """Offer the finished members through the error and through `recover`."""
     global _finished
     _finished = pool
-    if pool is not None:
-        error.pool = pool  # type: ignore[attr-defined]
-        error.add_note(f"ek.recover() gives a pool of the finished members: {listing(pool.names)}.")
+    error.pool = pool  # type: ignore[attr-defined]
+    error.add_note(f"ek.recover() gives a pool of the finished members: {listing(pool.names)}.")
 
 
 def recover() -> Pool:
