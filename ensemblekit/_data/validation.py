@@ -83,10 +83,8 @@ def as_vector(values: Any, name: str) -> pd.Series | None:
             return series.infer_objects()
         return series
     check_per_row(values, name)
-    if isinstance(values, list | tuple):
-        array = np.asarray(values, dtype=object)  # NumPy would turn a mix of numbers and text into text
-    else:
-        array = np.asarray(values)
+    dtype = object if isinstance(values, list | tuple) else None  # NumPy would turn mixed numbers and text into text
+    array = np.asarray(values, dtype=dtype)
     if array.ndim == 2 and array.shape[1] == 1:
         if name == "y":
             message = "A column-vector y was passed when a 1d array was expected. Its one column is used."
@@ -109,10 +107,7 @@ def check_no_missing(values: pd.Series | None, name: str, index: pd.Index) -> Ar
     array = values.to_numpy(copy=True)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} holds complex numbers.")
-    if array.dtype.kind == "f":
-        missing = ~np.isfinite(array)
-    else:
-        missing = pd.isna(array)
+    missing = ~np.isfinite(array) if array.dtype.kind == "f" else pd.isna(array)
     if missing.any():
         raise ValueError(
             f"{name} contains NaN or infinity in {count(int(missing.sum()), 'row')} ({listing(index[missing])}). "

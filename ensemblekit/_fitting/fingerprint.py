@@ -200,10 +200,7 @@ def _code_parts(value: Any) -> list[Any] | None:
 def _pickled_parts(value: Any) -> list[Any]:
     """What pickle would store of an object."""
     reducer: Any = copyreg.dispatch_table.get(type(value))  # type: ignore[attr-defined]
-    if reducer:
-        reduced = reducer(value)
-    else:
-        reduced = value.__reduce_ex__(4)
+    reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):  # pickled by name: a compiled function, or a wrapper such as lru_cache's
         module = getattr(value, "__module__", None)
         if not hasattr(value, "__wrapped__") and _module_version(module or type(value).__module__) is None:

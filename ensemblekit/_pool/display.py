@@ -38,11 +38,10 @@ def summarise_pool(pool: Pool) -> Summary:
 
 
 def _heading(pool: Pool) -> str:
-    if pool._kind is NUMBERS:
-        facts = ["regression"]
-    else:
-        facts = [count(pool._predictions.n_classes, "class")]
-    facts.append(_describe_split(pool))
+    task = "regression"
+    if pool._kind is not NUMBERS:
+        task = count(pool._predictions.n_classes, "class")
+    facts = [task, _describe_split(pool)]
     if pool.groups is not None:
         facts.append(count(len(pd.unique(pool.groups)), "group"))
     if pool.sample_weight is not None:

@@ -103,10 +103,8 @@ def _by_member(predictions: Any) -> dict[str, Any]:
 def _check_shape(values: Any, name: Any) -> Any:
     """One member's values as an array or a pandas object, of shape (rows,) or (rows, classes)."""
     if isinstance(values, list | tuple | np.ma.MaskedArray):  # pandas turns None and masked cells into NaN
-        if np.ndim(values[:1]) == 2:
-            values = pd.DataFrame(values).to_numpy()
-        else:
-            values = pd.Series(values).to_numpy()
+        container = pd.DataFrame if np.ndim(values[:1]) == 2 else pd.Series
+        values = container(values).to_numpy()
     elif not is_pandas(values):
         values = np.asarray(values)
     if values.ndim == 2 and values.shape[1] == 1:
