@@ -62,22 +62,14 @@ PUBLIC = public_objects()
 CLASSES = {name: item for name, item in PUBLIC.items() if inspect.isclass(item) and "[" not in name}
 
 
-class ObjectValidator(Validator):
-    """numpydoc looks objects up by an importable name, which a registered plugin lacks."""
-
-    @staticmethod
-    def _load_obj(name):
-        item = PUBLIC[name]
-        if inspect.isclass(item) or inspect.isroutine(item):
-            return item
-        return type(item)
-
-
 @pytest.mark.parametrize("name", PUBLIC)
-def test_the_docstring_is_full_numpydoc(name):
-    item = ObjectValidator._load_obj(name)
+def test_the_docstring_is_full_numpydoc(name, monkeypatch):
+    item = PUBLIC[name]
+    if not (inspect.isclass(item) or inspect.isroutine(item)):
+        item = type(item)
+    monkeypatch.setattr(Validator, "_load_obj", lambda _: item)  # a registered plugin has no name to import it by
     allowed = OPTIONAL | ({"PR01"} if item in RETURNED.values() else set())
-    errors = validate(name, ObjectValidator)["errors"]
+    errors = validate(name)["errors"]
     assert [f"{code} {message}" for code, message in errors if code not in allowed] == []
     assert [parameter.name for parameter in get_doc_object(item)["Parameters"] if "Any" in parameter.type] == []
 
