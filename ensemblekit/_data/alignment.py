@@ -1,4 +1,4 @@
-"""Lining up the rows of predictions that were made elsewhere, by index where they have one."""
+"""Align the rows of predictions that were made elsewhere, by index where they have one."""
 
 from typing import Any
 
@@ -12,15 +12,22 @@ from ensemblekit._utils.messages import count, listing
 
 def common_index(members: dict[str, Any], y: Any, row_metadata: dict[str, Any]) -> pd.Index:
     """The pool's rows: those of y if it has an index, or else all that some member predicts."""
-    indexes = [values.index for values in members.values() if is_pandas(values)]
     if is_pandas(y):
         return y.index
+    indexes = [values.index for values in members.values() if is_pandas(values)]
     if not indexes:
-        given = [values.index for values in row_metadata.values() if is_pandas(values)]
-        return given[0] if given else pd.RangeIndex(len(next(iter(members.values())) if y is None else y))
+        for values in row_metadata.values():
+            if is_pandas(values):
+                return values.index
+        if y is not None:
+            return pd.RangeIndex(len(y))
+        first_member = next(iter(members.values()))
+        return pd.RangeIndex(len(first_member))
     if all(index.equals(indexes[0]) for index in indexes):
         return indexes[0]
-    for name, values in {"y": y, **row_metadata, **{f"Member {n!r}": v for n, v in members.items()}}.items():
+    inputs = {"y": y, **row_metadata}
+    inputs |= {f"Member {name!r}": values for name, values in members.items()}
+    for name, values in inputs.items():
         if values is not None and not is_pandas(values):
             raise ValueError(
                 f"{name} has no index, and the members' rows differ, so its rows cannot be matched with theirs. "
@@ -30,7 +37,7 @@ def common_index(members: dict[str, Any], y: Any, row_metadata: dict[str, Any]) 
 
 
 def positions_in(index: pd.Index, values: Any, owner: str) -> Array | None:
-    """Where the rows of `values` belong in the pool; None if they are in place."""
+    """Where the rows of `values` belong in the pool; None if they are already in its order."""
     if not is_pandas(values):
         check_per_row(values, owner)
         if count_rows(values) != len(index):
@@ -54,7 +61,7 @@ def align_rows(values: Any, index: pd.Index, owner: str) -> Any:
     """Something that every row has (folds, groups, weights, features), in the pool's order."""
     if values is None or positions_in(index, values, owner) is None:
         return values
-    found = values.index.get_indexer(index)
-    if (found < 0).any():
-        raise ValueError(f"{owner} lacks the rows {listing(index[found < 0])}. Give it the members' index.")
-    return take_rows(values, found)
+    positions = values.index.get_indexer(index)
+    if (positions < 0).any():
+        raise ValueError(f"{owner} lacks the rows {listing(index[positions < 0])}. Give it the members' index.")
+    return take_rows(values, positions)

@@ -1,4 +1,4 @@
-"""Columns of any kind of table: choosing them, and telling where a row has none of them."""
+"""Select or mask columns of any kind of table, and find the rows in which all values are missing."""
 
 from numbers import Integral
 from typing import Any
@@ -15,60 +15,99 @@ from ensemblekit._utils.messages import count, unknown
 def resolve_columns(X: Any, columns: Any) -> list[Any]:
     """A selection as a list of keys: names of sources, labels of a DataFrame's columns, or positions in an array."""
     if isinstance(X, Sources):
-        if callable(columns) or isinstance(columns, slice):
-            return resolve_columns(X.to_frame(), columns)
-        keys = _listed(columns)
-        if all(key in X.names for key in keys):
-            return _some(keys, columns)
-        known = pd.Index([*X.names, *X[:0].to_frame()]).unique()
-    elif isinstance(X, pd.DataFrame):
-        known = X.columns
-    elif len(shape := X.shape if hasattr(X, "shape") else np.shape(X[:1])) < 2:
-        raise ValueError("X has one value a row, so there are no columns to choose. Leave out columns=.")
+        keys = _resolve_in_sources(X, columns)
     else:
-        known = pd.RangeIndex(shape[1])
-    chosen = columns(X) if callable(columns) else columns
-    if isinstance(chosen, slice):
-        by_name = isinstance(chosen.start, str) or isinstance(chosen.stop, str)
-        return _some(list(known[known.slice_indexer(chosen.start, chosen.stop) if by_name else chosen]), columns)
-    keys = _listed(chosen)
-    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-        if len(keys) != len(known):
-            raise ValueError(f"The mask has {count(len(keys), 'value')}, but X has {count(len(known), 'column')}.")
-        return _some(list(known[keys]), columns)
-    by_position = not isinstance(X, Sources) and (known.inferred_type != "integer" or not isinstance(X, pd.DataFrame))
-    if by_position and all(isinstance(key, Integral) and -len(known) <= int(key) < len(known) for key in keys):
-        return _some(list(known[keys]), columns)
-    for key in (key for key in keys if key not in known):
-        if not isinstance(X, Sources | pd.DataFrame):
-            raise ValueError(f"X has no column {key!r}: it has no names, and {count(len(known), 'column')} from 0.")
-        raise ValueError(unknown("source or column" if isinstance(X, Sources) else "column", key, known))
-    return _some(keys, columns)
-
-
-def _listed(columns: Any) -> list[Any]:
-    if isinstance(columns, set | frozenset):
-        return sorted(columns)
-    return list(columns) if pd.api.types.is_list_like(columns) else [columns]
-
-
-def _some(keys: list[Any], columns: Any) -> list[Any]:
+        keys = _resolve_in_table(X, columns)
     if not keys:
         raise ValueError(f"The view selects no column with {columns!r}. Name at least one.")
     return list(dict.fromkeys(keys))
 
 
+def _resolve_in_sources(X: Sources, columns: Any) -> list[Any]:
+    if callable(columns) or isinstance(columns, slice):
+        return _resolve_in_table(X.to_frame(), columns)
+    keys = _as_list(columns)
+    if all(key in X.names for key in keys):
+        return keys
+    known = pd.Index([*X.names, *X[:0].to_frame()]).unique()
+    if _is_mask(keys):
+        return _apply_mask(known, keys)
+    for key in keys:
+        if key not in known:
+            raise ValueError(unknown("source or column", key, known))
+    return keys
+
+
+def _resolve_in_table(X: Any, columns: Any) -> list[Any]:
+    known = _column_keys(X)
+    if callable(columns):
+        columns = columns(X)
+    if isinstance(columns, slice):
+        if isinstance(columns.start, str) or isinstance(columns.stop, str):
+            columns = known.slice_indexer(columns.start, columns.stop)
+        return list(known[columns])
+    keys = _as_list(columns)
+    if _is_mask(keys):
+        return _apply_mask(known, keys)
+    has_names = isinstance(X, pd.DataFrame)
+    integers_are_names = has_names and known.inferred_type == "integer"
+    if not integers_are_names and all(_is_position(key, len(known)) for key in keys):
+        return list(known[keys])
+    for key in keys:
+        if key in known:
+            continue
+        if has_names:
+            raise ValueError(unknown("column", key, known))
+        raise ValueError(f"X has no column {key!r}: it has no names, and {count(len(known), 'column')} from 0.")
+    return keys
+
+
+def _column_keys(X: Any) -> pd.Index:
+    if isinstance(X, pd.DataFrame):
+        return X.columns
+    shape = X.shape if hasattr(X, "shape") else np.shape(X[:1])
+    if len(shape) < 2:
+        raise ValueError("X has one value a row, so there are no columns to choose. Leave out columns=.")
+    return pd.RangeIndex(shape[1])
+
+
+def _as_list(columns: Any) -> list[Any]:
+    if isinstance(columns, set | frozenset):
+        return sorted(columns)
+    if pd.api.types.is_list_like(columns):
+        return list(columns)
+    return [columns]
+
+
+def _is_position(key: Any, n_columns: int) -> bool:
+    return isinstance(key, Integral) and -n_columns <= int(key) < n_columns
+
+
+def _is_mask(keys: list[Any]) -> bool:
+    return len(keys) > 0 and all(isinstance(key, bool | np.bool_) for key in keys)
+
+
+def _apply_mask(known: pd.Index, mask: list[Any]) -> list[Any]:
+    if len(mask) != len(known):
+        raise ValueError(f"The mask has {count(len(mask), 'value')}, but X has {count(len(known), 'column')}.")
+    return list(known[mask])
+
+
 def select_columns(X: Any, keys: list[Any] | None) -> Any:
-    """The resolved columns. One source comes as it was given."""
+    """The resolved columns. A single source keeps the type in which it was given."""
     if keys is None:
         return X
     if isinstance(X, pd.DataFrame):
         return X[keys]
-    if not isinstance(X, Sources):
-        return (X if hasattr(X, "shape") else np.asarray(X))[:, keys]
-    if not all(key in X.names for key in keys):
-        return X.to_frame()[keys]
-    return X[keys[0]] if len(keys) == 1 else X.select(keys)
+    if isinstance(X, Sources):
+        if not all(key in X.names for key in keys):
+            return X.to_frame()[keys]
+        if len(keys) == 1:
+            return X[keys[0]]
+        return X.select(keys)
+    if not hasattr(X, "shape"):
+        X = np.asarray(X)
+    return X[:, keys]
 
 
 def mask_columns(X: Any, keys: list[Any]) -> Any:
@@ -80,25 +119,33 @@ def mask_columns(X: Any, keys: list[Any]) -> Any:
         X[keys] = np.nan
         return X
     if isinstance(X, Sources):
-        X = X._without(key for key in keys if key in X.names)
-        return X._edited(
-            lambda name, table: mask_columns(table, [c for c in table if c in keys or f"{name}.{c}" in keys])
-        )
+        return _mask_sources(X, keys)
     kept = ~np.isin(np.arange(np.shape(X)[1]), keys)
     if sparse.issparse(X):
         return X @ sparse.diags(kept.astype(float))
-    X = np.array(X, float if np.asarray(X).dtype.kind in "biuf" else object)
+    is_numeric = np.asarray(X).dtype.kind in "biuf"
+    X = np.array(X, float if is_numeric else object)
     X[:, ~kept] = np.nan
     return X
+
+
+def _mask_sources(X: Sources, keys: list[Any]) -> Sources:
+    def mask_frame(name: Any, frame: pd.DataFrame) -> pd.DataFrame:
+        return mask_columns(frame, [column for column in frame if column in keys or f"{name}.{column}" in keys])
+
+    whole_sources = [key for key in keys if key in X.names]
+    return X._masked(whole_sources)._map_frames(mask_frame)
 
 
 def is_missing(values: pd.Series) -> Array:
     """Which values are missing: NaN, None or text of nothing but spaces."""
     if isinstance(values.dtype, pd.CategoricalDtype):
-        return np.append(is_missing(values.cat.categories.to_series()), True)[values.cat.codes]
+        missing_categories = is_missing(values.cat.categories.to_series())
+        return np.append(missing_categories, True)[values.cat.codes]  # NaN has the code -1
     missing = values.isna().to_numpy()
     if values.dtype.kind in "OU":
-        return missing | np.array([isinstance(v, str) and not v.strip() for v in values.tolist()], bool)
+        blank = [isinstance(value, str) and not value.strip() for value in values.tolist()]
+        return missing | np.array(blank, bool)
     return missing
 
 
@@ -115,11 +162,16 @@ def has_values(X: Any) -> Array:
     if isinstance(X, pd.DataFrame):
         found = np.zeros(len(X), bool)
         for _, column in X.items():
-            if (found := found | ~is_missing(column)).all():
+            found |= ~is_missing(column)
+            if found.all():
                 break
         return found
     if not isinstance(X, np.ndarray):
         X = pd.Series(X)
-        return ~is_missing(X) if len(X) == 0 or np.ndim(X.iloc[0]) != 1 else has_values(pd.DataFrame(X.tolist()))
+        if len(X) and np.ndim(X.iloc[0]) == 1:  # a list of rows
+            return has_values(pd.DataFrame(X.tolist()))
+        return ~is_missing(X)
     flat = X.reshape(len(X), int(np.prod(X.shape[1:])))
-    return has_values(pd.DataFrame(flat)) if X.dtype.kind in "OU" else ~pd.isna(flat).all(axis=1)
+    if X.dtype.kind in "OU":
+        return has_values(pd.DataFrame(flat))
+    return ~pd.isna(flat).all(axis=1)

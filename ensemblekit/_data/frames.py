@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
-from ensemblekit._data.sources import Sources, join_sources
+from ensemblekit._data.source_joining import join_sources
+from ensemblekit._data.sources import Sources
 from ensemblekit._utils.arrays import Array, Rows
 from ensemblekit._utils.messages import listing
 from ensemblekit._utils.types import Matrix
@@ -17,7 +18,12 @@ Features: TypeAlias = Matrix | Mapping[Any, Any] | Sources
 
 
 def count_columns(X: Any) -> int:
-    shape = X.shape if hasattr(X, "shape") else (len(X), *np.shape(X[0])) if isinstance(X, list | tuple) else ()
+    if hasattr(X, "shape"):
+        shape = X.shape
+    elif isinstance(X, list | tuple):
+        shape = (len(X), *np.shape(X[0]))
+    else:
+        shape = ()
     if len(shape) < 2:
         raise ValueError(
             f"X is a {type(X).__name__} without columns to sample. Sample rows only, or make the bag's input a table."
@@ -31,7 +37,9 @@ def take_columns(X: Any, columns: Array | None) -> Any:
         return X
     if isinstance(X, pd.DataFrame):
         return X.take(columns, axis=1)
-    return [[row[column] for column in columns] for row in X] if isinstance(X, list | tuple) else X[:, columns]
+    if isinstance(X, list | tuple):
+        return [[row[column] for column in columns] for row in X]
+    return X[:, columns]
 
 
 def is_pandas(values: Any) -> bool:
@@ -39,9 +47,11 @@ def is_pandas(values: Any) -> bool:
 
 
 def as_table(X: Any, y: Any = None) -> Any:
-    """X as given, unless its rows could not be picked that way. A dict of sources is joined, on the rows of y."""
+    """X in a form whose rows can be indexed, unchanged if possible. A dict of sources is joined on the rows of y."""
     if sparse.issparse(X):
-        return X if X.format in ("csr", "csc") else X.tocsr()
+        if X.format in ("csr", "csc"):
+            return X
+        return X.tocsr()
     if isinstance(X, Mapping | Sources):
         return join_sources(X, y)
     if hasattr(X, "__array__") and not hasattr(X, "__getitem__"):
@@ -52,39 +62,60 @@ def as_table(X: Any, y: Any = None) -> Any:
 
 
 def copy_table(X: Any) -> Any:
-    """Nested fits and refits come later, and must not see edits made to the user's table meanwhile."""
-    return X.copy() if hasattr(X, "copy") else X
+    """A copy, so that later fits do not see edits that the user makes to the table meanwhile."""
+    if hasattr(X, "copy"):
+        return X.copy()
+    return X
 
 
 def schema_of(X: Any) -> Any:
     """What `align_columns` reads of a table: its column names, and none of its rows."""
     if isinstance(X, Sources):
         return X._schema()
-    return pd.DataFrame(columns=X.columns) if isinstance(X, pd.DataFrame) else None
+    if isinstance(X, pd.DataFrame):
+        return pd.DataFrame(columns=X.columns)
+    return None
 
 
 def align_columns(trained: Any, X: Any) -> Any:
-    """New rows with the columns that training had, in its order: LightGBM, for one, goes by position."""
+    """New rows with the training data's columns, in the same order: LightGBM, for one, reads columns by position."""
     if isinstance(trained, Sources) and isinstance(X, Sources):
-        known = trained._schema()
-        return X._edited(lambda name, table: align_columns(known[name], table) if name in known.names else table)
-    if not (isinstance(trained, pd.DataFrame) and isinstance(X, pd.DataFrame)) or X.columns.equals(trained.columns):
+        return _align_source_columns(trained._schema(), X)
+    if not isinstance(trained, pd.DataFrame) or not isinstance(X, pd.DataFrame):
         return X
-    if not (lacking := [name for name in trained.columns if name not in X.columns]):
-        return X[trained.columns] if X.columns.is_unique else X
-    if X.shape[1] == trained.shape[1]:  # with another width, a member that needs those columns will say so
-        others = [name for name in X.columns if name not in trained.columns]
-        raise ValueError(f"The new X has the columns {listing(others)} in place of {listing(lacking)}. Rename them.")
+    if X.columns.equals(trained.columns):
+        return X
+    missing = [name for name in trained.columns if name not in X.columns]
+    if not missing and X.columns.is_unique:
+        return X[trained.columns]
+    if missing and X.shape[1] == trained.shape[1]:  # with another width, a member that needs the columns will say so
+        extra = [name for name in X.columns if name not in trained.columns]
+        raise ValueError(f"The new X has the columns {listing(extra)} in place of {listing(missing)}. Rename them.")
     return X
+
+
+def _align_source_columns(schema: Sources, X: Sources) -> Sources:
+    def align_frame(name: Any, frame: pd.DataFrame) -> pd.DataFrame:
+        if name not in schema.names:
+            return frame
+        return align_columns(schema[name], frame)
+
+    return X._map_frames(align_frame)
 
 
 def count_rows(X: Any) -> int:
     shape = getattr(X, "shape", None)
-    return len(X if hasattr(X, "__len__") else np.asarray(X)) if shape is None else shape[0]
+    if shape is not None:
+        return shape[0]
+    if hasattr(X, "__len__"):
+        return len(X)
+    return len(np.asarray(X))
 
 
 def index_of(X: Any) -> pd.Index:
-    return X.index if is_pandas(X) or isinstance(X, Sources) else pd.RangeIndex(count_rows(X))
+    if is_pandas(X) or isinstance(X, Sources):
+        return X.index
+    return pd.RangeIndex(count_rows(X))
 
 
 def take_rows(X: Any, rows: Rows) -> Any:
@@ -93,18 +124,23 @@ def take_rows(X: Any, rows: Rows) -> Any:
         return None
     if isinstance(X, np.ndarray | Sources):
         return X[rows]
-    return X.iloc[rows] if isinstance(rows, slice) and is_pandas(X) else _safe_indexing(X, rows)
+    if isinstance(rows, slice) and is_pandas(X):
+        return X.iloc[rows]
+    return _safe_indexing(X, rows)
 
 
 def same_values(a: Any, b: Any) -> bool:
-    """Whether two tables, or two optional arrays, hold the same."""
+    """Whether two tables, or two optional arrays, are equal."""
     if a is b or a is None or b is None:
         return a is b
     if isinstance(a, Sources) or isinstance(b, Sources):
-        return type(a) is type(b) and set(a.names) == set(b.names) and all(same_values(a[n], b[n]) for n in a.names)
+        if type(a) is not type(b) or set(a.names) != set(b.names):
+            return False
+        return all(same_values(a[name], b[name]) for name in a.names)
     if sparse.issparse(a) or sparse.issparse(b):
         return sparse.issparse(a) and sparse.issparse(b) and a.shape == b.shape and (a != b).nnz == 0
     if hasattr(a, "equals"):
         return bool(a.equals(b))
-    a, b = np.asarray(a), np.asarray(b)
+    a = np.asarray(a)
+    b = np.asarray(b)
     return np.array_equal(a, b, equal_nan=a.dtype.kind == b.dtype.kind == "f")

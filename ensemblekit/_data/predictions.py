@@ -14,6 +14,7 @@ from ensemblekit._data.outputs import (
     as_codes,
     as_supports,
     code_type,
+    column_shape,
     kind_of,
     presence,
 )
@@ -39,8 +40,9 @@ class Predictions:
     @classmethod
     def of(cls, outputs: Mapping[str, tuple[Array, Array | None]], n_classes: int) -> "Predictions":
         """From each member's (column, margins)."""
+        columns = {name: column for name, (column, _) in outputs.items()}
         margins = {name: margin for name, (_, margin) in outputs.items() if margin is not None}
-        return cls({name: column for name, (column, _) in outputs.items()}, n_classes, margins)
+        return cls(columns, n_classes, margins)
 
     @property
     def names(self) -> list[str]:
@@ -79,7 +81,7 @@ class Predictions:
 
     @cached_property
     def covered(self) -> Array:
-        """Which rows have a member."""
+        """Which rows at least one member predicts."""
         return np.logical_or.reduce(self.present)
 
     @cached_property
@@ -89,18 +91,22 @@ class Predictions:
 
     def present_on(self, rows: Rows) -> Array:
         """A copy of `present` for some rows."""
-        return self.present[:, rows].copy() if isinstance(rows, slice) else self.present.take(rows, axis=1)
+        if isinstance(rows, slice):
+            return self.present[:, rows].copy()
+        return self.present.take(rows, axis=1)
 
     def select(self, names: Iterable[str]) -> "Predictions":
-        if (names := list(names)) == self.names:
+        names = list(names)
+        if names == self.names:
             return self
         columns = {name: self.columns[name] for name in names}
-        some = Predictions(columns, self.n_classes, {n: m for n, m in self.margins.items() if n in columns})
-        if "present" in vars(self):  # finding it again would read every column
-            places = {name: place for place, name in enumerate(self.columns)}
-            vars(some)["present"] = self.present[[places[name] for name in columns]]
-            some.present.flags.writeable = False
-        return some
+        margins = {name: margin for name, margin in self.margins.items() if name in columns}
+        selected = Predictions(columns, self.n_classes, margins)
+        if "present" in vars(self):  # pass the cached value on, as computing it reads every column
+            position_of = {name: position for position, name in enumerate(self.columns)}
+            vars(selected)["present"] = self.present[[position_of[name] for name in columns]]
+            selected.present.flags.writeable = False
+        return selected
 
     def join(self, other: "Predictions") -> "Predictions":
         return Predictions({**self.columns, **other.columns}, self.n_classes, {**self.margins, **other.margins})
@@ -108,10 +114,10 @@ class Predictions:
     def supports(self, rows: Rows = ALL, members: Array | None = None) -> Array:
         """New floats of shape (members, rows) or (members, rows, classes); labels are one-hot and absent is NaN.
 
-        With `members`, a mask, the others are absent throughout.
+        `members` is a boolean mask: the members that it leaves out are absent on every row.
         """
-        shape = (len(self.columns), self._count(rows), *([self.n_classes] if self.n_classes else []))
-        stacked = np.empty(shape)
+        shape = column_shape(self._count_rows(rows), self.n_classes)
+        stacked = np.empty((len(self.columns), *shape))
         for number, column in enumerate(self.columns.values()):
             if members is not None and not members[number]:
                 stacked[number] = np.nan
@@ -119,40 +125,46 @@ class Predictions:
                 np.take(self._one_hot, column[rows], axis=0, out=stacked[number], mode="wrap")
             elif isinstance(rows, slice):
                 stacked[number] = column[rows]
-            else:  # only the default mode would write to a buffer first
+            else:  # "wrap" writes straight to `out`, where the default mode uses a buffer
                 np.take(column, rows, axis=0, out=stacked[number], mode="wrap")
         return stacked
 
     def true_class_proba(self, rows: Rows, y: Array) -> Array:
         """New floats of shape (members, rows): the supports for the classes `y` of these rows; absent is NaN."""
-        chances, places = np.empty((len(self.columns), len(y))), np.arange(self.n_rows)[rows] * self.n_classes + y
-        for own, column in zip(chances, self.columns.values()):
+        proba = np.empty((len(self.columns), len(y)))
+        flat_positions = np.arange(self.n_rows)[rows] * self.n_classes + y
+        for member_proba, column in zip(proba, self.columns.values()):
             if kind_of(column) is LABELS:
-                own[:] = self._one_hot[column[rows], y]
+                member_proba[:] = self._one_hot[column[rows], y]
             else:
-                np.take(column, places, out=own, mode="wrap")
-        return chances
+                np.take(column, flat_positions, out=member_proba, mode="wrap")
+        return proba
 
     def codes(self, rows: Rows = ALL) -> Array:
         """New class positions of shape (members, rows); absent is -1."""
-        return np.array([as_codes(select_rows(c, rows)) for c in self.columns.values()], code_type(self.n_classes))
+        codes = [as_codes(select_rows(column, rows)) for column in self.columns.values()]
+        return np.array(codes, code_type(self.n_classes))
 
     def features(self, rows: Rows, supports: Array) -> Array:
-        """What scikit-learn's stackers feed their final estimator, from these rows' `supports`, none absent."""
+        """A meta-learner's input as in scikit-learn's stacking, from these rows' `supports` with no missing values."""
         blocks = []
         for (name, column), filled in zip(self.columns.items(), supports):
             if name in self.margins:
                 blocks.append(np.nan_to_num(self.margins[name][rows]))
             elif kind_of(column) is LABELS:
                 blocks.append(as_codes(filled))
+            elif self.n_classes == 2:
+                blocks.append(filled[:, 1])
             else:
-                blocks.append(filled[:, 1] if self.n_classes == 2 else filled)
+                blocks.append(filled)
         return np.column_stack(blocks).astype(float, copy=False)
 
     @cached_property
     def _one_hot(self) -> Array:
-        """The supports of each code, and last those of -1."""
+        """The supports of each code. The last row is NaN, for the code -1."""
         return as_supports(np.append(np.arange(self.n_classes), -1), self.n_classes)
 
-    def _count(self, rows: Rows) -> int:
-        return len(range(self.n_rows)[rows] if isinstance(rows, slice) else rows)
+    def _count_rows(self, rows: Rows) -> int:
+        if isinstance(rows, slice):
+            return len(range(self.n_rows)[rows])
+        return len(rows)

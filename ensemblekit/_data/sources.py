@@ -1,82 +1,145 @@
 """`Sources`: features that come as several tables, each covering some of the rows."""
 
-from collections.abc import Callable, Iterable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
-from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit._data.source_parsing import as_index, check_comparable_ids, parse_source, union_of_ids
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing, unknown
+from ensemblekit._utils.types import Matrix, Vector
 
 
 class Sources:
-    """Several sources of features, joined by index. A dict given as X becomes one of these.
+    """Multimodal features: several tables or arrays, joined by their row ids.
 
-    Build it yourself to choose the rows and their order, or for scikit-learn's `train_test_split`, `cross_val_score`
-    and searches, which cannot split a dict. ``sources["lab"]`` is one source with a row for every case (NaN, or zeros
-    if sparse, where it has none), and ``sources[positions]`` is some rows of all of them.
+    Each source may lack some rows. A dict given as X becomes a `Sources` by itself. Build one yourself to choose the
+    rows and their order, or for scikit-learn's `train_test_split`, `cross_val_score` and searches, which cannot split
+    a dict.
+
+    ``X["lab"]`` is one source on all rows, with missing values (NaN, or zeros if sparse) on the rows that it lacks.
+    ``X[positions]`` is some rows of all sources.
 
     Parameters
     ----------
-    sources : dict
-        By name, a DataFrame, a Series, or a pair ``(values, ids)`` whose values are an array of any shape, a sparse
+    sources : dict of {str: DataFrame, Series, array-like or tuple}
+        The sources by name. A tuple is a pair ``(values, ids)`` whose values are an array of any shape, a sparse
         matrix or a list of texts. Values without ids must cover every row, in order.
-    index : array-like, optional
-        The rows. By default every id: in the order of the first source that has them all, or else sorted.
+    index : array-like of shape (n_rows,), optional
+        The ids of the rows. By default every id: in the order of the first source that has them all, or else sorted.
+
+    Attributes
+    ----------
+    index : pandas.Index of shape (n_rows,)
+        The ids of the rows.
+
+    See Also
+    --------
+    View : A base learner that reads only some sources or columns.
+    per_view : Build a base learner for each source.
 
     Examples
     --------
-    >>> age = pd.DataFrame({"age": [61, 47, 55]}, ["ann", "bo", "cy"])
-    >>> X = Sources({"age": age, "scan": (np.ones((1, 8, 8)), ["cy"])})
-    >>> X.covers("scan"), X["scan"].shape
-    (array([False, False,  True]), (3, 8, 8))
+    >>> import ensemblekit as ek
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> age = pd.Series({"ann": 61, "bo": 47, "cy": 55})
+    >>> X = ek.Sources({"age": age, "scan": (np.ones((1, 8, 8)), ["cy"])})
+    >>> X
+    Sources on 3 rows: age (3), scan (1)
+    >>> X["scan"].shape
+    (3, 8, 8)
     """
 
-    def __init__(self, sources: Mapping[Any, Any], index: Any = None) -> None:
+    def __init__(self, sources: Mapping[Any, Matrix | tuple[Matrix, Vector]], index: Vector | None = None) -> None:
         if not sources:
             raise ValueError("X is an empty dict. Give at least one source.")
-        parts = {name: _values_and_ids(name, source) for name, source in sources.items()}
-        ids = {name: own for name, (_, own) in parts.items() if own is not None and len(own)}
-        _check_comparable(ids)
-        self._values = {name: values for name, (values, _) in parts.items()}
-        if index is None and ids:
-            self.index, self._has_order = _union(list(ids.values()))
-        else:
-            n_rows = max(values.shape[0] for values in self._values.values())
-            self.index, self._has_order = pd.RangeIndex(n_rows) if index is None else _as_index(index), True
-        # For each row, where the source keeps it; -1 if it does not. Taking rows touches only these.
-        self._positions = {
-            name: self._by_position(name, ids.values()) if own is None else _locate(own, self.index)
-            for name, (_, own) in parts.items()
-        }
+        parsed = {name: parse_source(name, source) for name, source in sources.items()}
+        ids_by_source = {name: ids for name, (_, ids) in parsed.items() if ids is not None and len(ids)}
+        check_comparable_ids(ids_by_source)
+        self._values = {name: values for name, (values, _) in parsed.items()}
 
-    def _by_position(self, name: Any, others: Iterable[pd.Index]) -> Array:
+        self._has_order = True  # whether the order of the rows is unambiguous, so that they can be matched by position
+        if index is not None:
+            self.index = as_index(index)
+        elif ids_by_source:
+            self.index, self._has_order = union_of_ids(list(ids_by_source.values()))
+        else:
+            self.index = pd.RangeIndex(max(values.shape[0] for values in self._values.values()))
+
+        # Each row's position in each source, or -1. Taking rows changes only these, and copies no values.
+        self._positions: dict[Any, Array] = {}
+        for name, (_, ids) in parsed.items():
+            if ids is None:
+                self._positions[name] = self._match_by_position(name, ids_by_source.values())
+            elif len(ids):
+                self._positions[name] = ids.get_indexer(self.index)
+            else:
+                self._positions[name] = self._no_positions()
+
+    def _match_by_position(self, name: Any, other_ids: Iterable[pd.Index]) -> Array:
+        """The positions of a source that has no ids."""
         n_rows = self._values[name].shape[0]
+        if n_rows == 0:
+            return self._no_positions()
         advice = "Give it its ids, as a pair (values, ids)."
-        if n_rows not in (0, len(self)):
+        if n_rows != len(self):
             raise ValueError(f"Source {name!r} has no index, and {count(n_rows, 'row')} of {len(self):,}. {advice}")
-        reordered = (len(o) == n_rows and not o.equals(self.index) and o.isin(self.index).all() for o in others)
-        if n_rows and (not self._has_order or any(reordered)):
+        if not self._has_order or any(self._is_reordering(ids) for ids in other_ids):
             raise ValueError(f"Source {name!r} has no index, and the others give the rows in no one order. {advice}")
-        return np.arange(n_rows) if n_rows else np.full(len(self), -1)
+        return np.arange(n_rows)
+
+    def _is_reordering(self, ids: pd.Index) -> bool:
+        """Whether the ids are those of the rows, in another order."""
+        return len(ids) == len(self) and not ids.equals(self.index) and bool(ids.isin(self.index).all())
+
+    def _no_positions(self) -> Array:
+        """The positions of a source that covers no row."""
+        return np.full(len(self), -1)
 
     @property
     def names(self) -> list[Any]:
+        """The names of the sources."""
         return list(self._values)
 
     @property
     def shape(self) -> tuple[int]:
+        """The number of rows, as ``(n_rows,)``."""
         return (len(self.index),)
 
     def __len__(self) -> int:
         return len(self.index)
 
-    def covers(self, name: Any) -> Array:
-        """Which rows the source has."""
+    def covers(self, name: Hashable) -> np.ndarray:
+        """Tell which rows a source has.
+
+        Parameters
+        ----------
+        name : str
+            The name of the source.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n_rows,)
+            False where the source is missing.
+
+        See Also
+        --------
+        view_presence : Which views each row of a pool has.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> X = ek.Sources({"age": ([61, 47], ["ann", "bo"]), "pulse": ([72], ["bo"])})
+        >>> X.covers("pulse")
+        array([False,  True])
+        """
         return self._positions[name] >= 0
 
     def __getitem__(self, key: Any) -> Any:
@@ -84,78 +147,145 @@ class Sources:
             key = key[0]
         if np.isscalar(key):
             return self._source(key)
-        positions = {name: positions[key] for name, positions in self._positions.items()}
-        return self._with(index=self.index[key], _positions=positions, _has_order=True)
+        positions = {name: self._positions[name][key] for name in self._positions}
+        return self._replace(index=self.index[key], _positions=positions, _has_order=True)
 
     def _source(self, name: Any) -> Any:
         if name not in self._values:
             raise KeyError(unknown("source", name, self.names))
-        values, positions, covered = self._values[name], self._positions[name], self.covers(name)
+        values = self._values[name]
+        positions = self._positions[name]
         if isinstance(values, pd.Series | pd.DataFrame):
             return values.reset_index(drop=True).reindex(positions).set_axis(self.index)
+        covered = self.covers(name)
         if covered.all():
             return values[positions]
         if sparse.issparse(values):
-            return sparse.vstack([values, type(values)((1, values.shape[1]), dtype=values.dtype)], "csr")[positions]
-        filled = np.full((len(self), *values.shape[1:]), np.nan, float if values.dtype.kind in "biuf" else object)
+            empty_row = type(values)((1, values.shape[1]), dtype=values.dtype)
+            return sparse.vstack([values, empty_row], "csr")[positions]  # the position -1 picks the empty row
+        dtype = float if values.dtype.kind in "biuf" else object
+        filled = np.full((len(self), *values.shape[1:]), np.nan, dtype)
         filled[covered] = values[positions[covered]]
         return filled
 
-    def _with(self, **changes: Any) -> "Sources":
+    def _replace(self, **attributes: Any) -> Sources:
         changed = copy(self)
-        vars(changed).update(changes)
+        vars(changed).update(attributes)
         return changed
 
-    def select(self, names: Iterable[Any]) -> "Sources":
-        """Some of the sources, on the same rows."""
+    def select(self, names: Iterable[Hashable]) -> Sources:
+        """Keep some of the sources, on the same rows.
+
+        Parameters
+        ----------
+        names : list of str
+            The sources to keep, in the order wanted.
+
+        Returns
+        -------
+        Sources
+            A new object that shares its values with this one.
+
+        See Also
+        --------
+        View : A base learner that reads only some sources or columns.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> X = ek.Sources({"age": ([61, 47], ["ann", "bo"]), "pulse": ([72], ["bo"])})
+        >>> X.select(["pulse"])
+        Sources on 2 rows: pulse (1)
+        """
         values = {name: self._values[name] for name in names}
-        return self._with(_values=values, _positions={name: self._positions[name] for name in values})
+        positions = {name: self._positions[name] for name in values}
+        return self._replace(_values=values, _positions=positions)
 
     @property
-    def _tables(self) -> list[Any]:
+    def _pandas_names(self) -> list[Any]:
         """The sources that have named columns."""
         return [name for name, values in self._values.items() if isinstance(values, pd.Series | pd.DataFrame)]
 
     def to_frame(self) -> pd.DataFrame:
-        """The DataFrames and Series side by side. A column name that two share becomes ``source.column``."""
-        frames = {name: self[name] for name in self._tables}
-        frames = {name: part.to_frame(name) if part.ndim == 1 else part for name, part in frames.items()}
-        names = pd.Index([column for frame in frames.values() for column in frame])
-        shared = names[names.duplicated()]
-        parts = [part.rename(columns={c: f"{name}.{c}" for c in shared}) for name, part in frames.items()]
-        return pd.concat(parts, axis=1) if parts else pd.DataFrame(index=self.index)
+        """Put the sources that are DataFrames or Series side by side in one table.
 
-    def _without(self, names: Iterable[Any]) -> "Sources":
-        """The same rows, none of them covered by these sources."""
-        return self._with(_positions=self._positions | {name: np.full(len(self), -1) for name in names})
+        Arrays, sparse matrices and lists are left out.
 
-    def _like(self, other: "Sources") -> "Sources":
-        """With the sources of `other`, in its order; those that are left out here cover no row."""
-        if lacking := [name for name in other.names if name not in self._values]:
-            for name in (name for name in self.names if name not in other.names):
-                raise ValueError(f"X lacks {listing(lacking)}. {unknown('source', name, other.names)}")
-        given = [name for name in other.names if name in self._values and self.covers(name).any()]
-        return self._with(
-            _values={name: (self if name in given else other)._values[name] for name in other.names},
-            _positions={
-                name: self._positions[name] if name in given else np.full(len(self), -1) for name in other.names
-            },
-        )
+        Returns
+        -------
+        DataFrame of shape (n_rows, n_columns)
+            NaN where a source lacks a row. A Series is named after its source, and a column name that two sources
+            share becomes ``source.column``.
 
-    def _schema(self) -> "Sources":
+        See Also
+        --------
+        Sources.select : Keep some of the sources.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> import pandas as pd
+        >>> X = ek.Sources({"age": pd.Series({"ann": 61, "bo": 47}), "pulse": pd.Series({"bo": 72})})
+        >>> X.to_frame()
+             age  pulse
+        ann   61    NaN
+        bo    47   72.0
+        """
+        frames = {}
+        for name in self._pandas_names:
+            source = self[name]
+            if isinstance(source, pd.Series):
+                source = source.to_frame(name)
+            frames[name] = source
+        if not frames:
+            return pd.DataFrame(index=self.index)
+        columns = pd.Index([column for frame in frames.values() for column in frame])
+        shared = columns[columns.duplicated()]
+        renamed = []
+        for name, frame in frames.items():
+            renamed.append(frame.rename(columns={column: f"{name}.{column}" for column in shared}))
+        return pd.concat(renamed, axis=1)
+
+    def _masked(self, names: Iterable[Any]) -> Sources:
+        """A copy in which these sources cover no row."""
+        return self._replace(_positions=self._positions | {name: self._no_positions() for name in names})
+
+    def _like(self, schema: Sources) -> Sources:
+        """A copy with the sources of `schema`, in its order. A source that is missing here covers no row."""
+        missing = [name for name in schema.names if name not in self._values]
+        extra = [name for name in self.names if name not in schema.names]
+        if missing and extra:  # probably a misspelled name
+            raise ValueError(f"X lacks {listing(missing)}. {unknown('source', extra[0], schema.names)}")
+        values = dict(schema._values)
+        positions = {name: self._no_positions() for name in schema.names}
+        for name in schema.names:
+            if name in self._values and self.covers(name).any():
+                values[name] = self._values[name]
+                positions[name] = self._positions[name]
+        return self._replace(_values=values, _positions=positions)
+
+    def _schema(self) -> Sources:
         """The sources' names, types and widths, without any of the data."""
-        return self[:0]._with(index=pd.RangeIndex(0), _values={name: self[:0][name] for name in self.names})
+        empty = self[:0]
+        return empty._replace(index=pd.RangeIndex(0), _values={name: empty[name] for name in self.names})
 
-    def _edited(self, edit: Callable[[Any, pd.DataFrame], pd.DataFrame]) -> "Sources":
-        """With each source that is a DataFrame replaced by ``edit(name, table)``."""
-        frames = {name: edit(name, v) for name, v in self._values.items() if isinstance(v, pd.DataFrame)}
-        return self._with(_values=self._values | frames)
+    def _map_frames(self, function: Callable[[Any, pd.DataFrame], pd.DataFrame]) -> Sources:
+        """A copy in which each source that is a DataFrame is replaced by ``function(name, frame)``."""
+        values = dict(self._values)
+        for name, source in self._values.items():
+            if isinstance(source, pd.DataFrame):
+                values[name] = function(name, source)
+        return self._replace(_values=values)
 
     def _to_table(self) -> Any:
         """Everything side by side: a DataFrame, with arrays flattened, or a sparse matrix if any source is one."""
-        frames, matrices = [self.to_frame()], []
-        for name in (name for name in self.names if name not in self._tables):
-            if sparse.issparse(values := self[name]):
+        frames = [self.to_frame()]
+        matrices = []
+        for name in self.names:
+            if name in self._pandas_names:
+                continue
+            values = self[name]
+            if sparse.issparse(values):
                 matrices.append(values)
             else:
                 flat = values.reshape(len(self), int(np.prod(values.shape[1:])))
@@ -163,12 +293,36 @@ class Sources:
         frame = pd.concat(frames, axis=1)
         if not matrices:
             return frame
-        if texts := [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]:
-            raise TypeError(f"The columns {listing(texts)} cannot join a sparse source. ek.per_view encodes them.")
+        not_numeric = [column for column, dtype in frame.dtypes.items() if dtype.kind not in "biuf"]
+        if not_numeric:
+            raise TypeError(
+                f"The columns {listing(not_numeric)} cannot join a sparse source. ek.per_view encodes them."
+            )
         return sparse.hstack([sparse.csr_matrix(frame.to_numpy(float, na_value=np.nan)), *matrices], "csr")
 
-    def copy(self) -> "Sources":
-        return self._with(_values={name: values.copy() for name, values in self._values.items()})
+    def copy(self) -> Sources:
+        """Copy the values of every source.
+
+        Returns
+        -------
+        Sources
+            A new object, which later edits to the original tables and arrays do not change.
+
+        See Also
+        --------
+        Sources.select : Keep some of the sources, without copying them.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> import numpy as np
+        >>> age = np.array([61, 47])
+        >>> X = ek.Sources({"age": age}).copy()
+        >>> age[0] = 0
+        >>> X["age"]
+        array([61, 47])
+        """
+        return self._replace(_values={name: values.copy() for name, values in self._values.items()})
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
         raise TypeError(
@@ -181,108 +335,10 @@ class Sources:
         return f"Sources on {count(len(self), 'row')}: {sizes}"
 
 
-def join_sources(X: Mapping[Any, Any] | Sources, y: Any = None) -> Sources:
-    """The sources on the rows of y: by its index if it has one, or else by position where that is beyond doubt."""
-    if not isinstance(y, pd.Series | pd.DataFrame):
-        X = X if isinstance(X, Sources) else Sources(X)
-        if y is not None and len(y) != len(X):
-            raise ValueError(
-                f"y has {count(len(y), 'row')}, but joining by index gives {X!r}. If the sources should share these "
-                "rows, give them the same index; make y a Series by id to choose among them."
-            )
-        if y is not None and not X._has_order:
-            raise ValueError("y has no index, and the sources give the rows in no one order. Make y a Series by id.")
-        return X
-    if isinstance(X, Sources):
-        if X.index.equals(y.index):
-            return X[:]
-        X = {name: (X[X.covers(name)][name], X.index[X.covers(name)]) for name in X.names}
-    ids = {name: own for name, source in X.items() if (own := _values_and_ids(name, source)[1]) is not None}
-    for name, own in ids.items():
-        if len(own) and not own.isin(y.index).any():
-            raise ValueError(
-                f"Source {name!r} shares no index with y: it has {listing(own, 3)} where y has {listing(y.index, 3)}. "
-                "Index every source and y by the same ids, of the same type."
-            )
-    if ids and y.index.equals(pd.RangeIndex(len(y))):
-        everyone = _union(list(ids.values()))[0]
-        if len(everyone) == len(y) and not everyone.isin(y.index).all():
-            raise ValueError(
-                f"y is numbered from 0, but the sources have other ids ({listing(everyone.difference(y.index), 3)}), "
-                "so joining them would mix up the rows. Index y by the same ids."
-            )
-    return Sources(X, y.index)
-
-
 def align_to_sources(values: Any, X: Any, name: str) -> Any:
-    """Groups or row weights: like the sources, they are joined by index if they have one."""
-    if not (isinstance(X, Sources) and isinstance(values, pd.Series)) or values.index.equals(X.index):
+    """Groups or row weights in the order of X. Like the sources, they are joined by index if they have one."""
+    if not isinstance(X, Sources) or not isinstance(values, pd.Series) or values.index.equals(X.index):
         return values
     if not values.index.is_unique or not X.index.isin(values.index).all():
         raise ValueError(f"{name} must have each of the rows {listing(X.index, 3)} once. Give it the index of y.")
     return values.reindex(X.index)
-
-
-def _as_index(ids: Any) -> pd.Index:
-    return ids if isinstance(ids, pd.Index) else pd.Index(ids)
-
-
-def _locate(own: pd.Index, index: pd.Index) -> Array:
-    return own.get_indexer(index) if len(own) else np.full(len(index), -1)
-
-
-def _values_and_ids(name: Any, source: Any) -> tuple[Any, pd.Index | None]:
-    paired = isinstance(source, tuple) and len(source) == 2 and pd.api.types.is_list_like(source[1])
-    values, ids = (source[0], _as_index(source[1])) if paired else (source, None)
-    if isinstance(values, Mapping):
-        values = pd.Series(values)
-    if isinstance(values, pd.Series | pd.DataFrame):
-        ids = values.index if ids is None else ids
-    elif sparse.issparse(values):
-        values = values.tocsr()
-    elif not pd.api.types.is_list_like(values):
-        raise TypeError(f"Source {name!r} must hold a row for each case, not be a {type(values).__name__}.")
-    else:  # through pandas, lest every text be padded to the longest
-        values = np.asarray(values) if hasattr(values, "shape") else pd.Series(list(values)).to_numpy()
-    if len(values.shape) == 1 and values.dtype == object:
-        values = _stacked(values)
-    if ids is not None and len(ids) != values.shape[0]:
-        raise ValueError(f"Source {name!r} has {count(values.shape[0], 'row')} but {count(len(ids), 'id')}.")
-    if ids is not None and not ids.is_unique:
-        raise ValueError(
-            f"Source {name!r} repeats the ids {listing(ids[ids.duplicated()].unique())}. Give it one row for each, "
-            "for instance with groupby(level=0).last()."
-        )
-    return values, ids
-
-
-def _stacked(cells: Any) -> Any:
-    """Arrays of one shape, such as a list of images, as one array in which None is NaN. Anything else as it is."""
-    shapes = set()
-    for cell in (cell for cell in cells if cell is not None and not isinstance(cell, float)):
-        if not isinstance(cell, np.ndarray | list | tuple) or np.asarray(cell).dtype.kind not in "biuf":
-            return cells
-        shapes.add(np.shape(cell))
-    if len(shapes) != 1:
-        return cells
-    return np.stack([cell if np.ndim(cell) else np.full(min(shapes), np.nan) for cell in cells])
-
-
-def _check_comparable(ids: dict[Any, pd.Index]) -> None:
-    """Sources may well cover different rows, but 7 and "7" are one row spelt in two ways."""
-    kinds = {(own.nlevels, isinstance(own[0], Number)): name for name, own in ids.items()}
-    if len(kinds) > 1:
-        a, b = list(kinds.values())[:2]
-        if not ids[a].isin(ids[b].to_flat_index()).any():
-            raise ValueError(
-                f"The sources {a!r} and {b!r} share no index: one has {listing(ids[a], 3)} and the other "
-                f"{listing(ids[b], 3)}. Index every source by the same ids, of the same type."
-            )
-
-
-def _union(indexes: list[pd.Index]) -> tuple[pd.Index, bool]:
-    """Every id, and whether the sources leave no doubt about their order."""
-    everyone = indexes[0].append(indexes[1:]).unique()
-    if complete := [index for index in indexes if len(index) == len(everyone)]:
-        return complete[0], all(index.equals(complete[0]) for index in complete)
-    return everyone.sort_values(), all(index.is_monotonic_increasing for index in indexes)

@@ -1,4 +1,4 @@
-"""Every way to say `cv`, as one list of checked splits."""
+"""Turn every form of `cv` into one list of checked splits."""
 
 import warnings
 from copy import copy
@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import model_selection as selection
+from sklearn import model_selection
 
-from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.messages import count, listing
 
 MAX_SPLITS = 2000
@@ -32,16 +32,16 @@ class Splits:
 
     @cached_property
     def repeats(self) -> list[list[int]]:
-        """The splits' numbers, in runs that test no row twice."""
-        runs: list[list[int]] = [[]]
+        """The splits' numbers, grouped into repeats. Within a repeat no row is tested twice."""
+        repeats: list[list[int]] = [[]]
         tested = np.zeros(self.n_rows, bool)
         for number, (_, test) in enumerate(self.pairs):
             if tested[test].any():
-                runs.append([])
+                repeats.append([])
                 tested[:] = False
-            runs[-1].append(number)
+            repeats[-1].append(number)
             tested[test] = True
-        return runs
+        return repeats
 
     def folds(self, repeat: list[int]) -> Array:
         """The split that tests each row in one repeat, or -1."""
@@ -54,20 +54,26 @@ class Splits:
         """For ordered splits that leave a gap before their test rows: the first split that may learn from each row."""
         if not self.ordered:
             return None
-        numbers = list(range(len(self.pairs)))
-        if all(train.max() < test.min() for train, test in self.pairs):
+        if _tests_follow_training(self.pairs):
             if all(train.max() + 1 == test.min() for train, test in self.pairs):
                 return None
-            reach = np.maximum.accumulate([train.max() for train, _ in self.pairs])
-            return np.searchsorted(reach, np.arange(self.n_rows))
-        first = np.full(self.n_rows, len(numbers))  # the table is not sorted by time, so positions tell nothing
+            last_training_rows = np.maximum.accumulate([train.max() for train, _ in self.pairs])
+            return np.searchsorted(last_training_rows, np.arange(self.n_rows))
+        # The table is not sorted by time, so positions tell nothing.
+        numbers = list(range(len(self.pairs)))
+        first_split = np.full(self.n_rows, len(numbers))
         for number in reversed(numbers):
-            first[self.pairs[number][0]] = number
-        return first if (first > self.folds(numbers) + 1)[self.test(tuple(numbers))].any() else None
+            first_split[self.pairs[number][0]] = number
+        is_delayed = first_split > self.folds(numbers) + 1
+        if is_delayed[self.test(tuple(numbers))].any():
+            return first_split
+        return None
 
     def train(self, numbers: tuple[int, ...]) -> Array:
-        """The rows on which all of these splits train: every row for none."""
-        rows = self.pairs[numbers[0]][0] if numbers else np.arange(self.n_rows)
+        """The rows on which all of these splits train. With no split, that is every row."""
+        if not numbers:
+            return np.arange(self.n_rows)
+        rows = self.pairs[numbers[0]][0]
         for number in numbers[1:]:
             rows = rows[np.isin(rows, self.pairs[number][0], kind="table")]
         return rows
@@ -77,27 +83,34 @@ class Splits:
         return np.concatenate([np.empty(0, int), *(self.pairs[number][1] for number in numbers)])
 
     def equals(self, other: "Splits") -> bool:
-        return self is other or (
-            len(self.pairs) == len(other.pairs)
-            and all(np.array_equal(a, b) for ours, theirs in zip(self.pairs, other.pairs) for a, b in zip(ours, theirs))
+        if self is other:
+            return True
+        if len(self.pairs) != len(other.pairs):
+            return False
+        return all(
+            np.array_equal(train, other_train) and np.array_equal(test, other_test)
+            for (train, test), (other_train, other_test) in zip(self.pairs, other.pairs)
         )
 
 
 def assign_folds(n_folds: int, n_rows: int, strata: Array | None, groups: Array | None, seed: int) -> Array:
     """A fold for each row: shuffled, stratified as far as the classes allow, and with groups kept whole."""
+    can_stratify = strata is not None and np.bincount(strata).max() >= n_folds
     if groups is None:
-        enough = strata is not None and np.bincount(strata).max() >= n_folds
-        splitter = selection.StratifiedKFold if enough else selection.KFold
-        return _folds_by(splitter(min(n_folds, n_rows), shuffle=True, random_state=seed), n_rows, strata, None)
-    _, first_rows, groups = np.unique(pd.factorize(groups)[0], return_index=True, return_inverse=True)
-    if len(first_rows) <= n_folds:
-        return groups
-    if strata is not None and len(first_rows) <= MAX_BALANCED_GROUPS and np.bincount(strata).max() >= n_folds:
-        splitter = selection.StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
-        folds = _folds_by(splitter, n_rows, strata, groups)
+        splitter_class = model_selection.StratifiedKFold if can_stratify else model_selection.KFold
+        splitter = splitter_class(min(n_folds, n_rows), shuffle=True, random_state=seed)
+        return _folds_by(splitter, n_rows, strata, groups=None)
+    _, first_rows, group_codes = np.unique(pd.factorize(groups)[0], return_index=True, return_inverse=True)
+    n_groups = len(first_rows)
+    if n_groups <= n_folds:
+        return group_codes
+    if can_stratify and n_groups <= MAX_BALANCED_GROUPS:
+        splitter = model_selection.StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
+        folds = _folds_by(splitter, n_rows, strata, group_codes)
         if len(np.unique(folds)) == n_folds:
             return folds
-    return assign_folds(n_folds, len(first_rows), None if strata is None else strata[first_rows], None, seed)[groups]
+    group_folds = assign_folds(n_folds, n_groups, take(strata, first_rows), groups=None, seed=seed)
+    return group_folds[group_codes]
 
 
 def _folds_by(splitter: Any, n_rows: int, strata: Array | None, groups: Array | None) -> Array:
@@ -120,37 +133,54 @@ def time_blocks(n_rows: int, n_blocks: int = TIME_BLOCKS) -> Array:
 
 def fold_numbers(folds: Array, groups: Array | None, ordered: bool) -> Array:
     """The user's name for each row's fold as 0, 1, 2, ..., keeping -1 for a row that was never held out."""
-    held = folds != -1
-    if not held.any():
+    held_out = folds != -1
+    if not held_out.any():
         raise ValueError("Every fold is -1, which means that no row was held out. Number the folds from 0.")
     numbers = np.full(len(folds), -1)
-    # Text would sort "10" before "2", so in time order it counts in order of appearance.
-    by_appearance = ordered and isinstance(folds[held][0], str)
-    numbers[held], names = pd.factorize(folds[held], sort=not by_appearance)
-    if by_appearance and (text := list(map(str, names))) != sorted(text):
-        newest_first = text == sorted(text, reverse=True) and len(set(map(len, text))) == 1
-        if newest_first or (np.diff(numbers[held]) < 0).any():
-            raise ValueError(f"The order in time of the folds {listing(text)} is unclear. Give numbers or dates.")
+    # As text "10" sorts before "2", so in time order such folds are numbered in order of appearance.
+    by_appearance = ordered and isinstance(folds[held_out][0], str)
+    numbers[held_out], names = pd.factorize(folds[held_out], sort=not by_appearance)
+    if by_appearance:
+        _check_order_of_appearance([str(name) for name in names], numbers[held_out])
     if groups is not None and not ordered:
-        spread = pd.Series(numbers[held]).groupby(groups[held]).nunique()
-        if (spread > 1).any():
+        folds_per_group = pd.Series(numbers[held_out]).groupby(groups[held_out]).nunique()
+        split_groups = folds_per_group.index[folds_per_group > 1]
+        if len(split_groups):
             raise ValueError(
-                f"The groups {listing(spread.index[spread > 1])} lie in several folds, so the members have seen the "
+                f"The groups {listing(split_groups)} lie in several folds, so the members have seen the "
                 "groups that they predict. Make the predictions again with folds that keep groups whole."
             )
     return numbers
+
+
+def _check_order_of_appearance(names: list[str], numbers: Array) -> None:
+    """Refuse folds named by text if the order in which they appear may not be their order in time."""
+    if names == sorted(names):
+        return
+    equally_long = len({len(name) for name in names}) == 1
+    newest_first = equally_long and names == sorted(names, reverse=True)
+    interleaved = (np.diff(numbers) < 0).any()
+    if newest_first or interleaved:
+        raise ValueError(f"The order in time of the folds {listing(names)} is unclear. Give numbers or dates.")
 
 
 def check_dates(index: pd.Index, folds: Array | None) -> None:
     """Refuse a time order, by fold or else by position, that the rows' own dates contradict."""
     if not isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
         return
-    rows = np.flatnonzero(index.notna() & (True if folds is None else folds >= 0))
-    blocks = folds[rows] if folds is not None and folds.max() > 0 else rows
-    dates = index[rows[np.lexsort((index.asi8[rows], blocks))]]
-    if len(back := np.flatnonzero(np.diff(dates.asi8) < 0)):
+    rows = np.flatnonzero(index.notna())
+    if folds is not None:
+        rows = rows[folds[rows] >= 0]
+    blocks = rows
+    if folds is not None and folds.max() > 0:
+        blocks = folds[rows]
+    order = np.lexsort((index.asi8[rows], blocks))
+    dates = index[rows[order]]
+    backward_steps = np.flatnonzero(np.diff(dates.asi8) < 0)
+    if len(backward_steps):
+        step = backward_steps[0]
         raise ValueError(
-            f"The rows are taken to run forward in time, but {dates[back[0]]} comes before {dates[back[0] + 1]}, so "
+            f"The rows are taken to run forward in time, but {dates[step]} comes before {dates[step + 1]}, so "
             "the past would be predicted from the future. Sort the rows with sort_index(), or drop the index if it "
             "is not the time."
         )
@@ -170,7 +200,8 @@ def make_splits(cv: Any, X: Any, y: Array, strata: Array | None, groups: Array |
             )
         if isinstance(cv, Integral) and 2 <= int(cv) <= MAX_SPLITS:
             folds = assign_folds(int(cv), n_rows, strata, groups, seed)
-            return Splits([(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)], n_rows)
+            pairs = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+            return Splits(pairs, n_rows)
         if 0 < float(cv) < 1:
             return Splits([_hold_out(float(cv), n_rows, strata, groups, seed)], n_rows)
     if isinstance(cv, Real | str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
@@ -178,30 +209,42 @@ def make_splits(cv: Any, X: Any, y: Array, strata: Array | None, groups: Array |
             f"cv={cv!r} is not a way to split. Give a number of folds (2 to {MAX_SPLITS:,}), a hold-out fraction "
             'between 0 and 1, "oob", a scikit-learn splitter or a list of (train, test) positions.'
         )
-    given = _from_splitter(cv, X, y, groups, seed) if hasattr(cv, "split") else list(islice(cv, MAX_SPLITS + 1))
-    if not 0 < len(given) <= MAX_SPLITS:
-        raise ValueError(
-            f"cv gives more than {MAX_SPLITS:,} splits, each a fit of every member. Use fewer, such as cv=10."
-            if given
-            else "cv gives no splits. If it is a generator that was used already, pass list(...) of a new one."
-        )
-    group_codes = None if groups is None else pd.factorize(groups)[0]
-    pairs = [_checked(number, split, n_rows, groups, group_codes) for number, split in enumerate(given)]
+    given = _list_splits(cv, X, y, groups, seed)
+    pairs = _check_splits(given, n_rows, groups)
     return _in_time_order(pairs, n_rows) or Splits(pairs, n_rows)
 
 
-def _hold_out(share: float, n_rows: int, strata: Array | None, groups: Array | None, seed: int) -> Split:
-    rows, options = np.arange(n_rows), {"test_size": share, "random_state": seed}
+def _hold_out(test_size: float, n_rows: int, strata: Array | None, groups: Array | None, seed: int) -> Split:
+    rows = np.arange(n_rows)
     if groups is not None:
-        return next(selection.GroupShuffleSplit(1, **options).split(rows, groups=pd.factorize(groups)[0]))
-    sizes = None if strata is None else np.unique(strata, return_counts=True)[1]
-    enough = sizes is not None and sizes.min() >= 2 and min(share, 1 - share) * n_rows >= len(sizes)
-    train, test = selection.train_test_split(rows, stratify=strata if enough else None, **options)
+        splitter = model_selection.GroupShuffleSplit(1, test_size=test_size, random_state=seed)
+        return next(splitter.split(rows, groups=pd.factorize(groups)[0]))
+    if strata is not None:
+        _, class_sizes = np.unique(strata, return_counts=True)
+        smaller_side = min(test_size, 1 - test_size) * n_rows
+        if class_sizes.min() < 2 or smaller_side < len(class_sizes):
+            strata = None
+    train, test = model_selection.train_test_split(rows, test_size=test_size, stratify=strata, random_state=seed)
     return np.sort(train), np.sort(test)
 
 
+def _list_splits(cv: Any, X: Any, y: Array, groups: Array | None, seed: int) -> list[Any]:
+    """The splits of a splitter or an iterable, not yet checked."""
+    if hasattr(cv, "split"):
+        splits = _from_splitter(cv, X, y, groups, seed)
+    else:
+        splits = list(islice(cv, MAX_SPLITS + 1))
+    if not splits:
+        raise ValueError("cv gives no splits. If it is a generator that was used already, pass list(...) of a new one.")
+    if len(splits) > MAX_SPLITS:
+        raise ValueError(
+            f"cv gives more than {MAX_SPLITS:,} splits, each a fit of every member. Use fewer, such as cv=10."
+        )
+    return splits
+
+
 def seeded_splitter(splitter: Any, seed: int) -> Any:
-    """A copy with this seed if it shuffles and has none; or else the splitter itself."""
+    """A copy with this seed if the splitter shuffles and has no seed, or else the splitter itself."""
     if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
         splitter = copy(splitter)
         splitter.random_state = seed
@@ -223,46 +266,77 @@ def _from_splitter(splitter: Any, X: Any, y: Array, groups: Array | None, seed: 
             ) from None
 
 
-def _checked(number: int, split: Any, n_rows: int, groups: Array | None, group_codes: Array | None) -> Split:
+def _check_splits(splits: list[Any], n_rows: int, groups: Array | None) -> list[Split]:
+    """The splits as positions. No row and no group may be on both sides of one."""
+    if groups is not None:
+        group_codes, _ = pd.factorize(groups)
+    pairs = []
+    for number, split in enumerate(splits):
+        train, test = _as_split(number, split, n_rows)
+        leaked = np.isin(test, train, kind="table")
+        if leaked.any():
+            raise ValueError(
+                f"Fold {number} of cv trains on rows that it tests ({listing(test[leaked])}). Keep them apart."
+            )
+        if groups is not None:
+            leaked = np.isin(group_codes[test], group_codes[train])
+            if leaked.any():
+                raise ValueError(
+                    f"Fold {number} of cv has the groups {listing(pd.unique(groups[test[leaked]]))} on both sides. "
+                    "Use a number of folds (cv=5) or a splitter for groups, such as GroupKFold."
+                )
+        pairs.append((train, np.unique(test)))
+    return pairs
+
+
+def _as_split(number: int, split: Any, n_rows: int) -> Split:
     try:
-        train, test = (np.arange(n_rows)[np.asarray(side)] if len(side) else np.empty(0, int) for side in split)
+        train, test = (_as_positions(side, n_rows) for side in split)
     except (IndexError, TypeError, ValueError) as error:
         raise ValueError(
             f"Fold {number} of cv is not a (train, test) pair of positions between 0 and {n_rows - 1}: {error}. "
             "For a fold number on each row, use sklearn.model_selection.PredefinedSplit."
         ) from error
-    if not (len(train) and len(test)):
-        raise ValueError(f"Fold {number} of cv has no {'test' if len(train) else 'training'} rows. Leave it out.")
-    if (both := np.isin(test, train, kind="table")).any():
-        raise ValueError(f"Fold {number} of cv trains on rows that it tests ({listing(test[both])}). Keep them apart.")
-    if (
-        groups is not None
-        and group_codes is not None
-        and (both := np.isin(group_codes[test], group_codes[train])).any()
-    ):
-        raise ValueError(
-            f"Fold {number} of cv has the groups {listing(pd.unique(groups[test[both]]))} on both sides. Use a number "
-            "of folds (cv=5) or a splitter for groups, such as GroupKFold."
-        )
-    return train, np.unique(test)
+    if not len(train):
+        raise ValueError(f"Fold {number} of cv has no training rows. Leave it out.")
+    if not len(test):
+        raise ValueError(f"Fold {number} of cv has no test rows. Leave it out.")
+    return train, test
+
+
+def _as_positions(rows: Any, n_rows: int) -> Array:
+    """Positions from 0, given as a mask or as positions that may be negative."""
+    if not len(rows):
+        return np.empty(0, int)
+    return np.arange(n_rows)[np.asarray(rows)]
 
 
 def _in_time_order(pairs: list[Split], n_rows: int) -> Splits | None:
     """The splits, earliest first, if they run forward in time."""
-    if all(train.max() < test.min() for train, test in pairs):
+    if _tests_follow_training(pairs):
         pairs = sorted(pairs, key=lambda pair: (pair[1].min(), pair[0].max()))
-        latest = Splits(pairs, n_rows).folds(
-            list(range(len(pairs)))
-        )  # where windows overlap, the freshest model counts
-        trimmed = [(train, test[latest[test] == number]) for number, (train, test) in enumerate(pairs)]
-        return Splits([pair for pair in trimmed if len(pair[1])], n_rows, ordered=True)
-    # The table need not be sorted by time: then no split has met the rows that a later one tests.
-    for forward in (pairs, pairs[::-1]):
-        met = np.zeros(n_rows, bool)
-        for train, test in forward:
-            if met[test].any():
-                break
-            met[train] = met[test] = True
-        else:
-            return Splits(forward, n_rows, ordered=True) if len(pairs) > 1 else None
+        # A row that several test windows share stays in the one whose model is the most recent.
+        numbers = list(range(len(pairs)))
+        last_split = Splits(pairs, n_rows).folds(numbers)
+        trimmed = [(train, test[last_split[test] == number]) for number, (train, test) in enumerate(pairs)]
+        return Splits([(train, test) for train, test in trimmed if len(test)], n_rows, ordered=True)
+    if len(pairs) > 1:  # the table need not be sorted by time
+        for candidate in (pairs, pairs[::-1]):
+            if _tests_only_unseen_rows(candidate, n_rows):
+                return Splits(candidate, n_rows, ordered=True)
     return None
+
+
+def _tests_follow_training(pairs: list[Split]) -> bool:
+    return all(train.max() < test.min() for train, test in pairs)
+
+
+def _tests_only_unseen_rows(pairs: list[Split], n_rows: int) -> bool:
+    """Whether each split tests only rows that no earlier split has trained or tested on."""
+    seen = np.zeros(n_rows, bool)
+    for train, test in pairs:
+        if seen[test].any():
+            return False
+        seen[train] = True
+        seen[test] = True
+    return True

@@ -12,7 +12,9 @@ ALL = slice(None)
 
 def select_rows(column: Array, rows: Rows) -> Array:
     """A column at a slice or some positions. `take` is several times as fast as indexing when the rows are short."""
-    return column[rows] if isinstance(rows, slice) else column.take(rows, axis=0)
+    if isinstance(rows, slice):
+        return column[rows]
+    return column.take(rows, axis=0)
 
 
 def batch_slices(length: int, size: int) -> Iterator[slice]:
@@ -22,20 +24,23 @@ def batch_slices(length: int, size: int) -> Iterator[slice]:
 
 
 def sample_rows(n_rows: int, limit: int) -> Rows:
-    """All rows, or past the limit a seeded sample of them."""
-    return ALL if n_rows <= limit else np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False))
+    """All rows, or a reproducible sample of `limit` rows if there are more."""
+    if n_rows <= limit:
+        return ALL
+    return np.sort(np.random.default_rng(0).choice(n_rows, limit, replace=False))
 
 
 def take(values: Array | None, rows: Rows) -> Array | None:
     """Some rows of an optional array."""
-    return None if values is None else values[rows]
+    if values is None:
+        return None
+    return values[rows]
 
 
 def weighted_sum(weights: Array, values: Array) -> Array:
-    """Over the first axis of `values`: `np.tensordot`, without an overhead that small pools would feel."""
-    return (weights @ values.reshape(len(values), prod(values.shape[1:]))).reshape(
-        weights.shape[:-1] + values.shape[1:]
-    )
+    """The weighted sum over the first axis of `values`. For small arrays it is faster than `np.tensordot`."""
+    flat = values.reshape(len(values), prod(values.shape[1:]))
+    return (weights @ flat).reshape(weights.shape[:-1] + values.shape[1:])
 
 
 def floored_log(values: Array, floor: float) -> Array:
@@ -45,6 +50,7 @@ def floored_log(values: Array, floor: float) -> Array:
 
 
 def pattern_ids(present: Array) -> Array:
-    """A number for each row, shared by the rows that have the same members."""
+    """A number for each row, shared by the rows on which the same members are present."""
     packed = np.ascontiguousarray(np.packbits(present, axis=0).T)
-    return np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
+    patterns = packed.view(f"V{packed.shape[1]}")[:, 0]  # each row's bytes as one value, which sorts faster
+    return np.unique(patterns, return_inverse=True)[1]

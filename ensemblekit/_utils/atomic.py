@@ -13,15 +13,16 @@ from pathlib import Path
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Give a temporary path that replaces `path` if the block succeeds, and is removed if not.
 
-    The temporary file is hidden, lies beside the target and has its last suffix, for writers that go by it.
+    The temporary file is hidden, lies beside the target and has its last suffix, from which writers take the format.
     A replaced file keeps its permissions, and a symbolic link stays a link.
 
     Examples
     --------
-    >>> target = getfixture("tmp_path") / "note.txt"
-    >>> with atomic_write(target) as temporary:
-    ...     _ = temporary.write_text("whole")
-    >>> target.read_text()
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     with atomic_write(Path(folder, "note.txt")) as temporary:
+    ...         _ = temporary.write_text("whole")
+    ...     Path(folder, "note.txt").read_text()
     'whole'
     """
     target = Path(path).expanduser().resolve()
@@ -39,7 +40,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.replace(target)
     except OSError as error:
         if error.errno and error.filename in (None, str(temporary)):
-            error.filename = str(path)  # the user has never heard of the temporary name
+            error.filename = str(path)  # the user does not know the temporary name
         raise
     finally:
         temporary.unlink(missing_ok=True)

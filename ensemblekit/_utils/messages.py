@@ -15,7 +15,10 @@ def listing(items: Iterable[Any], most: int = 5) -> str:
     "'a', 'b', ..."
     """
     first = [item.item() if isinstance(item, np.generic) else item for item in islice(items, most + 1)]
-    return ", ".join([repr(item) for item in first[:most]] + ["..."] * (len(first) > most))
+    shown = [repr(item) for item in first[:most]]
+    if len(first) > most:
+        shown.append("...")
+    return ", ".join(shown)
 
 
 def unknown(what: str, name: Any, known: Iterable[Any]) -> str:
@@ -26,8 +29,11 @@ def unknown(what: str, name: Any, known: Iterable[Any]) -> str:
     """
     names = [str(item) for item in known]
     nearest = get_close_matches(str(name), names, n=1)
-    guess = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    return f"Unknown {what} {name!r}.{guess} Choose from {listing(names, most=40)}."
+    sentences = [f"Unknown {what} {name!r}."]
+    if nearest:
+        sentences.append(f"Did you mean {nearest[0]!r}?")
+    sentences.append(f"Choose from {listing(names, most=40)}.")
+    return " ".join(sentences)
 
 
 def count(number: int, noun: str) -> str:
@@ -36,10 +42,14 @@ def count(number: int, noun: str) -> str:
     >>> count(1, "row"), count(2000, "class")
     ('1 row', '2,000 classes')
     """
-    return f"{number:,} {noun}" + ("" if number == 1 else "es" if noun.endswith("s") else "s")
+    if number == 1:
+        return f"{number:,} {noun}"
+    if noun.endswith("s"):
+        return f"{number:,} {noun}es"
+    return f"{number:,} {noun}s"
 
 
 class UnknownNameError(KeyError, ValueError):
-    """A name that is not in the table asked."""
+    """A failed look-up by name, such as of a member or a plugin."""
 
     __str__ = ValueError.__str__  # KeyError would print the sentence in quotes

@@ -1,4 +1,4 @@
-"""A progress bar that appears only once work has proved long."""
+"""A progress bar that appears only when the work takes long."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +16,7 @@ _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
-    """Within the block no bar is shown: `watcher` is told the description, the number done and the total."""
+    """Within the block no bar is shown: `watcher` is called with the description, the number done and the total."""
     token = _watcher.set(watcher)
     try:
         yield
@@ -26,8 +26,10 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 def progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
     """Yield the items, with a bar if they take long. The variable ``TQDM_DISABLE`` switches it off."""
-    start, remaining = monotonic(), iter(items)
-    if watcher := _watcher.get():
+    start = monotonic()
+    remaining = iter(items)
+    watcher = _watcher.get()
+    if watcher:
         watcher(description, 0, total)
     for done, item in enumerate(remaining, 1):
         yield item

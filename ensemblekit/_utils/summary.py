@@ -6,7 +6,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-MOST_ROWS = 20
+MAX_ROWS = 20
 
 
 def format_number(value: float) -> str:
@@ -15,7 +15,11 @@ def format_number(value: float) -> str:
     >>> format_number(0.123456), format_number(23456.7), format_number(float("nan"))
     ('0.1235', '23457', '')
     """
-    return "" if np.isnan(value) else f"{value:.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:#.4g}"
+    if np.isnan(value):
+        return ""
+    if 1e3 <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value:#.4g}"
 
 
 @dataclass(frozen=True)
@@ -27,20 +31,27 @@ class Summary:
     notes: list[str]
     hint: str
 
-    def _shown(self) -> tuple[pd.DataFrame | None, list[str]]:
+    def _truncated(self) -> tuple[pd.DataFrame | None, list[str]]:
+        """The table's first rows, and the notes, which then say how many rows are left out."""
         if self.table is None:
             return None, self.notes
-        more = [f"... and {len(self.table) - MOST_ROWS:,} more members"] if len(self.table) > MOST_ROWS else []
-        return self.table.head(MOST_ROWS).rename_axis(None), more + self.notes
+        notes = self.notes
+        if len(self.table) > MAX_ROWS:
+            notes = [f"... and {len(self.table) - MAX_ROWS:,} more members", *notes]
+        return self.table.head(MAX_ROWS).rename_axis(None), notes
 
     def text(self) -> str:
-        table, notes = self._shown()
-        rows = [] if table is None else [table.to_string(float_format=format_number, na_rep="")]
-        return "\n".join([self.heading, *rows, *notes, f"Next: {self.hint}"])
+        table, notes = self._truncated()
+        lines = [self.heading]
+        if table is not None:
+            lines.append(table.to_string(float_format=format_number, na_rep=""))
+        return "\n".join([*lines, *notes, f"Next: {self.hint}"])
 
     def html(self) -> str:
-        table, notes = self._shown()
-        rows = "" if table is None else table.to_html(float_format=format_number, na_rep="", border=0)
+        table, notes = self._truncated()
+        rows = ""
+        if table is not None:
+            rows = table.to_html(float_format=format_number, na_rep="", border=0)
         lines = "<br>".join([*map(escape, notes), f"Next: <code>{escape(self.hint)}</code>"])
         # The classes keep MathJax from typesetting names with dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore"><b>{escape(self.heading)}</b>{rows}<p>{lines}</p></div>'
