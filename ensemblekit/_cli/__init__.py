@@ -23,26 +23,28 @@ _AS_OPTIONS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status. A failure is one message, never a traceback."""
-    if argv is None:  # the process is ours: spare it a fifth of a second of searching the libraries for garbage
-        gc.freeze()
-    arguments = parse(list(sys.argv[1:] if argv is None else argv))
+    if argv is None:
+        argv = sys.argv[1:]
+        gc.freeze()  # as a program of its own, save the 0.2 s that the collector would spend on the libraries
+    arguments = parse(list(argv))
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: _tell("warning", str(message))
-            return import_module(f"ensemblekit._cli.{arguments.module}").run(arguments) or 0
+            warnings.showwarning = lambda message, *_, **__: _print_message("warning", str(message))
+            import_module(f"ensemblekit._cli.{arguments.module}").run(arguments)
     except KeyboardInterrupt:
         return 130
     except Exception as error:
         if arguments.traceback:
             raise
-        _tell("error", _message(error))
+        _print_message("error", _describe_error(error))
         return 1
+    return 0
 
 
-def in_options(message: str) -> str:
+def in_cli_terms(message: str) -> str:
     """A message of the library in the command line's terms.
 
-    >>> in_options('Pass task="regression", or name it with truth=.')
+    >>> in_cli_terms('Pass task="regression", or name it with truth=.')
     'Pass --task regression, or name it with --truth.'
     """
     for parameter, option in _AS_OPTIONS.items():
@@ -50,7 +52,7 @@ def in_options(message: str) -> str:
     return message
 
 
-def _message(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
     if isinstance(error, ValueError | TypeError | OSError | RuntimeError):
@@ -58,5 +60,5 @@ def _message(error: Exception) -> str:
     return f"{type(error).__name__}: {error} (--traceback shows where)"
 
 
-def _tell(kind: str, message: str) -> None:
-    print(f"ensemblekit: {kind}: {in_options(message)}", file=sys.stderr)
+def _print_message(kind: str, message: str) -> None:
+    print(f"ensemblekit: {kind}: {in_cli_terms(message)}", file=sys.stderr)

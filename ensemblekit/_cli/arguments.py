@@ -1,4 +1,4 @@
-"""The commands and their options. Each command names the module whose `run` carries it out."""
+"""The commands and their options. The `run` function in the module of the same name carries a command out."""
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from ast import literal_eval
@@ -21,54 +21,69 @@ def parse(argv: list[str]) -> Namespace:
     _add_plugins(parser, "plugins_first")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(name: str, module: str, purpose: str) -> ArgumentParser:
-        own = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
-        own.set_defaults(module=module)
-        own.add_argument("--traceback", action="store_true", help="show where an error arose")
-        return own
+    def add_command(name: str, purpose: str) -> ArgumentParser:
+        command = commands.add_parser(name, help=purpose, description=f"{purpose[0].upper()}{purpose[1:]}.")
+        command.set_defaults(module=name)
+        command.add_argument("--traceback", action="store_true", help="show where an error arose")
+        return command
 
-    blend = command("blend", "blend", "combine prediction files into one, in the first file's shape")
-    _add_files(blend)
-    blend.add_argument("-o", "--output", type=_path, required=True, help="a .csv, .tsv, .csv.gz, .parquet or .npy file")
-    blend.add_argument("--combiner", help="by default mean, vote for text labels, or auto with --oof")
-    blend.add_argument("--weights", type=_weights, metavar="3,1,1", help="a weight for each file, in their order")
-    blend.add_argument(
-        "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help="a combiner's parameter"
-    )
-    blend.add_argument(
-        "--oof", nargs="+", action="extend", metavar="FILE", help="each member's out-of-fold predictions, to learn from"
-    )
-    _add_scoring(blend)
+    _define_blend(add_command("blend", "combine prediction files into one, in the first file's shape"))
+    _define_correlate(add_command("correlate", "print Pearson, Spearman and Kendall correlations"))
+    _define_report(add_command("report", "write an HTML report on out-of-fold prediction files"))
+    _add_plugins(add_command("plugins", "list the combiners and samplers, and any that failed to load"))
+    _define_lab(add_command("lab", "copy the notebooks and example plugins to a folder, and start JupyterLab there"))
 
-    correlate = command("correlate", "correlate", "print Pearson, Spearman and Kendall correlations")
-    _add_files(correlate)
-    correlate.add_argument("--exact", action="store_true", help="never estimate Kendall's tau, however long it takes")
-
-    report = command("report", "report", "write an HTML report on out-of-fold prediction files")
-    _add_files(report)
-    report.add_argument("-o", "--output", type=_path, default=Path("report.html"), help="by default report.html")
-    _add_scoring(report)
-
-    _add_plugins(command("plugins", "plugins", "list the combiners and samplers, and any that failed to load"))
-
-    lab = command("lab", "lab", "copy the notebooks and example plugins to a folder, and start JupyterLab there")
-    lab.add_argument(
-        "folder", type=_path, nargs="?", default=Path("ensemblekit-lab"), help="by default ensemblekit-lab"
-    )
-    lab.add_argument("--no-start", action="store_true", help="only copy")
-    lab.epilog = "Files that exist are left as they are. Options after -- go to JupyterLab."
-
-    ours = argv.index("--") if argv[:1] == ["lab"] and "--" in argv else len(argv)
-    arguments = parser.parse_args(argv[:ours] or ["--help"])
-    arguments.jupyter = argv[ours + 1 :]
+    jupyter_options = []
+    if argv[:1] == ["lab"] and "--" in argv:
+        separator = argv.index("--")
+        jupyter_options = argv[separator + 1 :]
+        argv = argv[:separator]
+    arguments = parser.parse_args(argv or ["--help"])
+    arguments.jupyter = jupyter_options
     arguments.plugins = arguments.plugins_first + getattr(arguments, "plugins", [])
     return arguments
+
+
+def _define_blend(parser: ArgumentParser) -> None:
+    _add_files(parser)
+    parser.add_argument(
+        "-o", "--output", type=_path, required=True, help="a .csv, .tsv, .csv.gz, .parquet or .npy file"
+    )
+    parser.add_argument("--combiner", help="by default mean, vote for text labels, or auto with --oof")
+    parser.add_argument("--weights", type=_weights, metavar="3,1,1", help="a weight for each file, in their order")
+    parser.add_argument(
+        "--param", type=_parameter, action="append", default=[], metavar="NAME=VALUE", help="a combiner's parameter"
+    )
+    parser.add_argument(
+        "--oof", nargs="+", action="extend", metavar="FILE", help="each member's out-of-fold predictions, to learn from"
+    )
+    _add_scoring(parser)
+
+
+def _define_correlate(parser: ArgumentParser) -> None:
+    _add_files(parser)
+    parser.add_argument("--exact", action="store_true", help="never estimate Kendall's tau, however long it takes")
+
+
+def _define_report(parser: ArgumentParser) -> None:
+    _add_files(parser)
+    parser.add_argument("-o", "--output", type=_path, default=Path("report.html"), help="by default report.html")
+    _add_scoring(parser)
+
+
+def _define_lab(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", type=_path, nargs="?", default=Path("ensemblekit-lab"), help="by default ensemblekit-lab"
+    )
+    parser.add_argument("--no-start", action="store_true", help="only copy")
+    parser.epilog = "Files that exist are left as they are. Options after -- go to JupyterLab."
 
 
 def _add_files(parser: ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="CSV, Parquet or NPY files, or folders of them")
     group = parser.add_argument_group("columns, where they cannot be told from the files")
-    ids, folds = group.add_mutually_exclusive_group(), group.add_mutually_exclusive_group()
+    ids = group.add_mutually_exclusive_group()
+    folds = group.add_mutually_exclusive_group()
     ids.add_argument("--id", nargs="+", action="extend", metavar="COL", help="what identifies a row")
     ids.add_argument("--no-id", dest="id", action="store_false", default=None, help="match rows by position")
     group.add_argument("--columns", nargs="+", action="extend", metavar="COL", help="the predictions")

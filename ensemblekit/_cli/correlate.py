@@ -1,36 +1,44 @@
-"""``ensemblekit correlate``"""
+"""``ensemblekit correlate``: print how similar the predictions in several files are."""
 
 from argparse import Namespace
 
+import pandas as pd
+
 from ensemblekit._analysis.pairwise.kendall_sampled import DECIMALS
 from ensemblekit._analysis.pairwise.measures import pairwise
-from ensemblekit._cli import in_options
-from ensemblekit._cli.inputs import is_quantity, pools_by_target, read
-from ensemblekit._data.outputs import (
-    LABELS,
-)
+from ensemblekit._cli import in_cli_terms
+from ensemblekit._cli.inputs import holds_plain_numbers, pools_by_target, read_files
+from ensemblekit._data.outputs import LABELS
 from ensemblekit._io.prediction_files.names import named_paths
 
-_OF_NUMBERS = {"pearson": "Pearson", "spearman": "Spearman", "kendall": "Kendall"}
-_OF_LABELS = {"kappa": "Cohen's kappa", "label_disagreement": "Share of rows with different labels"}
+_NUMBER_MEASURES = {"pearson": "Pearson", "spearman": "Spearman", "kendall": "Kendall"}
+_LABEL_MEASURES = {"kappa": "Cohen's kappa", "label_disagreement": "Share of rows with different labels"}
 
 
 def run(arguments: Namespace) -> None:
-    if len(paths := named_paths(arguments.files)) < 2:
+    paths = named_paths(arguments.files)
+    if len(paths) < 2:
         raise ValueError("A correlation needs two files or more.")
-    files = read(paths, arguments, arguments.task).without_truth()
-    task = arguments.task or ("regression" if is_quantity(files) else "classification")
+    files = read_files(paths, arguments, arguments.task).without_truth()
+    task = arguments.task
+    if task is None:
+        task = "regression" if holds_plain_numbers(files) else "classification"
     blocks = []
     for target, pool in pools_by_target(files, task).items():
-        for measure, title in (_OF_LABELS if pool._kind is LABELS else _OF_NUMBERS).items():
+        measures = _LABEL_MEASURES if pool._kind is LABELS else _NUMBER_MEASURES
+        for measure, title in measures.items():
+            if target is not None:
+                title += f", {target}"
             table = pairwise(pool, measure, arguments.exact)
-            estimated = table.attrs["standard_error"] > 0
-            # The other notes were given as warnings.
-            notes = [in_options(table.attrs["notes"][-1])] if estimated else []
-            # Numbers head the columns, as file names are long.
-            table = table.set_axis([f"{i} {name}" for i, name in enumerate(pool.names, 1)])
-            table = table.set_axis(range(1, len(table) + 1), axis=1)
-            heading = title if target is None else f"{title}, {target}"
-            figures = table.to_string(float_format=f"%.{DECIMALS if estimated else 4}f")
-            blocks.append("\n".join([heading, figures, *notes]))
+            blocks.append(f"{title}\n{_format_table(table, pool.names)}")
     print("\n\n".join(blocks))
+
+
+def _format_table(table: pd.DataFrame, names: list[str]) -> str:
+    # File names are long, so the columns get only their numbers.
+    numbers = range(1, len(names) + 1)
+    numbered = table.set_axis([f"{number} {name}" for number, name in zip(numbers, names)]).set_axis(numbers, axis=1)
+    if table.attrs["standard_error"] > 0:  # the values are estimates
+        note = in_cli_terms(table.attrs["notes"][-1])  # the other notes were given as warnings
+        return numbered.to_string(float_format=f"%.{DECIMALS}f") + f"\n{note}"
+    return numbered.to_string(float_format="%.4f")

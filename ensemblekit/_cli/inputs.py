@@ -1,11 +1,12 @@
-"""From the options that commands share to files, pools and plugins."""
+"""Load the files, pools and plugins that the shared options name."""
 
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
-from ensemblekit._io.prediction_files.collection import Collection, collect, sum_to_one
-from ensemblekit._io.prediction_files.column_roles import Request, unclear
+from ensemblekit._io.prediction_files.column_roles import ColumnOptions, unclear_roles_error
+from ensemblekit._io.prediction_files.consistency import sum_to_one
+from ensemblekit._io.prediction_files.joining import JoinedFiles, join_files
 from ensemblekit._io.prediction_files.read import has_several_targets, make_pool, read_truth
 from ensemblekit._plugins.folders import load_plugins
 from ensemblekit._pool.pool import Pool
@@ -16,12 +17,23 @@ def load_plugin_folders(arguments: Namespace) -> None:
         load_plugins(folder)
 
 
-def read(paths: dict[str, Path], arguments: Namespace, task: str | None, **changes: Any) -> Collection:
-    named = {name: getattr(arguments, name) for name in ("id", "columns", "truth", "folds")}
-    return collect(paths, Request(**named | changes), arguments.allow_absent, task == "classification")
+def input_paths(arguments: Namespace, paths: Iterable[Path]) -> list[Path]:
+    """These prediction files, and the file of true values if there is one."""
+    if arguments.truth_file:
+        return [*paths, arguments.truth_file]
+    return list(paths)
 
 
-def pools_by_target(files: Collection, task: str | None) -> dict[str | None, Pool]:
+def read_files(
+    paths: dict[str, Path], arguments: Namespace, task: str | None, with_truth: bool = True, optional: bool = False
+) -> JoinedFiles:
+    """The joined files. With `optional` they may lack the named columns, as test files do."""
+    truth = arguments.truth if with_truth else None
+    options = ColumnOptions(arguments.id, arguments.columns, truth, arguments.folds, optional)
+    return join_files(paths, options, arguments.allow_absent, labels=task == "classification")
+
+
+def pools_by_target(files: JoinedFiles, task: str | None) -> dict[str | None, Pool]:
     """A pool for each target column, or, under None, the one pool of all the prediction columns."""
     if has_several_targets(files, task):
         return {name: make_pool(files, task, target=i) for i, name in enumerate(files.roles.predictions)}
@@ -34,20 +46,21 @@ def scored_pool(paths: dict[str, Path], arguments: Namespace, task: str | None) 
         raise ValueError(
             "Scoring needs the true values. Name their column with --truth, with --truth-file if it is elsewhere."
         )
-    files = read(paths, arguments, task, **({"truth": None} if arguments.truth_file else {}))
+    files = read_files(paths, arguments, task, with_truth=not arguments.truth_file)
     if has_several_targets(files, task):
-        raise unclear(
-            files.sheet, "the predictions do not sum to 1 as classes would, and one target is scored at a time"
+        raise unclear_roles_error(
+            files.first_table, "the predictions do not sum to 1 as classes would, and one target is scored at a time"
         )
-    labels = task == "classification"
-    truth = read_truth(arguments.truth_file, arguments.truth, files, labels) if arguments.truth_file else None
+    truth = None
+    if arguments.truth_file:
+        truth = read_truth(arguments.truth_file, arguments.truth, files, labels=task == "classification")
     return make_pool(files, task, truth=truth)
 
 
-def holds_numbers(files: Collection) -> bool:
+def holds_numbers(files: JoinedFiles) -> bool:
     return all(columns[0].dtype != object for columns in files.members.values())
 
 
-def is_quantity(files: Collection) -> bool:
+def holds_plain_numbers(files: JoinedFiles) -> bool:
     """Whether the predictions are numbers, other than a probability for each class."""
     return holds_numbers(files) and not all(map(sum_to_one, files.members.values()))

@@ -1,4 +1,4 @@
-"""``ensemblekit plugins``"""
+"""``ensemblekit plugins``: list the combiners and samplers, and any that failed to load."""
 
 import warnings
 from argparse import Namespace
@@ -11,6 +11,10 @@ def run(arguments: Namespace) -> None:
     with warnings.catch_warnings(action="ignore"):  # failures are listed below
         load_plugin_folders(arguments)
         tables = {registry.kind: registry.table() for registry in REGISTRIES}
-    blocks = [f"{kind.title()}s\n{table[table['error'] == '']!r}" for kind, table in tables.items()]
-    failures = {f"{name} failed to load: {why}" for t in tables.values() for name, why in t["error"].items() if why}
+    blocks = []
+    failures = set()
+    for kind, table in tables.items():
+        loaded = table[table["error"] == ""]
+        blocks.append(f"{kind.title()}s\n{loaded!r}")
+        failures |= {f"{name} failed to load: {error}" for name, error in table["error"].items() if error}
     print("\n\n".join(blocks + sorted(failures)))

@@ -14,10 +14,8 @@ from ensemblekit._utils.messages import count, unknown
 
 def resolve_columns(X: Any, columns: Any) -> list[Any]:
     """A selection as a list of keys: names of sources, labels of a DataFrame's columns, or positions in an array."""
-    if isinstance(X, Sources):
-        keys = _resolve_in_sources(X, columns)
-    else:
-        keys = _resolve_in_table(X, columns)
+    resolve = _resolve_in_sources if isinstance(X, Sources) else _resolve_in_table
+    keys = resolve(X, columns)
     if not keys:
         raise ValueError(f"The view selects no column with {columns!r}. Name at least one.")
     return list(dict.fromkeys(keys))

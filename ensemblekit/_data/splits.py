@@ -231,9 +231,8 @@ def _hold_out(test_size: float, n_rows: int, strata: Array | None, groups: Array
 def _list_splits(cv: Any, X: Any, y: Array, groups: Array | None, seed: int) -> list[Any]:
     """The splits of a splitter or an iterable, not yet checked."""
     if hasattr(cv, "split"):
-        splits = _from_splitter(cv, X, y, groups, seed)
-    else:
-        splits = list(islice(cv, MAX_SPLITS + 1))
+        cv = _from_splitter(cv, X, y, groups, seed)
+    splits = list(islice(cv, MAX_SPLITS + 1))
     if not splits:
         raise ValueError("cv gives no splits. If it is a generator that was used already, pass list(...) of a new one.")
     if len(splits) > MAX_SPLITS:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ensemblekit._io.prediction_files.cells import NUMBER, matches
-from ensemblekit._io.prediction_files.file_table import Sheet, as_text, is_blank, plain
+from ensemblekit._io.prediction_files.file_table import FileTable, as_text, is_blank, normalize_name
 from ensemblekit._utils.messages import listing, unknown
 
 Names = str | Sequence[str]
@@ -19,10 +20,11 @@ _ID = re.compile(r"(?i:(.*[ _.-])?(id|idx|uuid|key)|id[ _.-].*|\.?row)|.*[a-z](I
 _FOLD = re.compile(r"(k|cv|test|val)?[ _.-]?folds?[ _.-]?(id|idx|no|num|number|index)?")
 _REMARKS = re.compile(r"remarks?|notes?|comments?")
 _TRUTH = re.compile(r"(.+[ _.-])?(true|truth|actual|observed)|(true|actual|observed)[ _.-].+|ytrue|y_(test|val|obs)|gt")
+_N_SAMPLE_ROWS = 1000  # enough to guess what a column holds
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnOptions:
     """The columns that the user named. With `optional`, a file may lack all but the id, as a test set does."""
 
     id: Names | Literal[False] | None = None
@@ -33,7 +35,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Roles:
+class ColumnRoles:
     """Column names as the file spells them."""
 
     ids: list[str]
@@ -43,119 +45,175 @@ class Roles:
 
 
 def as_names(names: Names | None) -> list[str]:
-    return [] if names is None else [str(name) for name in np.atleast_1d(np.asarray(names, object))]
+    if names is None:
+        return []
+    return [str(name) for name in np.atleast_1d(np.asarray(names, object))]
 
 
-def assign_roles(sheet: Sheet, request: Request, first: Roles | None = None) -> tuple[Sheet, Roles]:
-    """The roles of the columns, and the sheet without its blank rows. Later files follow the `first` if they can."""
-    wanted = as_names(request.columns)
-    if request.optional and not all(sheet.find(name) is not None for name in wanted):
-        wanted = []
-    chosen = [_require(sheet, name) for name in wanted]
-    truth = sheet.find(request.truth) if request.truth else None
-    folds = sheet.find(request.folds) if request.folds else None
-    ids = [_require(sheet, name) for name in as_names(request.id)] if request.id not in (None, False) else None
-    if not request.optional and (clash := [name for name in chosen if name in (truth, folds, *(ids or []))]):
-        raise ValueError(f"{listing(clash)} cannot be a prediction as well as the id, the truth or the folds.")
+def assign_roles(
+    table: FileTable, options: ColumnOptions, first: ColumnRoles | None = None
+) -> tuple[FileTable, ColumnRoles]:
+    """The table without its blank rows, and the roles of its columns. Later files follow the `first` if they can."""
+    named = _named_roles(table, options)
+    free = [name for name in table.columns if name not in (named.truth, named.folds, *named.predictions, *named.ids)]
 
-    free = [name for name in sheet.columns if name not in (truth, folds, *chosen, *(ids or []))]
-    fold_like = [name for name in free if _FOLD.fullmatch(plain(name))]
-    if request.folds is None and len(fold_like) == 1:
+    folds = named.folds
+    fold_like = [name for name in free if _FOLD.fullmatch(normalize_name(name))]
+    if options.folds is None and len(fold_like) == 1:
         folds = fold_like[0]
     numbering = [name for name in free if _ROW_NUMBER.fullmatch(name.strip())]
     free = [name for name in free if name not in fold_like + numbering]
-    stand_in = request.optional and truth is not None  # submissions often name the prediction after the target
-    if ids is None:
-        # The last free column is kept for the predictions, unless they are known or it can only be the id.
-        last_is_free = bool(chosen or stand_in) or [plain(name) for name in free] == ["id"]
-        ids = _guess_ids(sheet, free if last_is_free or len(free) > 1 else [], numbering, first, last_is_free)
-    left = [name for name in free if name not in ids]
-    predictions = chosen or [name for name in left if not _holds_remarks(sheet, name)] or left
-    if stand_in and truth is not None and predictions in ([], [truth]):
-        predictions, truth = [truth], None
-    if not predictions:
-        taken = f", as {truth!r} is named as the truth" if truth else ""
-        raise ValueError(f"{sheet.path} has no column left for predictions among {listing(sheet.columns, 20)}{taken}.")
-    suspects = [name for name in predictions if _TRUTH.fullmatch(plain(name))]
-    if suspects and not chosen and not any("false" in plain(name) for name in predictions):  # True may be a class
-        if request.truth:
-            _require(sheet, request.truth)
-        raise unclear(sheet, f"{suspects[0]!r} looks like the truth")
-    if request.id is False:
+
+    truth = named.truth
+    truth_may_be_prediction = options.optional and truth is not None  # submissions often name it after the target
+    ids = named.ids
+    if options.id in (None, False):  # with id=False an id column is not used, but it is no prediction either
+        has_predictions = bool(named.predictions) or truth_may_be_prediction
+        ids = _guess_ids(table, free, numbering, first, has_predictions)
+
+    remaining = [name for name in free if name not in ids]
+    predictions = named.predictions or _without_remarks(table, remaining)
+    if truth is not None and truth_may_be_prediction and predictions in ([], [truth]):
+        predictions = [truth]
+        truth = None
+    if not named.predictions:
+        _check_guessed_predictions(table, predictions, truth, options)
+
+    table = _without_blank_rows(table, only_trailing=len(predictions) == len(table.columns))
+    if options.id in (None, False) and not named.predictions:
+        _check_has_header(table)
+    if options.id is False:
         ids = []
-    sheet = _without_blank_rows(sheet, only_last=len(predictions) == len(sheet.columns))
-    if request.id in (None, False) and not chosen:
-        _require_header(sheet)
-    return sheet, Roles(ids, truth, folds, predictions)
+    return table, ColumnRoles(ids, truth, folds, predictions)
 
 
-def _holds_remarks(sheet: Sheet, name: str) -> bool:
+def _named_roles(table: FileTable, options: ColumnOptions) -> ColumnRoles:
+    """The roles that the user gave, without any guess."""
+    wanted = as_names(options.columns)
+    if options.optional and any(table.find(name) is None for name in wanted):
+        wanted = []
+    predictions = [_require_column(table, name) for name in wanted]
+    truth = table.find(options.truth) if options.truth else None
+    folds = table.find(options.folds) if options.folds else None
+    ids = []
+    if options.id not in (None, False):
+        ids = [_require_column(table, name) for name in as_names(options.id)]
+    clashes = [name for name in predictions if name in (truth, folds, *ids)]
+    if clashes and not options.optional:
+        raise ValueError(f"{listing(clashes)} cannot be a prediction as well as the id, the truth or the folds.")
+    return ColumnRoles(ids, truth, folds, predictions)
+
+
+def _check_guessed_predictions(
+    table: FileTable, predictions: list[str], truth: str | None, options: ColumnOptions
+) -> None:
+    if not predictions:
+        message = f"{table.path} has no column left for predictions among {listing(table.columns, 20)}"
+        if truth:
+            message += f", as {truth!r} is named as the truth"
+        raise ValueError(f"{message}.")
+    truth_like = [name for name in predictions if _TRUTH.fullmatch(normalize_name(name))]
+    true_is_a_class = any("false" in normalize_name(name) for name in predictions)
+    if truth_like and not true_is_a_class:
+        if options.truth:
+            _require_column(table, options.truth)  # a misspelled truth= is the likelier mistake
+        raise unclear_roles_error(table, f"{truth_like[0]!r} looks like the truth")
+
+
+def _without_remarks(table: FileTable, names: list[str]) -> list[str]:
+    """The columns that are not remarks, or all of them if that would leave none."""
+    return [name for name in names if not _holds_remarks(table, name)] or names
+
+
+def _holds_remarks(table: FileTable, name: str) -> bool:
     """A class or a target may have such a heading too, but then there are numbers below it."""
-    return bool(_REMARKS.fullmatch(plain(name))) and not matches(as_text(sheet.columns[name]), NUMBER).any()
+    return bool(_REMARKS.fullmatch(normalize_name(name))) and not matches(as_text(table.columns[name]), NUMBER).any()
 
 
-def unclear(sheet: Sheet, reason: str) -> ValueError:
+def unclear_roles_error(table: FileTable, reason: str) -> ValueError:
     return ValueError(
-        f"{sheet.path} has the columns {listing(sheet.columns, 20)}, and it is unclear which is which: {reason}. "
+        f"{table.path} has the columns {listing(table.columns, 20)}, and it is unclear which is which: {reason}. "
         "Name the predictions with columns=, or the other columns with id=, truth= and folds=."
     )
 
 
-def _require(sheet: Sheet, name: str) -> str:
-    if (found := sheet.find(name)) is None:
-        raise ValueError(f"{sheet.path}: {unknown('column', name, sheet.columns)}")
+def _require_column(table: FileTable, name: str) -> str:
+    found = table.find(name)
+    if found is None:
+        raise ValueError(f"{table.path}: {unknown('column', name, table.columns)}")
     return found
 
 
 def _guess_ids(
-    sheet: Sheet, spare: list[str], numbering: list[str], first: Roles | None, last_is_free: bool
+    table: FileTable, free: list[str], numbering: list[str], first: ColumnRoles | None, has_predictions: bool
 ) -> list[str]:
-    """A real key wins over pandas' row numbers, which start afresh whenever the index is reset."""
-    found = [sheet.find(name) for name in first.ids] if first and sheet.named else []
-    if found and all(name in spare for name in found):
-        return [str(name) for name in found]
-    if stored := [name for name in sheet.index if name in spare]:
-        return stored
-    if named := [name for name in spare if _ID.fullmatch(name.strip())]:
-        return named if last_is_free or named != spare else named[:-1]
-    for name in [] if sheet.path.suffix == ".npy" else spare:
-        text = as_text(sheet.columns[name][:1000])
-        sample = pc.filter(text, ~is_blank(text))
-        numbers, distinct = matches(sample, NUMBER), 0 < len(sample) == len(pc.unique(sample))
-        if name == spare[0]:
-            fractions = (
-                2 * np.count_nonzero(numbers) > len(sample) and matches(pc.filter(sample, numbers), r"[.,]|[eE]-").any()
-            )
-            key_like = not fractions and (distinct or not numbering)
-        else:
-            key_like = distinct and not numbers.any() and not numbering
-        if key_like and not _TRUTH.fullmatch(plain(name)):
-            return [name]
-    return numbering[-1:]  # each trip through pandas puts new row numbers in front
+    """The id columns. A real id wins over pandas' row `numbering`, which starts again whenever the index is reset."""
+    # One free column must be left for the predictions, unless they are known or it can only be the id.
+    may_take_all = has_predictions or [normalize_name(name) for name in free] == ["id"]
+    if len(free) == 1 and not may_take_all:
+        free = []
+
+    if first and first.ids and table.has_header:
+        same_as_first = [table.find(name) for name in first.ids]
+        if all(name in free for name in same_as_first):
+            return [str(name) for name in same_as_first]
+    stored_as_index = [name for name in table.index_columns if name in free]
+    if stored_as_index:
+        return stored_as_index
+    named_like_id = [name for name in free if _ID.fullmatch(name.strip())]
+    if named_like_id == free and not may_take_all:
+        named_like_id = named_like_id[:-1]
+    if named_like_id:
+        return named_like_id
+    if table.path.suffix != ".npy":
+        for name in free:
+            holds_ids = _looks_like_ids(table.columns[name], is_first=name == free[0], has_numbering=bool(numbering))
+            if holds_ids and not _TRUTH.fullmatch(normalize_name(name)):
+                return [name]
+    return numbering[-1:]  # each time pandas saves a file, it puts new row numbers in front
 
 
-def _without_blank_rows(sheet: Sheet, only_last: bool) -> Sheet:
-    """Where a file holds predictions alone, a blank row is a missing one: dropping it would shift the rest."""
-    if sheet.delimiter:
-        filled = sheet.filled()
-        sheet = sheet.keep(np.maximum.accumulate(filled[::-1])[::-1] if only_last and not filled.all() else filled)
-    if not len(sheet.rows):
-        raise ValueError(f"{sheet.path} has a header but no rows.")
-    return sheet
+def _looks_like_ids(cells: pa.Array, is_first: bool, has_numbering: bool) -> bool:
+    """The first column may be an id unless it holds fractions. A later one must hold distinct text."""
+    text = as_text(cells[:_N_SAMPLE_ROWS])
+    sample = pc.filter(text, ~is_blank(text))
+    is_number = matches(sample, NUMBER)
+    all_distinct = 0 < len(sample) == len(pc.unique(sample))
+    if not is_first:
+        return all_distinct and not is_number.any() and not has_numbering
+    mostly_numbers = np.count_nonzero(is_number) > len(sample) / 2
+    if mostly_numbers and matches(pc.filter(sample, is_number), r"[.,]|[eE]-").any():
+        return False
+    return all_distinct or not has_numbering
 
 
-def _require_header(sheet: Sheet) -> None:
+def _without_blank_rows(table: FileTable, only_trailing: bool) -> FileTable:
+    """In a file of predictions alone, drop `only_trailing` rows: the others are missing values, and keep the order."""
+    if table.delimiter:
+        kept = table.filled_rows()
+        if only_trailing and not kept.all():
+            kept = np.maximum.accumulate(kept[::-1])[::-1]  # up to the last filled row
+        table = table.filter(kept)
+    if not table.n_rows:
+        raise ValueError(f"{table.path} has a header but no rows.")
+    return table
+
+
+def _check_has_header(table: FileTable) -> None:
     """Refuse a first row that may be data, as taking it for a header would lose it."""
-    names = [name.strip() for name in sheet.columns]
-    if not sheet.delimiter or not sheet.named or any(_ID.fullmatch(n) or _ROW_NUMBER.fullmatch(n) for n in names):
+    if not table.delimiter or not table.has_header:
         return
-    below = as_text(list(sheet.columns.values())[-1][:1000])
+    names = [name.strip() for name in table.columns]
+    if any(_ID.fullmatch(name) or _ROW_NUMBER.fullmatch(name) for name in names):
+        return
+    last_column = list(table.columns.values())[-1]
+    below = as_text(last_column[:_N_SAMPLE_ROWS])
     if re.match(NUMBER, names[-1]):  # 0, 1, 2 above fractions are classes
         like_data = not names[-1].isdigit() or bool(matches(below, r"^-?\d*$").all())
     else:
         like_data = names[-1] in below.to_pylist()
     if like_data:
         raise ValueError(
-            f"{sheet.path} seems to have no header: {listing(names)} look like the rows below. Add a line of column "
+            f"{table.path} seems to have no header: {listing(names)} look like the rows below. Add a line of column "
             "names, or, if these are names, give them with id= or columns=."
         )

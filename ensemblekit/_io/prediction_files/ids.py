@@ -1,4 +1,4 @@
-"""Line up the rows of two files by their ids, which are compared as text."""
+"""Align the rows of two files by their ids, which are compared as text."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,18 +10,17 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ensemblekit._io.prediction_files.cells import all_match, bad_cell, exact_integers, matches
-from ensemblekit._io.prediction_files.file_table import Sheet, as_text, is_blank, is_visible_ascii
+from ensemblekit._io.prediction_files.cells import all_match, cell_error, exact_integers, matches
+from ensemblekit._io.prediction_files.file_table import FileTable, as_text, is_blank, is_visible_ascii
 from ensemblekit._utils.messages import count, listing
 
 Order = np.ndarray | None  # for each row of the first file, its position in another or -1; None if they agree
-_BETWEEN = "\x1f"  # joins the columns of a key
-_SUMMARY = r"(?i)^((grand )?totals?|sum|average|mean):?$"  # as a spreadsheet's last row, below numbered ones
-_MULTIPLIERS = np.random.default_rng(0).integers(2**64, size=16, dtype=np.uint64) | 1  # for ids of up to 128 bytes
+_SEPARATOR = "\x1f"  # joins the parts of an id that has several columns
+_SUMMARY = r"(?i)^((grand )?totals?|sum|average|mean):?$"  # a spreadsheet's last row, below numbered ones
 
 
 @dataclass(frozen=True, eq=False)
-class Keys:
+class Ids:
     """The id columns of one file, as text. With none, its rows are matched by position."""
 
     path: Path
@@ -29,113 +28,126 @@ class Keys:
     n_rows: int
 
     @classmethod
-    def of(cls, sheet: Sheet, ids: list[str]) -> "Keys":
-        for name in ids:
-            if (blank := is_blank(sheet.columns[name])).any():
-                raise bad_cell(sheet, name, blank, "is no id. Fill it in, or delete the row.")
-            cells = sheet.columns[name]
-            if (
-                matches(as_text(cells[-1:]), _SUMMARY)[0]
-                and len(cells) > 1
-                and all_match(as_text(cells[:-1]), r"^\d+$")
-            ):
-                raise bad_cell(sheet, name, sheet.rows == sheet.rows[-1], "seems to sum up the rows. Delete that row.")
-        return cls(sheet.path, {name: _id_text(sheet.columns[name]) for name in ids}, len(sheet.rows))
+    def of(cls, table: FileTable, names: list[str]) -> "Ids":
+        for name in names:
+            _check_id_column(table, name)
+        return cls(table.path, {name: _id_text(table.columns[name]) for name in names}, table.n_rows)
 
     def index(self) -> pd.Index:
         """Integers where that changes no spelling, and otherwise text."""
-        levels = [
-            pd.Index((exact_integers(text) or text).to_pandas(), name=name.strip() or None)
-            for name, text in self.columns.items()
-        ]
+        levels = []
+        for name, text in self.columns.items():
+            values = exact_integers(text)
+            if values is None:
+                values = text
+            levels.append(pd.Index(values.to_pandas(), name=name.strip() or None))
         if not levels:
             return pd.RangeIndex(self.n_rows)
-        return levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
+        if len(levels) == 1:
+            return levels[0]
+        return pd.MultiIndex.from_arrays(levels)
 
     @cached_property
     def text(self) -> pa.Array:
-        columns = list(self.columns.values())
-        text = columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, _BETWEEN)
+        """One string for each row."""
+        text, *others = self.columns.values()
+        if others:
+            text = pc.binary_join_element_wise(text, *others, _SEPARATOR)
         if is_visible_ascii(text) or pc.all(pc.string_is_ascii(text)).as_py():
             return text
         return pa.array([normalize("NFC", key) for key in text.to_pylist()])  # macOS spells é as two characters
 
-    def show(self, rows: np.ndarray) -> str:
-        return listing(key.replace(_BETWEEN, ", ") for key in self.text.take(rows[:6]).to_pylist())
+    def listing(self, rows: np.ndarray) -> str:
+        """The ids of the first few of these rows, for a message."""
+        return listing(key.replace(_SEPARATOR, ", ") for key in self.text.take(rows[:6]).to_pylist())
 
-    def require_distinct(self) -> None:
-        if not self.columns or np.diff(np.sort(_hashes(self.text))).all():
+    def check_unique(self) -> None:
+        if not self.columns or len(pc.unique(self.text)) == self.n_rows:
             return
         codes = self.text.dictionary_encode().indices.to_numpy()
-        if len(repeated := np.unique(codes, return_index=True)[1][np.bincount(codes) > 1]):
-            raise ValueError(
-                f"{self.path} repeats {count(len(repeated), 'id')} in {listing(self.columns)}: {self.show(repeated)}. "
-                "Drop the repeats, name all the key's columns with id=, or pass id=False to match rows by position."
-            )
+        _, first_rows, counts = np.unique(codes, return_index=True, return_counts=True)
+        repeated = first_rows[counts > 1]
+        raise ValueError(
+            f"{self.path} repeats {count(len(repeated), 'id')} in {listing(self.columns)}: {self.listing(repeated)}. "
+            "Drop the repeats, name all the key's columns with id=, or pass id=False to match rows by position."
+        )
 
-    def order_of(self, first: "Keys", allow_absent: bool = False) -> Order:
+    def order_of(self, first: "Ids", allow_absent: bool = False) -> Order:
         """How to bring this file into the order of the first, whose ids are distinct."""
-        self._require_same_kind(first)
+        self._check_comparable(first)
         if not self.columns or self.text.equals(first.text):
             return None
-        if self.n_rows == first.n_rows and (order := self._shuffle_of(first)) is not None:
+        order = self._order_by_sorting(first)
+        if order is not None:
             return order
-        order = first._positions(self)
-        missing, extra = np.flatnonzero(order < 0), np.setdiff1d(np.arange(self.n_rows), order)
-        faults = [self._lack(first, missing)] if len(missing) else []
-        if len(extra):
-            faults.append(f"has {count(len(extra), 'id')} missing from {first.path} ({self.show(extra)})")
-            raise ValueError(f"{self.path} {' and '.join(faults)}. Give every file the same ids, spelled alike.")
-        if faults and not allow_absent:
+        order = first._join(self)
+        missing = np.flatnonzero(order < 0)
+        if self.n_rows > first.n_rows - len(missing):  # some rows are not matched
+            self.check_unique()
+            extra = np.setdiff1d(np.arange(self.n_rows), order)
+            problem = f"has {count(len(extra), 'id')} missing from {first.path} ({self.listing(extra)})"
+            if len(missing):
+                problem = f"{first._describe_missing(missing)} and {problem}"
+            raise ValueError(f"{self.path} {problem}. Give every file the same ids, spelled alike.")
+        if len(missing) and not allow_absent:
             raise ValueError(
-                f"{self.path} {faults[0]}. Add them, or pass allow_absent=True to blend the files present."
+                f"{self.path} {first._describe_missing(missing)}. Add them, or pass allow_absent=True to blend the "
+                "files present."
             )
         return order
 
-    def positions_in(self, table: "Keys") -> np.ndarray:
-        """Where each row stands in a table that may have others too."""
-        table._require_same_kind(self)
-        positions = self._positions(table) if self.columns else np.arange(self.n_rows)
-        if len(missing := np.flatnonzero(positions < 0)):
-            raise ValueError(f"{table.path} {table._lack(self, missing)}. Give it every row.")
+    def positions_in(self, other: "Ids") -> np.ndarray:
+        """The position of each row in another file, which may have more rows."""
+        other._check_comparable(self)
+        if not self.columns:
+            return np.arange(self.n_rows)
+        other.check_unique()
+        positions = self._join(other)
+        missing = np.flatnonzero(positions < 0)
+        if len(missing):
+            raise ValueError(f"{other.path} {self._describe_missing(missing)}. Give it every row.")
         return positions
 
-    def _shuffle_of(self, first: "Keys") -> Order:
-        """The usual case, several times as quick as a join: the same ids in another order. None if it is not that."""
-        if first._count is not None and self._count is not None and self._count[0] == first._count[0]:
-            places = np.full(self.n_rows, -1, np.int32)
-            places[self._count[1]] = np.arange(self.n_rows, dtype=np.int32)
-            return places.take(first._count[1]) if places.min() >= 0 else None
-        order = np.argsort(_hashes(self.text)).take(first._hash_ranks)
-        return order if self.text.take(order).equals(first.text) else None
-
-    @cached_property
-    def _count(self) -> tuple[int, np.ndarray] | None:
-        """For ids that count the rows, in any order: the lowest, and each one's distance from it."""
-        if (integers := exact_integers(self.text)) is None:
-            return None
-        low, high = (end.as_py() for end in pc.min_max(integers).values())
-        return (low, integers.to_numpy() - low) if high - low == self.n_rows - 1 else None
-
-    @cached_property
-    def _hash_ranks(self) -> np.ndarray:
-        ranks = np.empty(self.n_rows, np.intp)
-        ranks[np.argsort(_hashes(self.text))] = np.arange(self.n_rows)
-        return ranks
-
-    def _positions(self, other: "Keys") -> np.ndarray:
-        other.require_distinct()
+    def _join(self, other: "Ids") -> np.ndarray:
+        """The position of each id in the other file, or -1."""
         return pc.index_in(self.text, other.text).fill_null(-1).to_numpy()
 
-    def _lack(self, first: "Keys", missing: np.ndarray) -> str:
-        return f"lacks {count(len(missing), 'id')} of {first.path} ({first.show(missing)})"
+    def _order_by_sorting(self, first: "Ids") -> np.ndarray | None:
+        """The order if both files have the same integer ids, or else None. Sorting is much faster than `_join`."""
+        if first._sorted_integers is None or self._sorted_integers is None:
+            return None
+        first_ids, first_rows = first._sorted_integers
+        ids, rows = self._sorted_integers
+        if not np.array_equal(ids, first_ids):
+            return None
+        order = np.empty_like(rows)
+        order[first_rows] = rows
+        return order
 
-    def _require_same_kind(self, first: "Keys") -> None:
+    @cached_property
+    def _sorted_integers(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """If the ids are integers: the ids in increasing order, and the row of each."""
+        integers = exact_integers(self.text)
+        if integers is None:
+            return None
+        ids = integers.to_numpy()
+        rows = np.argsort(ids)
+        return ids.take(rows), rows
+
+    def _describe_missing(self, rows: np.ndarray) -> str:
+        """What to say of another file that lacks these rows."""
+        return f"lacks {count(len(rows), 'id')} of {self.path} ({self.listing(rows)})"
+
+    def _describe_columns(self) -> str:
+        if not self.columns:
+            return "no id"
+        return f"the id {listing(self.columns)}"
+
+    def _check_comparable(self, first: "Ids") -> None:
         if len(self.columns) != len(first.columns):
-            theirs, ours = (f"the id {listing(keys.columns)}" if keys.columns else "no id" for keys in (first, self))
             raise ValueError(
-                f"{first.path} has {theirs}, but {self.path} has {ours}. Give every file the same id, or pass "
-                "id=False if their rows are in the same order."
+                f"{first.path} has {first._describe_columns()}, but {self.path} has {self._describe_columns()}. Give "
+                "every file the same id, or pass id=False if their rows are in the same order."
             )
         if not self.columns and self.n_rows != first.n_rows:
             raise ValueError(
@@ -145,23 +157,24 @@ class Keys:
 
 
 def reorder(values: np.ndarray, order: Order) -> np.ndarray:
-    """The values in the first file's order, with gaps where it has rows that they lack."""
+    """The values in the first file's order, with missing values on the rows that they lack."""
     if order is None:
         return values
     if len(values) < len(order):
-        values = np.append(values, np.array([None if values.dtype == object else np.nan]))
+        missing = None if values.dtype == object else np.nan
+        values = np.append(values, np.array([missing]))  # the position -1 picks it
     return values.take(order)
 
 
-def _hashes(text: pa.Array) -> np.ndarray:
-    """A number for each id, the same for equal ids and almost never for others. Very long ids all get 0."""
-    n_words = -(-pc.max(pc.binary_length(text)).as_py() // 8)
-    if n_words > len(_MULTIPLIERS):
-        return np.zeros(len(text), np.uint64)
-    padded = pc.ascii_rpad(text, 8 * n_words, "\0")
-    words = np.frombuffer(padded.buffers()[2], np.uint64, len(text) * n_words).reshape(-1, n_words)
-    # Multiplying carries only upwards, so a word's high bytes are first folded into its low ones.
-    return words[:, 0] if n_words == 1 else (words ^ (words >> 32)) @ _MULTIPLIERS[:n_words]
+def _check_id_column(table: FileTable, name: str) -> None:
+    cells = table.columns[name]
+    blank = is_blank(cells)
+    if blank.any():
+        raise cell_error(table, name, blank, "is no id. Fill it in, or delete the row.")
+    ends_in_summary = len(cells) > 1 and matches(as_text(cells[-1:]), _SUMMARY)[0]
+    if ends_in_summary and all_match(as_text(cells[:-1]), r"^\d+$"):
+        is_last = table.row_numbers == table.row_numbers[-1]
+        raise cell_error(table, name, is_last, "seems to sum up the rows. Delete that row.")
 
 
 def _id_text(cells: pa.Array) -> pa.Array:
@@ -169,4 +182,6 @@ def _id_text(cells: pa.Array) -> pa.Array:
     if pa.types.is_temporal(cells.type):
         return pa.array(cells.to_pandas().astype(str), pa.string())
     text = as_text(cells)
-    return pc.utf8_slice_codeunits(text, 0, -2) if all_match(text, r"^-?\d+\.0$") else text
+    if all_match(text, r"^-?\d+\.0$"):
+        return pc.utf8_slice_codeunits(text, 0, -2)
+    return text

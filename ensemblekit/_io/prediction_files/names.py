@@ -1,16 +1,15 @@
-"""Names that files only imply: of their members, and of the classes behind their columns."""
+"""Derive the names of members from file names, and classes from column names."""
 
 import glob
 import os
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from ensemblekit._io.prediction_files.csv_reader import COMPRESSED
-from ensemblekit._io.prediction_files.file_table import SUFFIXES, match
+from ensemblekit._io.prediction_files.file_table import SUFFIXES, find_name
 from ensemblekit._utils.messages import listing
 
 
@@ -18,15 +17,22 @@ def named_paths(paths: Any) -> dict[str, Path]:
     """Each member's file, from a dict, or from files, folders and patterns."""
     if isinstance(paths, Mapping):
         named = {str(name): Path(path).expanduser() for name, path in paths.items()}
-        files = list(named.values())
-    else:
-        given = [paths] if isinstance(paths, str | os.PathLike) else paths
-        files = [file for path in given for file in _expand(Path(path).expanduser())]
+        _check_files(list(named.values()))
+        return named
+    if isinstance(paths, str | os.PathLike):
+        paths = [paths]
+    files = [file for path in paths for file in _expand(Path(path).expanduser())]
+    _check_files(files)
+    return dict(zip(_member_names(files), files))
+
+
+def _check_files(files: list[Path]) -> None:
     if not files:
         raise ValueError("No prediction files were given.")
-    if twice := [str(file) for file, times in Counter(file.resolve() for file in files).items() if times > 1]:
-        raise ValueError(f"{listing(twice)} is given twice. Give it once, with a larger weight if that is the aim.")
-    return named if isinstance(paths, Mapping) else dict(zip(_member_names(files), files))
+    counts = Counter(file.resolve() for file in files)
+    repeated = [str(file) for file, times in counts.items() if times > 1]
+    if repeated:
+        raise ValueError(f"{listing(repeated)} is given twice. Give it once, with a larger weight if that is the aim.")
 
 
 def _expand(path: Path) -> list[Path]:
@@ -42,34 +48,51 @@ def _expand(path: Path) -> list[Path]:
 
 
 def _member_names(files: list[Path]) -> list[str]:
-    """The bare file names; those that clash get as many of their folders as tell them apart, or else their suffix."""
-    wholes = [Path(os.path.abspath(file)) for file in files]
-    bares = [(whole.with_suffix("") if whole.suffix in COMPRESSED else whole).with_suffix("") for whole in wholes]
-    parts = [(bare if bares.count(bare) == 1 else whole).parts for bare, whole in zip(bares, wholes)]
-    uses = Counter(path[-depth:] for path in parts for depth in range(1, len(path) + 1))
-    return ["/".join(next(p[-d:] for d in range(1, len(p) + 1) if uses[p[-d:]] == 1)) for p in parts]
+    """File names without suffix. Equal names get as many of their folders as tell them apart, or else their suffix."""
+    paths = [Path(os.path.abspath(file)) for file in files]
+    stems = [without_compression(path).with_suffix("") for path in paths]
+    endings = []
+    for path, stem in zip(paths, stems):
+        parts = stem.parts if stems.count(stem) == 1 else path.parts
+        endings.append([parts[-depth:] for depth in range(1, len(parts) + 1)])  # shortest first
+    counts = Counter(ending for candidates in endings for ending in candidates)
+    shortest_unique = [next(ending for ending in candidates if counts[ending] == 1) for candidates in endings]
+    return ["/".join(ending) for ending in shortest_unique]
+
+
+def without_compression(path: Path) -> Path:
+    """The path without a last suffix such as ``.gz``."""
+    if path.suffix in COMPRESSED:
+        return path.with_suffix("")
+    return path
 
 
 def without_shared_ends(names: Sequence[str]) -> list[str]:
-    """What tells the names apart.
+    """The names without the start and the end that they all share.
 
     >>> without_shared_ends(["oof_forest_v2", "oof_knn_v2"])
     ['forest', 'knn']
     """
-    start = _shared_start(names)
+    start = _common_prefix(names)
     rests = [name.removeprefix(start) for name in names]
-    end = _shared_start([rest[::-1] for rest in rests])[::-1]
+    end = _common_suffix(rests)
     return [rest.removesuffix(end) for rest in rests]
 
 
-def _shared_start(names: Sequence[str]) -> str:
-    return "".join(letters[0] for letters in takewhile(lambda letters: len(set(letters)) == 1, zip(*names)))
+def _common_prefix(names: Sequence[str]) -> str:
+    return os.path.commonprefix(names)  # noqa: RUF071 (these are names, not paths)
+
+
+def _common_suffix(names: Sequence[str]) -> str:
+    return _common_prefix([name[::-1] for name in names])[::-1]
 
 
 def as_label(name: str) -> str | int:
-    """The class that a column's name spells."""
+    """The class that a column's name spells: an integer for a name such as "1" or "1.0"."""
     name = name.strip()
-    return int(name.partition(".")[0]) if re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", name) else name
+    if re.fullmatch(r"(0|-?[1-9]\d{0,17})(\.0)?", name):
+        return int(name.removesuffix(".0"))
+    return name
 
 
 def match_columns(columns: Sequence[str], labels: Sequence[Any]) -> list[int | None]:
@@ -79,20 +102,33 @@ def match_columns(columns: Sequence[str], labels: Sequence[Any]) -> list[int | N
     [1, 2, 0]
     """
     texts = [str(label) for label in labels]
-    attempts = []
-    for ours, theirs in ((columns, texts), (_cores(columns), texts), (_cores(columns), _cores(texts))):
-        spellings = [str(as_label(name)) for name in theirs]
-        found = [match(as_label(name), spellings) for name in ours]
-        attempts.append([None if name is None else spellings.index(name) for name in found])
+    short_columns = _without_shared_words(columns)
+    attempts = [
+        _find_labels(columns, texts),
+        _find_labels(short_columns, texts),
+        _find_labels(short_columns, _without_shared_words(texts)),
+    ]
     best = max(attempts, key=lambda positions: len(set(positions) - {None}))
     return [position if best.count(position) == 1 else None for position in best]
 
 
-def _cores(names: Sequence[str]) -> list[str]:
-    """The names without the whole words that they all start or end with."""
+def _find_labels(columns: Sequence[str], labels: Sequence[str]) -> list[int | None]:
+    spellings = [str(as_label(label)) for label in labels]
+    found = [find_name(as_label(column), spellings) for column in columns]
+    return [None if spelling is None else spellings.index(spelling) for spelling in found]
+
+
+def _without_shared_words(names: Sequence[str]) -> list[str]:
+    """The names without the whole words that they all start or end with.
+
+    >>> _without_shared_words(["p(cat)", "p(cow)"]), _without_shared_words(["class1", "class2"])
+    (['cat', 'cow'], ['1', '2'])
+    """
     names = [name.strip() for name in names]
-    start = re.sub(r"(?<=[ _.(:])[^ _.(:]*$", "", _shared_start(names))
-    end = re.sub(r"(?<=[ _)])[^ _)]*$", "", _shared_start([name[::-1] for name in names]))
-    start = start if start[-1:] in " _.(:" or all(name[len(start) :].isdigit() for name in names) else ""
-    end = end[::-1] if end[-1:] in " _)" else ""
+    start = _common_prefix(names)
+    if re.search(r"[ _.(:]", start):
+        start = re.sub(r"[^ _.(:]*$", "", start)  # up to the last separator
+    elif not all(name.removeprefix(start).isdigit() for name in names):
+        start = ""
+    end = re.sub(r"^[^ _)]*", "", _common_suffix(names))  # from the first separator
     return [name.removeprefix(start).removesuffix(end) for name in names]

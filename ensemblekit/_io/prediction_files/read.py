@@ -1,131 +1,192 @@
-"""Prediction files in, `Pool` out."""
+"""Read prediction files into a `Pool`."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ensemblekit._io.prediction_files.cells import bad_cell, read_values
-from ensemblekit._io.prediction_files.collection import Collection, collect, shape_of, sum_to_one
-from ensemblekit._io.prediction_files.column_roles import Names, Request, assign_roles
-from ensemblekit._io.prediction_files.file_table import read_sheet
-from ensemblekit._io.prediction_files.ids import Keys
+from ensemblekit._io.prediction_files.cells import cell_error, read_values
+from ensemblekit._io.prediction_files.column_roles import ColumnOptions, Names, assign_roles
+from ensemblekit._io.prediction_files.consistency import sum_to_one
+from ensemblekit._io.prediction_files.file_table import read_table
+from ensemblekit._io.prediction_files.ids import Ids
+from ensemblekit._io.prediction_files.joining import JoinedFiles, describe_shape, join_files
 from ensemblekit._io.prediction_files.names import as_label, match_columns, named_paths
 from ensemblekit._pool.from_predictions import names_class
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.messages import listing
+from ensemblekit._utils.types import FilePath, Vector
 
 
 def read_predictions(
-    paths: Any,
+    paths: FilePath | Iterable[FilePath] | Mapping[str, FilePath],
     id: Names | Literal[False] | None = None,
     columns: Names | None = None,
-    truth: Any = None,
-    folds: Any = None,
+    truth: str | Vector | None = None,
+    folds: str | Vector | Literal[False] | None = None,
     task: str | None = None,
-    classes: Any = None,
+    classes: Vector | None = None,
     allow_absent: bool = False,
 ) -> Pool:
-    """A pool with a member for each CSV, Parquet or NPY file. Rows are joined by id, in the first file's order.
+    r"""Read CSV, Parquet or NPY files of predictions into a pool, with a member for each file.
+
+    Use it for out-of-fold or test predictions that were made elsewhere, such as Kaggle submissions. Rows are joined
+    by id, and come in the first file's order.
 
     Parameters
     ----------
-    paths : list, dict by member name, folder or pattern
-        Members are named after their files, with the folder where two names clash.
+    paths : str, path, list of these, or dict of {str: path}
+        Files, folders or patterns such as ``"oof/*.csv"``, or a file for each member name. Without a dict, members
+        are named after their files, with the folder where two names are the same.
     id : str, list of str or False, optional
         The column or columns that identify a row. By default: columns named like an id, or else a first column of
-        text or whole numbers, or else pandas' unnamed index. With none, or False, rows are matched by position.
+        text or whole numbers, or else pandas' unnamed index. With no such column, or with False, rows are matched by
+        position.
     columns : str or list of str, optional
-        The prediction, or a column for each class. By default, those that are left.
-    truth, folds : str or array-like, optional
-        A column on which the files agree, or the values themselves (a Series is aligned by id). A column named like
-        ``fold`` gives the folds unless ``folds=False``.
+        The column of predictions, or a column for each class. By default, the columns that have no other role.
+    truth : str or array-like of shape (n_rows,), optional
+        The target: the name of a column on which the files agree, or the values. A Series is aligned by id.
+    folds : str, array-like of shape (n_rows,) or False, optional
+        The fold that held out each row, given like `truth`. By default a column named like ``fold``, which False
+        ignores.
     task : {"classification", "regression"}, optional
-        Needed where the values could be either. Without a truth, one column of fractions is read as plain numbers.
-    classes : array-like, optional
+        Needed where the values could be either. Without `truth`, one column of fractions is read as plain numbers.
+    classes : array-like of shape (n_classes,), optional
         The classes. For test files, give those of the out-of-fold pool.
-    allow_absent : bool
-        Whether an empty cell, or an id that only a later file lacks, makes that member absent and is not an error.
+    allow_absent : bool, default=False
+        If True, an empty cell, or an id that only a later file lacks, makes that member absent on that row. If False,
+        such missing values are an error.
+
+    Returns
+    -------
+    Pool
+        A member for each file, with the ids as its index.
+
+    See Also
+    --------
+    write_predictions : Write a blend's predictions in the shape of one of the files.
+    Pool.from_predictions : Make a pool from predictions that are already in memory.
 
     Examples
     --------
-    >>> folder = getfixture("tmp_path")
-    >>> _ = (folder / "a.csv").write_text("id,price\\n007,1.5\\n008,2.5\\n")
-    >>> _ = (folder / "b.csv").write_text("id,guess\\n008,4.5\\n007,3.5\\n")
-    >>> read_predictions(folder).to_frame().loc["007"].to_dict()
-    {'a': 1.5, 'b': 3.5}
+    >>> import ensemblekit as ek
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "forest.csv").write_text("id,price\n007,1.5\n008,2.5\n")
+    ...     _ = Path(folder, "ridge.csv").write_text("id,guess\n008,4.5\n007,3.5\n")
+    ...     pool = ek.read_predictions(folder)
+    >>> pool.to_frame().loc["007"].to_dict()
+    {'forest': 1.5, 'ridge': 3.5}
     """
-    truth_name, truth = (truth or None, None) if isinstance(truth, str) or truth is False else (None, truth)
-    named = isinstance(folds, str) or folds is None or folds is False
-    request, folds = Request(id, columns, truth_name, folds if named else False), None if named else folds
-    files = collect(named_paths(paths), request, allow_absent, task == "classification" or classes is not None)
+    truth_column, truth_values = _column_or_values(truth)
+    folds_column, folds_values = _column_or_values(folds)
+    options = ColumnOptions(id, columns, truth=truth_column or None, folds=folds_column)
+    labels = task == "classification" or classes is not None
+    files = join_files(named_paths(paths), options, allow_absent, labels)
     if has_several_targets(files, task):
         names = files.roles.predictions
         raise ValueError(
-            f"{files.sheet.path} has {shape_of(files.sheet, names)}, which are not class probabilities that sum to 1 "
-            "in every file. "
+            f"{files.first_table.path} has {describe_shape(files.first_table, names)}, which are not class "
+            "probabilities that sum to 1 in every file. "
             f"A pool has one target: read each with columns=, such as columns={names[0]!r}. If the columns are "
             "members or repeats, pass them to ek.Pool.from_predictions."
         )
-    return make_pool(files, task, classes, truth=_for_ids(truth, files.index), folds=_for_ids(folds, files.index))
+    truth_values = _align_to_ids(truth_values, files.index)
+    folds_values = _align_to_ids(folds_values, files.index)
+    return make_pool(files, task, classes, truth=truth_values, folds=folds_values)
 
 
-def has_several_targets(files: Collection, task: str | None) -> bool:
-    several = len(files.roles.predictions) > 1
-    return several and (task == "regression" or not all(map(sum_to_one, files.members.values())))
+def _column_or_values(argument: Any) -> tuple[str | Literal[False] | None, Any]:
+    """`truth` or `folds` as the column to read, and the values. With values, no column is looked for."""
+    if isinstance(argument, str) or argument is None or argument is False:
+        return argument, None
+    return False, argument
+
+
+def has_several_targets(files: JoinedFiles, task: str | None) -> bool:
+    """Whether the files have several prediction columns that are not the probabilities of one target's classes."""
+    if len(files.roles.predictions) < 2:
+        return False
+    return task == "regression" or not all(map(sum_to_one, files.members.values()))
 
 
 def make_pool(
-    files: Collection, task: str | None, classes: Any = None, target: int = 0, truth: Any = None, folds: Any = None
+    files: JoinedFiles, task: str | None, classes: Any = None, target: int = 0, truth: Any = None, folds: Any = None
 ) -> Pool:
-    """The pool of the files' class columns, or of one of their targets. `truth` and `folds` replace the files' own."""
-    truth, folds = files.truth if truth is None else truth, files.folds if folds is None else folds
-    members: dict[str, Any]
-    if len(files.roles.predictions) == 1 or has_several_targets(files, task):
-        members = {
-            name: pd.Series(own[target], files.index, name=files.headings[name][target], copy=False)
-            for name, own in files.members.items()
-        }
-        if classes is None and truth is not None and task != "regression":
-            classes = _headed_class_last(members, truth)
-        if task is None and truth is None and classes is None and any(map(_has_fractions, members.values())):
-            task = "regression"
-    else:
-        known = classes if classes is not None else [] if truth is None else pd.unique(np.asarray(truth))
-        header = _class_labels(files.roles.predictions, np.asarray(known).tolist()) if files.sheet.named else None
-        members = {name: pd.DataFrame(np.transpose(own), files.index, header) for name, own in files.members.items()}
+    """The pool of the files' class columns, or of one of their targets. `truth` and `folds` replace the files'."""
+    if truth is None:
+        truth = files.truth
+    if folds is None:
+        folds = files.folds
+    if len(files.roles.predictions) > 1 and not has_several_targets(files, task):
+        return Pool.from_predictions(_probability_frames(files, truth, classes), truth, classes, task, folds)
+
+    members = {
+        name: pd.Series(columns[target], files.index, name=files.column_names[name][target], copy=False)
+        for name, columns in files.members.items()
+    }
+    if classes is None and truth is not None and task != "regression":
+        classes = _classes_with_positive_last(members, truth)
+    if task is None and truth is None and classes is None and any(map(_has_fractions, members.values())):
+        task = "regression"
     return Pool.from_predictions(members, truth, classes, task, folds)
 
 
-def read_truth(path: Path, name: str, files: Collection, labels: bool = False) -> pd.Series:
+def _probability_frames(files: JoinedFiles, truth: Any, classes: Any) -> dict[str, pd.DataFrame]:
+    """For each member, a table with a column for each class."""
+    known_classes = []
+    if classes is not None:
+        known_classes = np.asarray(classes).tolist()
+    elif truth is not None:
+        known_classes = pd.unique(np.asarray(truth)).tolist()
+    labels = None
+    if files.first_table.has_header:
+        labels = _class_labels(files.roles.predictions, known_classes)
+    return {name: pd.DataFrame(np.transpose(columns), files.index, labels) for name, columns in files.members.items()}
+
+
+def read_truth(path: Path, name: str, files: JoinedFiles, labels: bool = False) -> pd.Series:
     """One column of another file, such as the training table, for the rows of the prediction files."""
-    sheet = read_sheet(path)
-    if lacking := [column for column in files.roles.ids if sheet.find(column) is None]:
+    table = read_table(path)
+    missing_ids = [column or "index" for column in files.roles.ids if table.find(column) is None]
+    if missing_ids:
         raise ValueError(
-            f"{files.sheet.path} has the id {listing(column or 'index' for column in lacking)}, but {path} has only "
-            f"{listing(sheet.columns, 20)}. Give both the same id, or pass id=False to match rows by position."
+            f"{files.first_table.path} has the id {listing(missing_ids)}, but {path} has only "
+            f"{listing(table.columns, 20)}. Give both the same id, or pass id=False to match rows by position."
         )
-    sheet, roles = assign_roles(sheet, Request(files.roles.ids or False, name, folds=False))
-    positions = Keys.of(files.sheet, files.roles.ids).positions_in(Keys.of(sheet, roles.ids))
-    truth = read_values(sheet, roles.predictions[0], labels)
-    if (gaps := pd.isna(truth[positions])).any():
-        wrong = np.isin(np.arange(len(truth)), positions[gaps])
-        raise bad_cell(sheet, roles.predictions[0], wrong, "gives no truth. Fill it in, or delete that row everywhere.")
+    table, roles = assign_roles(table, ColumnOptions(id=files.roles.ids or False, columns=name, folds=False))
+    positions = Ids.of(files.first_table, files.roles.ids).positions_in(Ids.of(table, roles.ids))
+    column = roles.predictions[0]
+    truth = read_values(table, column, labels)
+    missing = pd.isna(truth[positions])
+    if missing.any():
+        wrong = np.isin(np.arange(len(truth)), positions[missing])
+        raise cell_error(table, column, wrong, "gives no truth. Fill it in, or delete that row everywhere.")
     return pd.Series(truth[positions], files.index, name=name)
 
 
-def _headed_class_last(members: dict[str, pd.Series], truth: Any) -> list[Any] | None:
-    """The two classes, if every file's one probability is headed by the same of them: that is the positive one."""
-    if all(map(_has_fractions, members.values())) and len(labels := pd.unique(pd.Series(truth)).tolist()) == 2:
-        for order in (labels, labels[::-1]):
-            if all(names_class(values.name, order[1]) for values in members.values()):
-                return order
+def _classes_with_positive_last(members: dict[str, pd.Series], truth: Any) -> list[Any] | None:
+    """The two classes, if every file's one probability column is named after the same class. That one comes last."""
+    if not all(map(_has_fractions, members.values())):
+        return None
+    labels = pd.unique(pd.Series(truth)).tolist()
+    if len(labels) != 2:
+        return None
+    for negative, positive in (labels, labels[::-1]):
+        if all(names_class(values.name, positive) for values in members.values()):
+            return [negative, positive]
     return None
 
 
 def _has_fractions(values: pd.Series) -> bool:
-    return values.dtype.kind == "f" and any((part % 1 > 0).any() for part in (values.iloc[:64], values))
+    if values.dtype.kind != "f":
+        return False
+    return any((part % 1 > 0).any() for part in (values.iloc[:64], values))  # the first rows nearly always tell
 
 
 def _class_labels(columns: list[str], known: list[Any]) -> list[Any]:
@@ -139,11 +200,12 @@ def _class_labels(columns: list[str], known: list[Any]) -> list[Any]:
     return [label if position is None else known[position] for label, position in zip(labels, positions)]
 
 
-def _for_ids(values: Any, index: pd.Index) -> Any:
-    """Values given in Python, for the files' rows."""
+def _align_to_ids(values: Any, index: pd.Index) -> Any:
+    """A Series in the order of the files' rows. Anything else as it is."""
     if not isinstance(values, pd.Series):
         return values
-    if values.index.has_duplicates or not (found := index.isin(values.index)).any():
+    found = index.isin(values.index)
+    if values.index.has_duplicates or not found.any():
         raise ValueError(
             f"The Series {values.name!r} has the index {listing(values.index)}, which does not match the files' ids "
             f"{listing(index)} one to one. Index it by those, or pass an array in the first file's order."

@@ -262,10 +262,7 @@ def test_files_of_one_name_are_two_members(files):
 
 
 @pytest.mark.parametrize("pattern", ["{}", "{}0", "image_{:012}", "é{}", "x" * 200 + "{}"])
-@pytest.mark.parametrize("hashes_collide", [False, True])
-def test_the_join_equals_a_lookup_by_id(files, monkeypatch, pattern, hashes_collide):
-    if hashes_collide:
-        monkeypatch.setattr("ensemblekit._io.prediction_files.ids._hashes", lambda text: np.zeros(len(text), np.uint64))
+def test_the_join_equals_a_lookup_by_id(files, pattern):
     orders = np.random.default_rng(0).permuted(np.tile(np.arange(500), (2, 1)), axis=1)
     a, b = ("id,p|" + "|".join(f"{pattern.format(i)},{i}.5" for i in order) for order in orders)
     assert table(files(a=a, b=b))["b"] == (orders[0] + 0.5).tolist()
