@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -106,3 +108,17 @@ def test_one_row_gets_the_answer_that_it_gets_among_others_and_its_columns_are_s
     assert [model.predict(X.iloc[[row]])[0] for row in range(30)] == model.predict(X).tolist()
     with pytest.raises(ValueError, match="feature names should match"):
         model.predict(X[["b", "a"]].iloc[:1])
+
+
+@pytest.mark.parametrize(
+    ("attributes", "refit", "expected"),
+    [({"uses_all": True}, True, True), ({"uses_all": True}, False, False), ({}, True, False)],
+)
+def test_members_are_refitted_with_the_folds_if_a_plugin_uses_all(attributes, refit, expected, monkeypatch):
+    plugin = type("Average", (), {"combine": lambda self, predictions: predictions.mean(axis=0), **attributes})
+    spy = Mock(wraps=ek.cross_fit)
+    monkeypatch.setattr("ensemblekit._estimators.base.cross_fit", spy)
+    X, y = data(0)
+    model = ek.EnsembleRegressor(members(0), plugin, refit=refit).fit(X, y)
+    assert spy.call_args.kwargs["refit"] == expected
+    np.testing.assert_allclose(model.predict(X), ek.blend(model.pool_, "mean", refit=refit).predict(X))

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ensemblekit._blend.blend import blend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import Features, as_table
-from ensemblekit._data.outputs import NUMBERS, presence
+from ensemblekit._data.outputs import presence
 from ensemblekit._members.inspection import named_members, parameters_in
 from ensemblekit._plugins.workers import PluginBundleMixin
 from ensemblekit._pool.cross_fit import cross_fit
@@ -101,7 +101,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
 
         target = self.pool_._require_target("Fitting")
         weights = self.pool_.sample_weight
-        if self.pool_._kind is NUMBERS:
+        if self.pool_.classes is None:
             self.prior_ = np.average(target, weights=weights)
         else:
             self.classes_ = self.pool_.classes

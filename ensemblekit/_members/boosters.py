@@ -1,4 +1,4 @@
-"""A fitted booster's predictions after each round: scikit-learn's, LightGBM's or XGBoost's."""
+"""The predictions of a fitted scikit-learn, LightGBM or XGBoost booster after each round."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,50 +7,87 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, softmax
 
+from ensemblekit._data.outputs import PROBABILITIES, kind_of
 from ensemblekit._utils.arrays import Array
+
+InverseLink = Callable[[Array], Array]
+
+
+def _binary_proba(raw: Array) -> Array:
+    return expit(np.stack([-raw, raw], axis=-1))
+
+
+# From raw scores to predictions, by LightGBM's name for the objective. A custom objective leaves the scores raw.
+CLASSIFIER_LINKS: dict[str, InverseLink] = {
+    "binary": _binary_proba,
+    "cross_entropy": _binary_proba,
+    "multiclass": partial(softmax, axis=-1),
+    "multiclassova": expit,
+    "custom": np.copy,
+}
+REGRESSOR_LINKS: dict[str, InverseLink] = {
+    **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape", "custom"], np.copy),
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], np.exp),
+    **dict.fromkeys(["binary", "cross_entropy"], expit),
+}
 
 
 def library_of(estimator: Any) -> str | None:
     """The library of a booster; None for anything else."""
     if hasattr(estimator, "staged_predict"):
         return "sklearn"
-    libraries = {kind.__module__.partition(".")[0] for kind in type(estimator).__mro__}
-    return next(iter(libraries & {"lightgbm", "xgboost"}), None) if hasattr(estimator, "fit") else None
+    if not hasattr(estimator, "fit"):
+        return None
+    for cls in type(estimator).__mro__:
+        library = cls.__module__.partition(".")[0]
+        if library in ("lightgbm", "xgboost"):
+            return library
+    return None
 
 
 def stages(booster: Any, X: Any) -> Iterator[Array]:
-    """Probabilities or numbers after 1, 2, ... rounds, each round's trees being run on X just once or twice."""
+    """Probabilities or numbers after 1, 2, ... rounds. Where possible, each round continues from the one before."""
     method = "predict_proba" if hasattr(booster, "classes_") else "predict"
-    if (library := library_of(booster)) == "sklearn":
+    library = library_of(booster)
+    if library == "sklearn":
         return getattr(booster, f"staged_{method}")(X)
-    return (_lightgbm if library == "lightgbm" else _xgboost)(booster, getattr(booster, method), X)
+    if library == "lightgbm":
+        return _lightgbm_stages(booster, getattr(booster, method), X)
+    return _xgboost_stages(booster, getattr(booster, method), X)
 
 
-def _xgboost(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Array]:
+def _xgboost_stages(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Array]:
     margin = None
-    for done in range(booster.get_booster().num_boosted_rounds()):
-        options = {"base_margin": margin, "iteration_range": (done, done + 1)}
-        column = predict(X, **options).astype(float)
-        yield column if column.ndim == 1 else column / column.sum(axis=1, keepdims=True)  # it was single precision
-        margin = booster.predict(X, output_margin=True, **options)
+    for start in range(booster.get_booster().num_boosted_rounds()):
+        one_round = {"base_margin": margin, "iteration_range": (start, start + 1)}
+        column = predict(X, **one_round).astype(float)
+        if kind_of(column) is PROBABILITIES:
+            column /= column.sum(axis=1, keepdims=True)  # they sum to 1 only in single precision
+        yield column
+        margin = booster.predict(X, output_margin=True, **one_round)
 
 
-def _two_classes(raw: Array) -> Array:
-    return expit(np.stack([-raw, raw], axis=-1))
-
-
-def _lightgbm(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Array]:
-    def step(done: int) -> Array:
-        return predict(X, raw_score=True, start_iteration=done, num_iteration=1)
-
-    # LightGBM cannot resume from raw scores, so find the link that turns two rounds of them into its prediction.
-    rounds = booster.booster_.current_iteration()
-    raw, expected = sum(map(step, range(min(rounds, 2))), np.zeros(1)), predict(X, num_iteration=2)
-    links: list[Any] = [np.copy, _two_classes, partial(softmax, axis=-1), expit, np.exp]
-    with np.errstate(over="ignore"):
-        link = next(
-            (f for f in links if f(raw).shape == expected.shape and np.allclose(f(raw), expected, 1e-12, 0)), None
-        )
+def _lightgbm_stages(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Array]:
+    """LightGBM cannot continue from raw scores, so they are summed here if the inverse link is known."""
+    inverse_link = _lightgbm_inverse_link(booster)
     raw = np.zeros(1)
-    for done in range(rounds):
-        yield predict(X, num_iteration=done + 1) if link is None else link(raw := raw + step(done))
+    for start in range(booster.booster_.current_iteration()):
+        if inverse_link is None:
+            yield predict(X, num_iteration=start + 1)
+        else:
+            raw = raw + predict(X, raw_score=True, start_iteration=start, num_iteration=1)
+            yield inverse_link(raw)
+
+
+def _lightgbm_inverse_link(booster: Any) -> InverseLink | None:
+    """None for a random forest, a rare objective, or an option that changes the link."""
+    # The parameters have many aliases. The model's text has one spelling, such as "objective=binary sigmoid:1".
+    header = booster.booster_.model_to_string(num_iteration=1).partition("feature_names=")[0].splitlines()
+    settings = dict(line.partition("=")[::2] for line in header)
+    objective, *options = settings.get("objective", "custom").split()
+    has_default_options = all(option == "sigmoid:1" or option.startswith("num_class:") for option in options)
+    if "average_output" in settings or not has_default_options:
+        return None
+    if hasattr(booster, "classes_"):
+        return CLASSIFIER_LINKS.get(objective)
+    return REGRESSOR_LINKS.get(objective)

@@ -80,9 +80,8 @@ class Model:
         assert self.class_positions is not None
         n_rows = count_rows(X)
         if len(self.class_positions) == 1:  # boosters give two columns even for one class
-            proba = np.ones((n_rows, 1))
-        else:
-            proba = self.estimator.predict_proba(X)
+            return self._align_classes(np.ones((n_rows, 1)), n_rows, fill=0.0)
+        proba = self.estimator.predict_proba(X)
         return _normalise(self._align_classes(proba, n_rows, fill=0.0))
 
     def _predict_codes(self, X: Any) -> Array:
@@ -232,9 +231,7 @@ def _fit_constant(estimator: Any, X: Any, y: Array) -> DummyClassifier:
     return constant
 
 
-def fit_estimator(
-    estimator: Any, X: Any, y: Array, sample_weight: Array | None = None, groups: Array | None = None
-) -> Any:
+def fit_estimator(estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
     """Fit in place, passing the row weights, and the groups if the estimator has a use for them."""
     last_step = final_step(estimator)
     fit_params = {}

@@ -1,4 +1,4 @@
-"""Seeds for the members that have none, so that one call always gives one answer."""
+"""Seeds for the members that have none, so that results are reproducible."""
 
 import zlib
 from collections.abc import Mapping
@@ -11,22 +11,28 @@ from ensemblekit._members.inspection import parameters_in
 
 
 def seeded(estimator: Any, seed: int, name: str) -> Any:
-    """A copy whose unset seeds follow from `seed` and the name, whatever other members there are."""
-    if hasattr(type(estimator), "seeded"):  # bagged members come in hundreds, and reading parameters is slow
-        return estimator.seeded(zlib.crc32(f"{seed} {name} random_state".encode()) >> 1)
+    """A copy with its unset seeds filled in. They depend on `seed` and the name, and not on the other members."""
+    if hasattr(type(estimator), "_seeded_copy"):  # bagged members come in hundreds, and reading parameters is slow
+        return estimator._seeded_copy(_derive_seed(seed, name, "random_state"))
     estimator = clone(estimator, safe=False)
-    unset = {}
+    updates = {}
     for key, value in parameters_in(estimator).items():
-        own = zlib.crc32(f"{seed} {name} {key}".encode()) >> 1
+        parameter_seed = _derive_seed(seed, name, key)
         if key.endswith("random_state") and value is None:
-            unset[key] = own
-        elif key.endswith("cv"):  # neither a splitter's nor a candidate's seed is among the parameters
-            unset |= {key: splitter} if (splitter := seeded_splitter(value, own)) is not value else {}
+            updates[key] = parameter_seed
+        elif key.endswith("cv"):  # get_params lists neither a splitter's seed nor those of a search's candidates
+            splitter = seeded_splitter(value, parameter_seed)
+            if splitter is not value:
+                updates[key] = splitter
         elif key.endswith(("param_grid", "param_distributions")):
-            unset[key] = _seeded_candidates(value, own)
-    if unset:
-        estimator.set_params(**unset)
+            updates[key] = _seeded_candidates(value, parameter_seed)
+    if updates:
+        estimator.set_params(**updates)
     return estimator
+
+
+def _derive_seed(seed: int, name: str, parameter: str) -> int:
+    return zlib.crc32(f"{seed} {name} {parameter}".encode()) >> 1  # 31 bits fit a signed 32-bit integer
 
 
 def _seeded_candidates(grid: Any, seed: int) -> Any:
@@ -34,4 +40,6 @@ def _seeded_candidates(grid: Any, seed: int) -> Any:
         return {key: _seeded_candidates(options, seed) for key, options in grid.items()}
     if isinstance(grid, list):
         return [_seeded_candidates(option, seed) for option in grid]
-    return seeded(grid, seed, "candidate") if hasattr(grid, "fit") and hasattr(grid, "get_params") else grid
+    if hasattr(grid, "fit") and hasattr(grid, "get_params"):
+        return seeded(grid, seed, "candidate")
+    return grid

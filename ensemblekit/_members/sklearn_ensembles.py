@@ -1,4 +1,4 @@
-"""The members inside a fitted scikit-learn ensemble, each made to take the ensemble's own X and give its labels."""
+"""The members of a fitted scikit-learn ensemble, adapted to take the ensemble's X and to give its labels."""
 
 from contextlib import suppress
 from typing import Any
@@ -27,24 +27,30 @@ def transformed(estimator: Any, X: Any) -> Any:
     if not isinstance(estimator, Pipeline):
         return X
     for _, step in estimator.steps[:-1]:
-        X = X if step is None or isinstance(step, str) else step.transform(X)
+        if step is not None and not isinstance(step, str):  # a string is "passthrough"
+            X = step.transform(X)
     return transformed(estimator[-1], X)
 
 
 def member_input(fitted: Any, X: Any) -> Any:
-    """X as the ensemble, which may end a pipeline, hands it to its members."""
-    ensemble, X = final_step(fitted), transformed(fitted, X)
+    """X as the ensemble, which may end a pipeline, passes it to its members."""
+    ensemble = final_step(fitted)
+    X = transformed(fitted, X)
     if isinstance(ensemble, VOTERS):
         return X
     dtype = np.float32 if isinstance(ensemble, FORESTS) else None
     if isinstance(X, pd.DataFrame) and X.columns.tolist() == list(getattr(ensemble, "feature_names_in_", [])):
-        with suppress(TypeError, ValueError):  # what follows is ten times as slow on a small frame
+        with suppress(TypeError, ValueError):  # validate_data is ten times as slow on a small frame
             return X.to_numpy(dtype)
     return validate_data(ensemble, X, reset=False, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
 
 
 class EnsembleMember(BaseEstimator):
-    """One member of `fitted`, which sees `columns` of the ensemble's input, or all."""
+    """One member of the ensemble `fitted`, which may end a pipeline.
+
+    `estimator` gets the `columns` of the ensemble's input, or all of them. With `takes_member_input`, X must already
+    have passed through `member_input`.
+    """
 
     def __init__(
         self, fitted: Any, estimator: Any, columns: Array | None = None, takes_member_input: bool = False
@@ -59,24 +65,31 @@ class EnsembleMember(BaseEstimator):
         return EnsembleMember(self.fitted, self.estimator, self.columns, takes_member_input=True)
 
     def features(self, X: Any) -> Any:
-        X = X if self.takes_member_input else member_input(self.fitted, X)
-        return X if self.columns is None else X[:, self.columns]
+        """X as the inner estimator gets it."""
+        if not self.takes_member_input:
+            X = member_input(self.fitted, X)
+        if self.columns is None:
+            return X
+        return X[:, self.columns]
 
     def fit(self, X: Any, y: Any) -> "EnsembleMember":
         return self
 
-    def _labels(self, own: Any) -> Array:
+    def _as_labels(self, predicted: Any) -> Array:
         ensemble = final_step(self.fitted)
-        # Only AdaBoost gives its members the labels themselves; the others give class positions.
-        return own if isinstance(ensemble, ADABOOSTS) else ensemble.classes_[np.asarray(own, int)]
+        if isinstance(ensemble, ADABOOSTS):  # it fits its members on the labels; the others use class positions
+            return predicted
+        return ensemble.classes_[np.asarray(predicted, int)]
 
     @property
     def classes_(self) -> Array:
-        return self._labels(self.estimator.classes_)
+        return self._as_labels(self.estimator.classes_)
 
     def predict(self, X: Any) -> Array:
         predicted = self.estimator.predict(self.features(X))
-        return self._labels(predicted) if hasattr(self.estimator, "classes_") else predicted
+        if hasattr(self.estimator, "classes_"):
+            return self._as_labels(predicted)
+        return predicted
 
     def _gives_probabilities(self) -> bool:
         ensemble = final_step(self.fitted)
@@ -108,12 +121,12 @@ def ensemble_members(fitted: Any) -> dict[str, EnsembleMember]:
         raise ValueError("The ensemble predicts several targets, but a pool has one. Fit an ensemble for each.")
     members = ensemble.estimators_
     if isinstance(ensemble, VOTERS):
-        names = [name for name, given in ensemble.estimators if given != "drop"]
+        names = [name for name, estimator in ensemble.estimators if estimator != "drop"]
     else:
-        kind = "tree" if isinstance(members[0], BaseDecisionTree) else "member"
-        names = [f"{kind}-{number}" for number in range(len(members))]
-    columns = getattr(ensemble, "estimators_features_", [None] * len(members))
-    return {name: EnsembleMember(fitted, *own) for name, *own in zip(names, members, columns)}
+        prefix = "tree" if isinstance(members[0], BaseDecisionTree) else "member"
+        names = [f"{prefix}-{number}" for number in range(len(members))]
+    features = getattr(ensemble, "estimators_features_", [None] * len(members))
+    return {name: EnsembleMember(fitted, member, columns) for name, member, columns in zip(names, members, features)}
 
 
 def member_weights_of(ensemble: Any) -> Array:
@@ -121,9 +134,13 @@ def member_weights_of(ensemble: Any) -> Array:
     if isinstance(ensemble, ADABOOSTS):
         return ensemble.estimator_weights_[: len(ensemble.estimators_)]  # it may have stopped early
     if isinstance(ensemble, VOTERS) and ensemble.weights is not None:
-        return np.array([w for w, (_, given) in zip(ensemble.weights, ensemble.estimators) if given != "drop"], float)
+        pairs = zip(ensemble.weights, ensemble.estimators)
+        return np.array([weight for weight, (_, estimator) in pairs if estimator != "drop"], float)
     return np.ones(len(ensemble.estimators_))
 
 
 def classes_of(fitted: Any) -> Array | None:
-    return np.asarray(fitted.classes_) if is_classifier(fitted) else None
+    """The classes of a fitted classifier; None for a regressor."""
+    if is_classifier(fitted):
+        return np.asarray(fitted.classes_)
+    return None

@@ -24,6 +24,7 @@ from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
 
 from ensemblekit._data.frames import count_rows
+from ensemblekit._data.outputs import PROBABILITIES, kind_of
 from ensemblekit._members.boosters import library_of, stages
 from ensemblekit._members.inspection import final_step, fit_keyword
 from ensemblekit._members.sklearn_ensembles import (
@@ -37,13 +38,14 @@ from ensemblekit._members.sklearn_ensembles import (
 )
 from ensemblekit._utils.arrays import Array
 
-TREES_ASKED = 100
+MAX_TREES = 100
 ROUNDS_REFITTED = 3
-FEWEST_ROWS = 20
+MIN_ROWS = 20
 REPEATED = 0.4  # the share of targets; a deep tree repeats 63% of a bootstrap's training rows
 # The log chance, as estimated, below which new rows are not believed to have filled the leaves so by luck. The
 # estimate takes the trees as independent, so it must be lower still unless X also has the training set's size.
-SAME_SIZE, FULL_ENOUGH = -12, -40
+SAME_SIZE = -12
+FULL_ENOUGH = -40
 
 
 def check_not_training_rows(fitted: Any, X: Any, y: Array) -> None:
@@ -57,13 +59,16 @@ def check_not_training_rows(fitted: Any, X: Any, y: Array) -> None:
 
 def samples_drawn_from(fitted: Any, X: Any, y: Array) -> list[Array] | None:
     """Each member's rows, if X is the very table from which a forest or bagger drew them."""
-    if not isinstance(ensemble := final_step(fitted), BAGS):
+    ensemble = final_step(fitted)
+    if not isinstance(ensemble, BAGS):
         return None
     parts = [part.for_member_input() for part in ensemble_members(fitted).values()]
-    if isinstance(first := parts[0].estimator, BaseDecisionTree) and count_rows(X) < first.tree_.n_node_samples[0]:
+    first = parts[0].estimator
+    if isinstance(first, BaseDecisionTree) and count_rows(X) < first.tree_.n_node_samples[0]:
         return None
     samples = ensemble.estimators_samples_
-    if count_rows(X) < (n_drawn_from := max(rows.max() for rows in samples) + 1):
+    n_drawn_from = max(rows.max() for rows in samples) + 1
+    if count_rows(X) < n_drawn_from:
         return None
     if count_rows(X) == n_drawn_from and _learns_from_target(fitted):
         raise ValueError(
@@ -72,7 +77,7 @@ def samples_drawn_from(fitted: Any, X: Any, y: Array) -> list[Array] | None:
         )
     table = member_input(fitted, X)
     codes = np.searchsorted(ensemble.classes_, y) if hasattr(ensemble, "classes_") else y
-    asked = list(zip(parts, samples))[: TREES_ASKED if isinstance(first, BaseDecisionTree) else 1]
+    asked = list(zip(parts, samples))[: MAX_TREES if isinstance(first, BaseDecisionTree) else 1]
     return samples if all(_drew(part, rows, table, codes) for part, rows in asked) else None
 
 
@@ -83,10 +88,12 @@ def _learns_from_target(fitted: Any) -> bool:
 
 
 def _drew(part: EnsembleMember, rows: Array, table: Any, y: Array) -> bool:
-    member, X = part.estimator, part.features(table)
+    member = part.estimator
+    X = part.features(table)
     if isinstance(member, BaseDecisionTree):
         return np.array_equal(*_leaf_counts(member, X[np.unique(rows)]))
-    if keyword := fit_keyword(member, "sample_weight"):  # as the bagger does, if it can
+    keyword = fit_keyword(member, "sample_weight")
+    if keyword:  # as the bagger does, if it can
         again = _refitted(member, X, y, **{keyword: np.bincount(rows, minlength=len(y))})
         if _agree(member, again, X, strict=False):
             return True
@@ -95,7 +102,8 @@ def _drew(part: EnsembleMember, rows: Array, table: Any, y: Array) -> bool:
 
 def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
     """Whether there is strong evidence that X holds the training rows, in any order."""
-    model, X = final_step(fitted), transformed(fitted, X)
+    model = final_step(fitted)
+    X = transformed(fitted, X)
     if isinstance(model, AdaBoostRegressor):  # its trees count repeated rows, but it keeps the first one's loss
         errors = np.abs(next(model.staged_predict(X)) - y)
         errors /= errors.max() or 1
@@ -103,7 +111,8 @@ def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
         return bool(loss > 0 and np.isclose(loss, model.estimator_errors_[0], rtol=1e-9, atol=0))
     if _scores_as_recorded(model, X, y):
         return True
-    if trees := _trees(model):
+    trees = _trees(model)
+    if trees:
         table = X if isinstance(model, BaseDecisionTree) else member_input(model, X)
         if _repeat_targets(trees, table, y):
             return True
@@ -123,10 +132,14 @@ def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
         return samples_drawn_from(model, X, y) is not None
     if library_of(model) is None:
         return _agree(model, _refitted(model, X, y), X)
-    short = {"max_iter" if hasattr(model, "max_iter") else "n_estimators": ROUNDS_REFITTED}
-    if getattr(model, "early_stopping_rounds", None):
-        short["early_stopping_rounds"] = 0
-    return _agree(model, _refitted(clone(model).set_params(**short), X, y), X)
+    return _agree(model, _refitted(_with_few_rounds(model), X, y), X)
+
+
+def _with_few_rounds(booster: Any) -> Any:
+    params = {"max_iter" if hasattr(booster, "max_iter") else "n_estimators": ROUNDS_REFITTED}
+    if getattr(booster, "early_stopping_rounds", None):
+        params["early_stopping_rounds"] = 0
+    return clone(booster).set_params(**params)
 
 
 def _trees(model: Any) -> list[tuple[Any, Array | None]]:
@@ -134,15 +147,15 @@ def _trees(model: Any) -> list[tuple[Any, Array | None]]:
     if isinstance(model, BaseDecisionTree):
         return [(model, None)]
     if isinstance(model, GradientBoostingClassifier | GradientBoostingRegressor):
-        return [(tree, None) for tree in model.estimators_[:TREES_ASKED, 0]]
+        return [(tree, None) for tree in model.estimators_[:MAX_TREES, 0]]
     if isinstance(model, BAGS + ADABOOSTS) and isinstance(model.estimators_[0], BaseDecisionTree):
-        return [(part.estimator, part.columns) for part in islice(ensemble_members(model).values(), TREES_ASKED)]
+        return [(part.estimator, part.columns) for part in islice(ensemble_members(model).values(), MAX_TREES)]
     return []
 
 
 def _repeat_targets(trees: list[tuple[Any, Array | None]], X: Any, y: Array) -> bool:
     """Whether regression trees give many of a varied target's values to the last digit, as on their own rows."""
-    if not is_regressor(trees[0][0]) or len(y) < FEWEST_ROWS or len(np.unique(y)) <= len(y) / 2:
+    if not is_regressor(trees[0][0]) or len(y) < MIN_ROWS or len(np.unique(y)) <= len(y) / 2:
         return False
     answers = (tree.predict(X if columns is None else X[:, columns]) for tree, columns in trees[:10])
     return bool(np.mean([abs(answer - y) <= 1e-14 * abs(y) for answer in answers]) > REPEATED)
@@ -157,11 +170,12 @@ def _scores_as_recorded(model: Any, X: Any, y: Array) -> bool:
     held = model.validation_fraction
     share = (held if isinstance(held, int) else np.ceil(held * len(y))) / len(y)
     recorded = -(1 - share) * model.train_score_[1] - share * model.validation_score_[1]
-    if (first := next(stages(model, X))).ndim == 1:
+    first = next(stages(model, X))
+    if kind_of(first) is not PROBABILITIES:
         loss = np.mean((first - y) ** 2) / 2
     else:
-        chances: Array = first[y[:, None] == model.classes_]
-        loss = -np.log(chances).sum() / len(y)
+        proba: Array = first[y[:, None] == model.classes_]
+        loss = -np.log(proba).sum() / len(y)
     varied = len(np.unique(first.round(6), axis=0)) > first[0].size + 1  # or any easy task would score the same
     return bool(varied and np.isclose(loss, recorded, rtol=1e-9, atol=0))
 
@@ -185,7 +199,8 @@ def _luck(trees: list[tuple[Any, Array | None]], X: Any) -> tuple[float, bool]:
         found, trained = _leaf_counts(tree, X if columns is None else X[:, columns])
         if (found < trained).any():
             return 0.0, False
-        if exact := found.sum() == trained.sum():
+        exact = found.sum() == trained.sum()
+        if exact:
             log_chance = _log_chance_of_mean(trained).sum() - _log_chance_of_mean(trained.sum())
         else:
             log_chance = np.log(gammainc(trained, trained * found.sum() / trained.sum())).sum()
@@ -209,10 +224,11 @@ def _agree(model: Any, again: Any, X: Any, strict: bool = True) -> bool:
     if again is None:
         return False
     if library_of(model):
-        ours, theirs = (list(islice(stages(booster, X), ROUNDS_REFITTED))[-1] for booster in (model, again))
+        original, refitted = (list(islice(stages(booster, X), ROUNDS_REFITTED))[-1] for booster in (model, again))
     else:
         method = next(name for name in ("decision_function", "predict_proba", "predict") if hasattr(model, name))
-        ours, theirs = getattr(model, method)(X), getattr(again, method)(X)
-    if ours.shape != theirs.shape or np.abs(ours - theirs.astype(float)).max() > 1e-6 * np.ptp(ours):
+        original = getattr(model, method)(X)
+        refitted = getattr(again, method)(X)
+    if original.shape != refitted.shape or np.abs(original - refitted.astype(float)).max() > 1e-6 * np.ptp(original):
         return False
-    return not strict or len(np.unique(ours.round(6), axis=0)) > len(getattr(model, "classes_", [])) + 1
+    return not strict or len(np.unique(original.round(6), axis=0)) > len(getattr(model, "classes_", [])) + 1

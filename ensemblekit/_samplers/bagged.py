@@ -1,4 +1,6 @@
-"""One member of a bag."""
+"""`Bagged`: one member of a bag."""
+
+from __future__ import annotations
 
 from typing import Any, Self
 
@@ -8,44 +10,90 @@ from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.classes import encode_labels, sorted_classes
-from ensemblekit._data.frames import as_table, count_columns, take_columns, take_rows
+from ensemblekit._data.frames import Features, as_table, count_columns, take_columns, take_rows
 from ensemblekit._members.inspection import fit_keyword, parameters_in, task_of
 from ensemblekit._members.model import Model, fit_model, output_kind
-from ensemblekit._members.wrappers import Wrapper
+from ensemblekit._members.wrappers import Wrapper, optional_array
 from ensemblekit._plugins.registry import samplers
 from ensemblekit._plugins.workers import PluginBundleMixin
-from ensemblekit._samplers.fast_path import as_array, ask_plain, fit_plain, is_plain, takes_weights
+from ensemblekit._samplers import fast_path
 from ensemblekit._samplers.protocol import Sample, Sampler
 from ensemblekit._utils.arrays import ALL, Array, take
 from ensemblekit._utils.messages import listing
+from ensemblekit._utils.types import Estimator, Vector
 
-TRIAL_DRAWS = 30
+MAX_TEST_DRAWS = 30
 
 
 class Bagged(PluginBundleMixin, Wrapper):
-    """An estimator that trains on a sample. `random_state` seeds the sample and the estimator, whatever seed that had.
+    """One member of a bag: a base learner that trains on a random sample.
+
+    `bag` makes these. `random_state` seeds both the sample and the estimator, and replaces any seed of the estimator.
 
     Attributes
     ----------
-    counts_
+    counts_ : ndarray of shape (n_rows,)
         How often each training row was drawn, or its weight; 0 is out of bag.
-    columns_
+    columns_ : ndarray or None
         The positions of the columns drawn, or None for all.
-    estimator_
+    estimator_ : estimator
         The fitted copy. As in scikit-learn's baggers, that library's simple estimators get arrays and class positions,
-        and a row drawn twice as one of double weight.
+        and a row that was drawn twice is one row of double weight.
+
+    See Also
+    --------
+    bag : Make many such members.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> from sklearn.linear_model import Ridge
+    >>> ek.bag(Ridge(), 2)["ridge-bootstrap-0"]
+    Bagged(estimator=Ridge(), sampler=Sampler('bootstrap'))
     """
 
     _bundled_registries = (samplers,)
 
-    def __init__(self, estimator: Any, sampler: Sampler, random_state: int | None = None) -> None:
+    def __init__(self, estimator: Estimator, sampler: Sampler, random_state: int | None = None) -> None:
         self.estimator = estimator
         self.sampler = sampler
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        y, sample_weight, groups = (None if v is None else np.asarray(v) for v in (y, sample_weight, groups))
-        self._fit_sampled_model(as_table(X), y, self._classes_in(y), sample_weight, groups)
+    def fit(self, X: Features, y: Vector, sample_weight: Vector | None = None, groups: Vector | None = None) -> Self:
+        """Draw a sample, and fit a copy of the estimator on it.
+
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, list or dict of shape (n_rows, ...)
+            The rows to draw from.
+        y : array-like of shape (n_rows,)
+            The target.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much each row counts when it is drawn.
+        groups : array-like of shape (n_rows,), optional
+            Rows that belong together. Only whole groups are drawn.
+
+        Returns
+        -------
+        Bagged
+            This member, fitted.
+
+        See Also
+        --------
+        cross_fit : Fit a whole bag, and get its out-of-bag predictions.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.linear_model import Ridge
+        >>> member = ek.bag(Ridge(), 1, name="ridge")["ridge-0"].set_params(random_state=0)
+        >>> member.fit([[0], [1], [2], [3]], [0, 2, 4, 6]).counts_.tolist()
+        [0, 1, 2, 1]
+        """
+        y = np.asarray(y)
+        self._fit_sampled_model(
+            as_table(X), y, self._classes_in(y), optional_array(sample_weight), optional_array(groups)
+        )
         return self
 
     def _fit_sampled_model(
@@ -59,95 +107,240 @@ class Bagged(PluginBundleMixin, Wrapper):
     ) -> Model:
         """Fit in place, on checked inputs whose classes are known."""
         rng = np.random.default_rng(self.random_state)
-        sample = self.sampler.draw(X, y, rng, groups, sample_weight, 0 if classes is None else len(classes))
+        sample = self._draw(X, y, classes, sample_weight, groups, rng)
         counts = sample._counts(len(y))
-        self.counts_ = counts.astype(np.min_scalar_type(counts.max()) if sample.weights is None else np.float32)
-        self.columns_, self._n_features = sample.columns, None if sample.columns is None else count_columns(X)
-        self._feature_names = X.columns if isinstance(X, pd.DataFrame) else None
-        weighable = (plain := is_plain(self.estimator, X)) and takes_weights(self.estimator.fit.__func__)
-        self._uses_fast_path = plain and (weighable or (sample.weights is None and sample_weight is None))
-        if weighable and sample.rows is not None:
-            sample = Sample(distinct := np.flatnonzero(counts), weights=counts[distinct].astype(float))
-        X, rows, weights = self._features(X), ALL if sample.rows is None else sample.rows, sample.weights
-        if sample_weight is not None:
-            weights = sample_weight[rows] * (1 if weights is None else weights)
-        X, y = X if rows is ALL else take_rows(X, rows), y[rows]
-        codes = y if classes is None or not self._uses_fast_path else encode_labels(y, classes, "y").astype(np.intp)
-        if self._uses_fast_path and (classes is None or np.ptp(codes) > 0):
-            self.estimator_ = fit_plain(self.estimator, X, codes, weights, int(rng.integers(2**31)))
-            positions, self._code_labels = None if classes is None else self.estimator_.classes_, classes
-        else:
-            model = fit_model(self._seeded_estimator(rng), X, y, classes, weights, take(groups, rows), threads)
-            self.estimator_, positions = model.estimator, model.class_positions
-            self._code_labels = classes[positions] if model.fitted_on_codes and classes is not None else None
+        self._record_sample(sample, counts, X)
+
+        is_simple = fast_path.is_simple(self.estimator, X)
+        takes_weights = is_simple and fast_path.takes_weights(self.estimator.fit.__func__)
+        is_weighted = sample.weights is not None or sample_weight is not None
+        self._uses_fast_path = takes_weights or (is_simple and not is_weighted)
+        if takes_weights and sample.rows is not None:  # a weight is cheaper than a repeated row
+            distinct = np.flatnonzero(counts)
+            sample = Sample(rows=distinct, weights=counts[distinct].astype(float))
+
+        X = self._features(X)
+        rows = ALL
+        if sample.rows is not None:
+            rows = sample.rows
+            X = take_rows(X, rows)
+        weights = _multiply_weights(take(sample_weight, rows), sample.weights)
+        class_positions = self._fit_inner(X, y[rows], classes, weights, take(groups, rows), threads, rng)
         if classes is not None:
-            self._classes = classes[positions]
-        return Model(self, output_kind(self, classes), classes, positions)
+            self._classes = classes[class_positions]
+        return Model(self, output_kind(self, classes), classes, class_positions)
+
+    def _draw(
+        self,
+        X: Any,
+        y: Array,
+        classes: Array | None,
+        sample_weight: Array | None,
+        groups: Array | None,
+        rng: np.random.Generator,
+    ) -> Sample:
+        n_classes = 0 if classes is None else len(classes)
+        return self.sampler.draw(X, y, rng, groups=groups, sample_weight=sample_weight, n_classes=n_classes)
+
+    def _record_sample(self, sample: Sample, counts: Array, X: Any) -> None:
+        if sample.weights is None:
+            self.counts_ = counts.astype(np.min_scalar_type(counts.max()))
+        else:
+            self.counts_ = counts.astype(np.float32)
+        self.columns_: Any = sample.columns
+        self._n_features = None if sample.columns is None else count_columns(X)
+        self._feature_names = X.columns if isinstance(X, pd.DataFrame) else None
+
+    def _fit_inner(
+        self,
+        X: Any,
+        y: Array,
+        classes: Array | None,
+        weights: Array | None,
+        groups: Array | None,
+        threads: int | None,
+        rng: np.random.Generator,
+    ) -> Array | None:
+        """Fit `estimator_` on the sample, and return the positions of its classes among `classes`."""
+        self._code_labels: Array | None = None  # the label for each code, if `estimator_` predicts codes
+        if self._uses_fast_path:
+            if classes is None:
+                self.estimator_ = fast_path.fit(self.estimator, X, y, weights, _draw_seed(rng))
+                return None
+            codes = encode_labels(y, classes, "y").astype(np.intp)
+            if np.ptp(codes) > 0:  # many classifiers refuse a single class, which `fit_model` handles
+                self.estimator_ = fast_path.fit(self.estimator, X, codes, weights, _draw_seed(rng))
+                self._code_labels = classes
+                return self.estimator_.classes_
+
+        model = fit_model(self._seeded_estimator(rng), X, y, classes, weights, groups, threads)
+        self.estimator_ = model.estimator
+        if model.fitted_on_codes and classes is not None:
+            self._code_labels = classes[model.class_positions]
+        return model.class_positions
 
     def _takes_fit_keyword(self, name: str) -> bool:
         return name == "groups" or fit_keyword(self.estimator, name) is not None
 
-    def seeded(self, seed: int) -> "Bagged":
+    def _seeded_copy(self, seed: int) -> Bagged:
         """A copy with this seed, unless it has one."""
-        return Bagged(self.estimator, self.sampler, seed if self.random_state is None else self.random_state)
+        if self.random_state is not None:
+            seed = self.random_state
+        return Bagged(self.estimator, self.sampler, seed)
 
-    def leaves_rows_out(self, X: Any, y: Array, groups: Array | None, sample_weight: Array | None) -> bool:
-        """Whether trial samples ever leave out a row, without which nothing is out of bag."""
-        classes, rng = self._classes_in(y), np.random.default_rng(0)
-        inputs = (X, y, rng, groups, sample_weight, 0 if classes is None else len(classes))
-        return any(not self.sampler.draw(*inputs)._counts(len(y)).all() for _ in range(TRIAL_DRAWS))
+    def _leaves_rows_out(self, X: Any, y: Array, groups: Array | None, sample_weight: Array | None) -> bool:
+        """Whether any of some test samples leaves out a row. If none does, no row will be out of bag."""
+        classes = self._classes_in(y)
+        rng = np.random.default_rng(0)
+        samples = (self._draw(X, y, classes, sample_weight, groups, rng) for _ in range(MAX_TEST_DRAWS))
+        return any(not sample._counts(len(y)).all() for sample in samples)
 
     def _classes_in(self, y: Array) -> Array | None:
-        task = task_of(self.estimator) or ("regression" if y.dtype.kind == "f" else "classification")
-        return sorted_classes(y, len(y)) if task == "classification" else None
+        task = task_of(self.estimator)
+        if task == "regression" or (task is None and y.dtype.kind == "f"):
+            return None
+        return sorted_classes(y, len(y))
 
     def _seeded_estimator(self, rng: np.random.Generator) -> Any:
-        parameters = parameters_in(self.estimator)
-        seeds = {key: int(rng.integers(2**31)) for key in parameters if key.endswith("random_state")}
-        return clone(self.estimator).set_params(**seeds) if seeds else self.estimator
+        seeds = {key: _draw_seed(rng) for key in parameters_in(self.estimator) if key.endswith("random_state")}
+        if not seeds:
+            return self.estimator
+        return clone(self.estimator).set_params(**seeds)
 
     def _features(self, X: Any) -> Any:
         if not hasattr(self, "columns_"):
             return X
         if isinstance(X, pd.DataFrame):
-            if (
-                self._feature_names is not None
-                and (self._uses_fast_path or self._n_features)
-                and not X.columns.equals(self._feature_names)
-            ):
-                if not (known := self._feature_names.isin(X.columns)).all():
-                    raise ValueError(
-                        f"X lacks the columns {listing(self._feature_names[~known])}, which it had in training"
-                    )
-                X = X[self._feature_names]
-            X = as_array(self.estimator, X) if self._uses_fast_path else X
+            if self._uses_fast_path or self._n_features:  # both read the columns by position
+                X = self._in_training_order(X)
+            if self._uses_fast_path:
+                X = fast_path.as_array(self.estimator, X)
         if self._n_features and count_columns(X) != self._n_features:
             raise ValueError(f"X has {count_columns(X)} features, but had {self._n_features} in training")
         return take_columns(X, self.columns_)
 
-    def _ask(self, method: str, X: Any) -> Array:
+    def _in_training_order(self, X: pd.DataFrame) -> pd.DataFrame:
+        names = self._feature_names
+        if names is None or X.columns.equals(names):
+            return X
+        missing = names[~names.isin(X.columns)]
+        if len(missing):
+            raise ValueError(f"X lacks the columns {listing(missing)}, which it had in training")
+        return X[names]
+
+    def _call_inner(self, method: str, X: Any) -> Array:
         X = self._features(X)
-        return ask_plain(self.estimator_, method, X) if self._uses_fast_path else getattr(self.estimator_, method)(X)
+        if self._uses_fast_path:
+            return fast_path.predict(self.estimator_, method, X)
+        return getattr(self.estimator_, method)(X)
 
     @property
-    def classes_(self) -> Array:
+    def classes_(self) -> np.ndarray:
+        """The class labels that were in its sample."""
         return self._classes
 
-    def predict(self, X: Any) -> Array:
-        predicted = self._ask("predict", X)
-        return predicted if self._code_labels is None else self._code_labels[predicted]
+    def predict(self, X: Features) -> np.ndarray:
+        """Predict with the estimator that was fitted on the sample.
+
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, list or dict of shape (n_rows, ...)
+            Rows with all the columns that `fit` got, not only those that it drew.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Labels or numbers.
+
+        See Also
+        --------
+        Blend.predict : Predict with the whole bag.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.linear_model import LinearRegression
+        >>> member = ek.bag(LinearRegression(), 1, "subsample", name="line")["line-0"]
+        >>> member.fit([[0], [1], [2], [3]], [0, 2, 4, 6]).predict([[5]]).round(1)
+        array([10.])
+        """
+        predicted = self._call_inner("predict", X)
+        if self._code_labels is None:
+            return predicted
+        return self._code_labels[predicted]
 
     @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
-    def predict_proba(self, X: Any) -> Array:
-        return self._ask("predict_proba", X)
+    def predict_proba(self, X: Features) -> np.ndarray:
+        """Predict class probabilities, if the estimator can.
 
-    def set_params(self, **params: Any) -> Self:
+        Parameters
+        ----------
+        X : DataFrame, array, sparse matrix, list or dict of shape (n_rows, ...)
+            Rows with all the columns that `fit` got, not only those that it drew.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            The probabilities of `classes_`, the classes that were in the sample.
+
+        See Also
+        --------
+        Blend.predict_proba : Predict with the whole bag.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.tree import DecisionTreeClassifier
+        >>> member = ek.bag(DecisionTreeClassifier(), 1, "stratified", name="tree")["tree-0"]
+        >>> member.fit([[0], [1], [8], [9]], ["no", "no", "yes", "yes"]).predict_proba([[7]])
+        array([[0., 1.]])
+        """
+        return self._call_inner("predict_proba", X)
+
+    def set_params(self, **params: object) -> Self:
+        """Set parameters of this member, without changing the others in its bag.
+
+        Parameters
+        ----------
+        **params : dict
+            Values under the names that `get_params` gives. ``sampler`` may be anything that `bag` takes.
+
+        Returns
+        -------
+        Bagged
+            This member.
+
+        See Also
+        --------
+        Sampler : A sampler with its parameters.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.linear_model import Ridge
+        >>> ek.bag(Ridge(), 2, name="ridge")["ridge-0"].set_params(estimator__alpha=5, sampler="patches")
+        Bagged(estimator=Ridge(alpha=5), sampler=Sampler('patches'))
+        """
         if any(key.startswith("estimator__") for key in params):
             self.estimator = clone(self.estimator, safe=False)  # the other members share it
-        if not isinstance(params.get("sampler", self.sampler), Sampler):
+        sampler: Any = params.get("sampler", self.sampler)
+        if not isinstance(sampler, Sampler):
             with self._use_bundled_plugins():
-                params["sampler"] = Sampler(params["sampler"])
+                params["sampler"] = Sampler(sampler)
         return super().set_params(**params)
 
-    def __sklearn_clone__(self) -> "Bagged":
+    def __sklearn_clone__(self) -> Bagged:
         return self._share_plugin_bundle(Bagged(self.estimator, self.sampler, self.random_state))
+
+
+def _draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))
+
+
+def _multiply_weights(first: Array | None, second: Array | None) -> Array | None:
+    """The product of two optional arrays of weights, as an array that the estimator may change."""
+    if first is None:
+        return second
+    if second is None:
+        return first.copy()
+    return first * second

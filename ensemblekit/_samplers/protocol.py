@@ -1,4 +1,6 @@
-"""The one door to every sampler: what it is given, and what it must give back."""
+"""The sampler protocol: what a sampler is given, and the checks on the `Sample` that it returns."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ensemblekit._data.frames import count_columns, take_columns, take_rows
+from ensemblekit._data.frames import Features, count_columns, take_columns, take_rows
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.pickling import PluginPickleMixin
 from ensemblekit._plugins.registry import samplers
@@ -17,48 +19,74 @@ from ensemblekit._plugins.traits import TASKS, traits_of
 from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.messages import listing, unknown
 
-INPUTS = {"groups", "sample_weight", "n_classes"}  # what a sampler gets by naming it, after X, y and rng
+INPUTS = {"groups", "sample_weight", "n_classes"}  # a sampler gets those that it names after X, y and rng
+
+# A plugin may give any array-like. After `Sampler.draw` has checked the sample, each field is an array or None.
+ArrayLike: TypeAlias = Any
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """What one member trains on. None means all rows, all columns, or equal weights.
-
-    Attributes
-    ----------
-    rows
-        Positions within the training fold, which may repeat, or a mask.
-    columns
-        Positions, a mask, or a DataFrame's column names.
-    weights
-        One for each entry of `rows`. They multiply any `sample_weight`; a row of weight 0 counts as left out.
-    """
-
-    rows: Any = None
-    columns: Any = None
-    weights: Any = None
-
-    def _counts(self, n_rows: int) -> Array:
-        """How much each training row counts in a checked sample: the times it was drawn, or its total weight."""
-        if self.rows is None:
-            return np.ones(n_rows, int) if self.weights is None else self.weights
-        return np.bincount(self.rows, self.weights, n_rows)
-
-
-class Sampler(PluginPickleMixin):
-    """A sampler with its parameters, for wherever a sampler is asked for.
+    """The rows, columns and weights that one member trains on, as a sampler returns them.
 
     Parameters
     ----------
-    plugin
-        A registered name, a function of ``(X, y, rng)``, or a list of a row sampler and a column sampler. In a list,
-        each sees only what those before it drew.
-    **params
-        The plugin's parameters.
+    rows : array-like of int or bool, optional
+        Positions within the training fold, which may repeat, or a mask. By default all rows.
+    columns : array-like of int, bool or str, optional
+        Positions, a mask, or a DataFrame's column names. By default all columns.
+    weights : array-like of float, optional
+        One for each row drawn; by default equal. They multiply any `sample_weight`. A row of weight 0 is left out.
+
+    See Also
+    --------
+    Sampler : Draws and checks a sample.
+    check_sampler : Test a sampler that you wrote.
 
     Examples
     --------
-    >>> sampler = Sampler([Sampler("subsample", size=3), Sampler("subspace", size=2)])
+    >>> import ensemblekit as ek
+    >>> import numpy as np
+    >>> def half(X, y, rng):
+    ...     return ek.Sample(rows=rng.permutation(len(y))[: len(y) // 2])
+    >>> len(ek.Sampler(half).draw(np.zeros((10, 3)), np.zeros(10), np.random.default_rng(0)).rows)
+    5
+    """
+
+    rows: ArrayLike | None = None
+    columns: ArrayLike | None = None
+    weights: ArrayLike | None = None
+
+    def _counts(self, n_rows: int) -> Array:
+        """How much each training row counts in a checked sample: the times it was drawn, or its total weight."""
+        if self.rows is not None:
+            return np.bincount(self.rows, self.weights, minlength=n_rows)
+        if self.weights is not None:
+            return self.weights
+        return np.ones(n_rows, int)
+
+
+class Sampler(PluginPickleMixin):
+    """A sampler with its parameters, for `bag` or wherever else a sampler is asked for.
+
+    Parameters
+    ----------
+    plugin : str, callable, Sampler or list
+        A name from `ek.samplers`, a function of ``(X, y, rng)``, or a list of a row sampler and a column sampler. In a
+        list, each sampler sees only what those before it drew.
+    **params : dict
+        The plugin's parameters, such as ``size``.
+
+    See Also
+    --------
+    bag : Make members that each train on a sample.
+    Sample : What a sampler returns.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> import numpy as np
+    >>> sampler = ek.Sampler([ek.Sampler("subsample", size=3), ek.Sampler("subspace", size=2)])
     >>> sample = sampler.draw(np.zeros((10, 5)), np.zeros(10), np.random.default_rng(0))
     >>> len(sample.rows), len(sample.columns)
     (3, 2)
@@ -66,9 +94,10 @@ class Sampler(PluginPickleMixin):
 
     _holds = "sampler", "plugin"
 
-    def __init__(self, plugin: Any, **params: Any) -> None:
+    def __init__(self, plugin: SamplerLike, **params: object) -> None:
         if isinstance(plugin, Sampler):
-            plugin, params = plugin.plugin, plugin.params | params
+            params = plugin.params | params
+            plugin = plugin.plugin
         self.params: dict[str, Any] = params
         if isinstance(plugin, list | tuple) and plugin:
             if params:
@@ -76,20 +105,30 @@ class Sampler(PluginPickleMixin):
                     f"It is unclear which sampler of the list {listing(params)} is for. Give each its own, as in "
                     '["bootstrap", ek.Sampler("subspace", size=0.5)].'
                 )
-            self.plugin: Any = tuple(map(Sampler, plugin))
+            self.plugin: Any = tuple(Sampler(part) for part in plugin)
             return
         self.plugin = samplers[plugin] if isinstance(plugin, str) else plugin
         if isclass(self.plugin) or not callable(self.plugin):
             raise TypeError(f"{plugin!r} is not a sampler. Give a name from ek.samplers or a function of (X, y, rng).")
-        own = parameters_of(self.plugin)[3:]
-        if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in own):
-            known = {parameter.name for parameter in own} - INPUTS
-            for name in params.keys() - known:
+        self._check_params()
+
+    def _check_params(self) -> None:
+        parameters = self._extra_parameters()
+        if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+            return
+        known = {parameter.name for parameter in parameters} - INPUTS
+        for name in self.params:
+            if name not in known:
                 advice = unknown("parameter", name, sorted(known)) if known else "It has no parameters."
                 raise TypeError(f"The sampler {self.name!r} takes no {name!r}. {advice}")
 
+    def _extra_parameters(self) -> tuple[Parameter, ...]:
+        """The plugin's parameters after X, y and rng."""
+        return parameters_of(self.plugin)[3:]
+
     @property
     def name(self) -> str:
+        """The plugin's name, or the names in a list joined by "+"."""
         if isinstance(self.plugin, tuple):
             return "+".join(part.name for part in self.plugin)
         return traits_of(self.plugin).name
@@ -104,138 +143,210 @@ class Sampler(PluginPickleMixin):
     def _needs_groups(self) -> bool:
         if isinstance(self.plugin, tuple):
             return any(part._needs_groups for part in self.plugin)
-        return any(p.name == "groups" and p.default is Parameter.empty for p in parameters_of(self.plugin)[3:])
+        parameters = self._extra_parameters()
+        return any(parameter.name == "groups" and parameter.default is Parameter.empty for parameter in parameters)
 
     def draw(
+        self,
+        X: Features,
+        y: np.ndarray,
+        rng: np.random.Generator,
+        groups: np.ndarray | None = None,
+        sample_weight: np.ndarray | None = None,
+        n_classes: int = 0,
+    ) -> Sample:
+        """Draw one sample, and check it.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix of shape (n_rows, n_columns)
+            The training rows.
+        y : ndarray of shape (n_rows,)
+            Their labels or numbers.
+        rng : numpy.random.Generator
+            The source of randomness.
+        groups : ndarray of shape (n_rows,), optional
+            Rows that belong together. Only whole groups are drawn.
+        sample_weight : ndarray of shape (n_rows,), optional
+            The row weights, for a sampler that asks for them.
+        n_classes : int, default=0
+            The number of classes, or 0 for regression.
+
+        Returns
+        -------
+        Sample
+            Its `rows` and `columns` are arrays of positions and its `weights` are positive. Each may be None.
+
+        See Also
+        --------
+        bag : Make members that each draw a sample when they are fitted.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> import numpy as np
+        >>> ek.Sampler("bootstrap").draw(np.zeros((5, 2)), np.zeros(5), np.random.default_rng(0))
+        Sample(rows=array([4, 3, 2, 1, 1]), columns=None, weights=None)
+        """
+        if isinstance(self.plugin, tuple):
+            return self._draw_in_turn(X, y, rng, groups, sample_weight, n_classes)
+        task = "classification" if n_classes else "regression"
+        if task not in self._tasks:
+            raise ValueError(f"The sampler {self.name!r} does not apply to {task}. Choose another, such as bootstrap.")
+        if groups is None and self._needs_groups:
+            raise ValueError(f"The sampler {self.name!r} needs groups. Pass groups= when fitting.")
+
+        available = {"groups": groups, "sample_weight": sample_weight, "n_classes": n_classes}
+        requested = {parameter.name for parameter in self._extra_parameters()}
+        inputs = {name: value for name, value in available.items() if name in requested}
+        if groups is None:
+            return self._call(X, y, rng, inputs)
+        if "groups" in inputs:
+            sample = self._call(X, y, rng, inputs)
+            self._check_whole_groups(sample, groups)
+            return sample
+
+        # The plugin knows nothing of groups, so it draws from a table with one row for each.
+        group_ids = pd.factorize(groups)[0]
+        rows = _representative_rows(group_ids, labels=y if n_classes else None)
+        if "sample_weight" in inputs and sample_weight is not None:
+            inputs["sample_weight"] = np.bincount(group_ids, weights=sample_weight)
+        return whole_groups(self._call(take_rows(X, rows), y[rows], rng, inputs), group_ids)
+
+    def _call(self, X: Any, y: Array, rng: np.random.Generator, inputs: dict[str, Any]) -> Sample:
+        try:
+            sample = self.plugin(X, y, rng, **inputs, **self.params)
+        except Exception as error:
+            raise PluginError(f"The sampler {self.name!r} failed: {type(error).__name__}: {error}") from error
+        try:
+            return _check_sample(sample, X, len(y))
+        except (TypeError, ValueError) as error:
+            fault = getattr(error, "fault", "shape")
+            raise PluginError(f"The sampler {self.name!r} gave a wrong sample: {error}", fault) from error
+
+    def _check_whole_groups(self, sample: Sample, groups: Array) -> None:
+        group_ids = pd.factorize(groups)[0]
+        row_is_drawn = sample._counts(len(groups)) > 0
+        group_is_drawn = np.bincount(group_ids, weights=row_is_drawn) > 0
+        left_behind = group_is_drawn[group_ids] & ~row_is_drawn
+        if left_behind.any():
+            split_groups = listing(pd.unique(groups[left_behind]))
+            raise PluginError(
+                f"The sampler {self.name!r} drew only part of the groups {split_groups}, so their "
+                "other rows would pass for unseen. Draw whole groups, or drop its groups parameter to have that done."
+            )
+
+    def _draw_in_turn(
         self,
         X: Any,
         y: Array,
         rng: np.random.Generator,
-        groups: Array | None = None,
-        sample_weight: Array | None = None,
-        n_classes: int = 0,
+        groups: Array | None,
+        sample_weight: Array | None,
+        n_classes: int,
     ) -> Sample:
-        """One checked sample, of whole groups, as arrays of positions and positive weights.
-
-        `n_classes` is 0 for regression.
-        """
-        if isinstance(self.plugin, tuple):
-            return self._draw_in_turn(X, y, rng, groups, sample_weight, n_classes)
-        if (task := "classification" if n_classes else "regression") not in self._tasks:
-            raise ValueError(f"The sampler {self.name!r} does not apply to {task}. Choose another, such as bootstrap.")
-        wanted = {p.name for p in parameters_of(self.plugin)[3:]} & INPUTS
-        if groups is None and self._needs_groups:
-            raise ValueError(f"The sampler {self.name!r} needs groups. Pass groups= when fitting.")
-
-        def call(X: Any, y: Array, sample_weight: Array | None) -> Sample:
-            given = {"groups": groups, "sample_weight": sample_weight, "n_classes": n_classes}
-            try:
-                sample = self.plugin(X, y, rng, **{name: given[name] for name in wanted}, **self.params)
-            except Exception as error:
-                raise PluginError(f"The sampler {self.name!r} failed: {type(error).__name__}: {error}") from error
-            try:
-                return _checked(sample, X, len(y))
-            except (TypeError, ValueError) as error:
-                raise PluginError(
-                    f"The sampler {self.name!r} gave a wrong sample: {error}", getattr(error, "fault", "shape")
-                ) from error
-
-        if groups is None:
-            return call(X, y, sample_weight)
-        units = pd.factorize(groups)[0]
-        if "groups" not in wanted:
-            shown = _representatives(units, y if n_classes else None)
-            totals = None if sample_weight is None else np.bincount(units, sample_weight)
-            return whole_groups(call(take_rows(X, shown), y[shown], totals), units)
-        sample = call(X, y, sample_weight)
-        drawn = sample._counts(len(y)) > 0
-        if (split := ~drawn & (np.bincount(units, drawn) > 0)[units]).any():
-            raise PluginError(
-                f"The sampler {self.name!r} drew only part of the groups {listing(pd.unique(groups[split]))}, so their "
-                "other rows would pass for unseen. Draw whole groups, or drop its groups parameter to have that done."
-            )
-        return sample
-
-    def _draw_in_turn(
-        self, X: Any, y: Array, rng: np.random.Generator, groups: Array | None, weights: Array | None, n_classes: int
-    ) -> Sample:
-        rows, columns = Sample(), None
+        """Each sampler of a list draws from what those before it drew."""
+        rows = weights = columns = None
         for part in self.plugin:
-            seen = slice(None) if rows.rows is None else rows.rows
-            table = take_columns(X if rows.rows is None else take_rows(X, seen), columns)
-            drawn = part.draw(table, y[seen], rng, take(groups, seen), take(weights, seen), n_classes)
+            table = take_columns(X, columns)
+            drawn = part.draw(table, y, rng, groups, sample_weight, n_classes)
             if drawn.rows is not None or drawn.weights is not None:
-                if rows.rows is not None or rows.weights is not None:
+                if rows is not None or weights is not None:
                     raise ValueError(f"Two parts of {self.name!r} sample rows. Join a row and a column sampler.")
-                rows = drawn
+                rows = drawn.rows
+                weights = drawn.weights
+            if drawn.rows is not None and part is not self.plugin[-1]:
+                X = take_rows(X, drawn.rows)
+                y = y[drawn.rows]
+                groups = take(groups, drawn.rows)
+                sample_weight = take(sample_weight, drawn.rows)
             if drawn.columns is not None:
                 columns = drawn.columns if columns is None else columns[drawn.columns]
-        return Sample(rows.rows, columns, rows.weights)
+        return Sample(rows, columns, weights)
 
-    def __sklearn_clone__(self) -> "Sampler":
+    def __sklearn_clone__(self) -> Sampler:
         return self  # it never changes
 
     def __repr__(self) -> str:
-        plugin = list(self.plugin) if isinstance(self.plugin, tuple) else self.name
-        return f"Sampler({', '.join([repr(plugin), *(f'{k}={v!r}' for k, v in self.params.items())])})"
+        if isinstance(self.plugin, tuple):
+            return f"Sampler({list(self.plugin)!r})"
+        arguments = [repr(self.name), *(f"{name}={value!r}" for name, value in self.params.items())]
+        return f"Sampler({', '.join(arguments)})"
 
 
 SamplerLike: TypeAlias = str | Sampler | Callable[..., Sample] | Sequence[str | Sampler | Callable[..., Sample]]
 
 
-def whole_groups(sample: Sample, units: Array) -> Sample:
-    """A sample of group numbers as one of their rows. `units` numbers each row's group from 0."""
+def whole_groups(sample: Sample, group_ids: Array) -> Sample:
+    """Turn a sample of groups into a sample of their rows. `group_ids` numbers each row's group from 0."""
     if sample.rows is None:
-        return Sample(None, sample.columns, take(sample.weights, units))
-    sizes = np.bincount(units)
-    lengths, ends = sizes[sample.rows], np.cumsum(sizes)[sample.rows]
-    places = np.arange(lengths.sum()) + np.repeat(ends - np.cumsum(lengths), lengths)
-    weights = None if sample.weights is None else np.repeat(sample.weights, lengths)
-    return Sample(np.argsort(units, kind="stable")[places], sample.columns, weights)
+        return Sample(columns=sample.columns, weights=take(sample.weights, group_ids))
+    rows_by_group = np.argsort(group_ids, kind="stable")
+    group_sizes = np.bincount(group_ids)
+    drawn_sizes = group_sizes[sample.rows]
+    # Each drawn group is one run in `rows_by_group` and one in the result. The shift is the distance between them.
+    shifts = np.cumsum(group_sizes)[sample.rows] - np.cumsum(drawn_sizes)
+    positions = np.arange(drawn_sizes.sum()) + np.repeat(shifts, drawn_sizes)
+    weights = None
+    if sample.weights is not None:
+        weights = np.repeat(sample.weights, drawn_sizes)
+    return Sample(rows_by_group[positions], sample.columns, weights)
 
 
-def _representatives(units: Array, labels: Array | None) -> Array:
-    """A row to stand for each group: its first, of its rarest class, so that sampling by class finds that class."""
-    rank = np.arange(len(units))
+def _representative_rows(group_ids: Array, labels: Array | None) -> Array:
+    """One row for each group: the first of its rarest class, so that a sampler by class can find that class."""
+    n_rows = len(group_ids)
+    sort_keys = np.arange(n_rows)
     if labels is not None:
         codes = pd.factorize(labels)[0]
-        rank += np.bincount(codes)[codes] * len(units)
-    lowest = np.full(units.max() + 1, rank.max())
-    np.minimum.at(lowest, units, rank)
-    return lowest % len(units)
+        sort_keys += np.bincount(codes)[codes] * n_rows  # by the size of the class, then by position
+    lowest_keys = np.full(group_ids.max() + 1, sort_keys.max())
+    np.minimum.at(lowest_keys, group_ids, sort_keys)
+    return lowest_keys % n_rows
 
 
-def _checked(sample: Any, X: Any, n_rows: int) -> Sample:
+def _check_sample(sample: Any, X: Any, n_rows: int) -> Sample:
+    """A plugin's sample as arrays. Each error here completes the sentence "The sampler gave a wrong sample: ..."."""
     if not isinstance(sample, Sample):
         raise TypeError(f"a {type(sample).__name__}. Return ek.Sample(rows=..., columns=..., weights=...).")
-    rows = None if sample.rows is None else _positions(sample.rows, n_rows, "rows")
-    columns = None if sample.columns is None else _columns(sample.columns, X)
+    rows = columns = None
+    n_drawn = n_rows
+    if sample.rows is not None:
+        rows = _check_positions(sample.rows, n_rows, "rows")
+        n_drawn = len(rows)
+    if sample.columns is not None:
+        columns = _check_columns(sample.columns, X)
     if sample.weights is None:
         return Sample(rows, columns)
-    weights, expected = np.array(sample.weights, float), n_rows if rows is None else len(rows)
-    if weights.shape != (expected,):
-        raise ValueError(f"weights of shape {weights.shape} for {expected:,} rows. Give one for each row drawn.")
+
+    weights = np.array(sample.weights, float)
+    if weights.shape != (n_drawn,):
+        raise ValueError(f"weights of shape {weights.shape} for {n_drawn:,} rows. Give one for each row drawn.")
     if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.any()):
         raise PluginError("weights that are negative, not finite or all zero. Use 0 to leave out some rows.", "finite")
     if weights.all():
         return Sample(rows, columns, weights)
     kept = np.flatnonzero(weights)  # an estimator may still learn from a row of weight 0, by scaling or binning
-    return Sample(kept if rows is None else rows[kept], columns, weights[kept])
+    if rows is None:
+        return Sample(kept, columns, weights[kept])
+    return Sample(rows[kept], columns, weights[kept])
 
 
-def _columns(given: Any, X: Any) -> Array:
-    if isinstance(X, pd.DataFrame) and np.ndim(given) == 1 and any(isinstance(name, str) for name in given):
-        for name in (name for name in given if name not in X.columns):
-            raise ValueError(unknown("column", name, X.columns))
-        given = X.columns.get_indexer(given)
-    columns = _positions(given, count_columns(X), "columns")
-    if np.bincount(columns).max() > 1:
+def _check_columns(columns: Any, X: Any) -> Array:
+    if isinstance(X, pd.DataFrame) and np.ndim(columns) == 1 and any(isinstance(name, str) for name in columns):
+        for name in columns:
+            if name not in X.columns:
+                raise ValueError(unknown("column", name, X.columns))
+        columns = X.columns.get_indexer(columns)
+    positions = _check_positions(columns, count_columns(X), "columns")
+    if np.bincount(positions).max() > 1:
         raise ValueError("some columns twice. Draw columns without replacement.")
-    return columns
+    return positions
 
 
-def _positions(given: Any, size: int, what: str) -> Array:
-    values = np.asarray(given)
+def _check_positions(selection: Any, size: int, what: str) -> Array:
+    """Positions or a mask, as positions below `size`."""
+    values = np.asarray(selection)
     if values.dtype == bool and values.shape == (size,):
         values = np.flatnonzero(values)
     if values.size == 0:

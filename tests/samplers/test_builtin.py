@@ -158,3 +158,8 @@ def test_mistakes_show_before_any_draw():
         ek.Sampler(["bootstrap", "subspace"], size=0.5)
     with pytest.raises(TypeError, match="not a sampler"):
         ek.Sampler(0.5)
+
+
+def test_a_list_of_samplers_applies_only_to_the_tasks_that_all_its_parts_do():
+    assert ek.Sampler(["balanced", "subspace"])._tasks == ("classification",)
+    assert ek.check_sampler(["balanced", "subspace"])
