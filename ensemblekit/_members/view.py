@@ -65,7 +65,7 @@ class View(Wrapper):
         self, estimator: Estimator, columns: Columns | None = None, rows: Callable[[Features], Vector] | None = None
     ) -> None:
         self.estimator = estimator
-        self.columns = columns
+        self.columns: Any = columns
         self.rows = rows
 
     def fit(self, X: Features, y: Vector, sample_weight: Vector | None = None, groups: Vector | None = None) -> Self:
@@ -243,7 +243,7 @@ class ColumnUnion:
 
 def selected_columns(view: View, X: Any) -> list[Any] | None:
     """The columns or sources of X that a view reads; None for all."""
-    columns: Any = getattr(view, "columns_", view.columns)
+    columns = getattr(view, "columns_", view.columns)
     if columns is None:
         return None
     if not isinstance(columns, ColumnUnion):
