@@ -8,7 +8,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from ensemblekit._analysis.tables import Table
-from ensemblekit._confidence.abstention import cuts, highest_rate
+from ensemblekit._confidence.risk_curve import quantile_thresholds, rate_upper_bound
 from ensemblekit._confidence.sample_size import effective_sample_size
 from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.messages import unknown
@@ -138,7 +138,7 @@ def risk_coverage(table: pd.DataFrame, steps: int = 100) -> pd.DataFrame:
         sign, trust, errors = 1, rows["confidence"].to_numpy(), 1 - rows["correct"].to_numpy(float)
     measure = table.attrs.get("measure", "error rate" if sign > 0 else "rmse")
     power, weights, order = 2 if measure == "rmse" else 1, _weights(rows), np.argsort(-trust)
-    thresholds, sizes = cuts(trust[order], _positive(steps, "steps"))
+    thresholds, sizes = quantile_thresholds(trust[order], _positive(steps, "steps"))
     total, loss = (values[order].cumsum()[sizes - 1] for values in (weights, weights * errors**power))
     answered, error = total / total[-1], (loss / total) ** (1 / power)
     result = Table({"threshold": sign * thresholds, "rows": sizes, "answered": answered, "error": error})
@@ -216,7 +216,7 @@ def _weights(rows: pd.DataFrame) -> Array:
 
 
 def _bins(values: pd.Series, bins: int) -> Array:
-    thresholds, _ = cuts(np.sort(values.to_numpy())[::-1], bins)
+    thresholds, _ = quantile_thresholds(np.sort(values.to_numpy())[::-1], bins)
     return np.searchsorted(thresholds[::-1], values.to_numpy(), side="right")
 
 
@@ -233,5 +233,5 @@ def _rates(rows: pd.DataFrame, keys: Any, hit: str, name: str, **averaged: pd.Se
     rate = np.bincount(codes, weights * hits) / totals
     cells = np.split(np.argsort(codes, kind="stable"), sizes.cumsum()[:-1])
     worth = np.array([effective_sample_size(hits[cell], weights[cell], take(units, cell), TAIL) for cell in cells])
-    ends = {"low": 1 - highest_rate(1 - rate, worth, TAIL), "high": highest_rate(rate, worth, TAIL)}
+    ends = {"low": 1 - rate_upper_bound(1 - rate, worth, TAIL), "high": rate_upper_bound(rate, worth, TAIL)}
     return Table({"rows": sizes, **means, name: rate, **ends}, pd.Index(np.asarray(levels)))

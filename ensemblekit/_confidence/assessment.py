@@ -1,4 +1,8 @@
-"""A blend's track record on held-out rows, and which part of it each row is judged by."""
+"""`Assessment`: the confidence of some rows, each from a `Calibrator` that was not fitted on it.
+
+What is fitted stays in the dict `Blend._calibration`. Its ``"calibrators"`` is a list of at most two for new rows, with
+different active members. Its ``"assessment"`` is that of the pool's own rows.
+"""
 
 from collections.abc import Container
 from dataclasses import dataclass
@@ -8,117 +12,169 @@ import numpy as np
 
 from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import evaluation_plan
-from ensemblekit._confidence.calibrator import Calibrator, Part, evidence_of, members_of
-from ensemblekit._confidence.model import ConfidenceModel
-from ensemblekit._confidence.row_features import Evidence, mean_entropy, voices
-from ensemblekit._data.outputs import presence
+from ensemblekit._confidence.calibrator import Calibrator, RowBatch
+from ensemblekit._confidence.confidence_model import ConfidenceModel
+from ensemblekit._confidence.row_features import (
+    RowFeatures,
+    counted_members,
+    mean_entropy,
+    member_predictions,
+    row_features,
+)
+from ensemblekit._data.outputs import NUMBERS, presence
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import ALL, Array, select_rows
+from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows
 
 
 @dataclass(frozen=True, eq=False)
 class Assessment:
-    """Some rows with all that does not depend on the coverage or the error limit."""
+    """All the results for some rows that do not depend on the coverage or the error limit.
 
-    answer: Array
+    Attributes
+    ----------
+    prediction
+        The blend's class positions or numbers.
+    present
+        Which members count on each row, of shape (members, rows).
+    columns
+        Columns of the `confidence` table, by name.
+    batches
+        The rows that have a prediction, split by their model.
+    """
+
+    prediction: Array
     present: Array
     columns: dict[str, Array]
-    parts: list[Part]
+    batches: list[RowBatch]
 
 
-class _Sheet:
-    """What a blend made of a pool's rows, as if only the members `heard` had been asked."""
+class _BlendOutput:
+    """A blend's predictions of `new` rows, or else of its pool's, with features that count the `active` members."""
 
-    def __init__(self, blend: Blend, heard: Array, new: Pool | None = None) -> None:
-        column = blend._column()[0] if new is None else blend._combine(new)
-        if blend.classes is None:
-            self.answer = column
+    def __init__(self, blend: Blend, active: Array, new: Pool | None = None) -> None:
+        self.is_regression = blend.pool._kind is NUMBERS
+        if new is None:
+            column = blend._column()[0]
+            self.members = member_predictions(blend, blend.pool)
         else:
-            self.answer = blend._column(decide=True)[0] if new is None else blend._combine(new, True, column)
-        self.predictions, self.heard = members_of(blend, blend.pool if new is None else new), heard
-        self.present, self.answered = voices(self.predictions.present, heard), presence(self.answer)
-        self.known = known = ALL if self.answered.all() else np.flatnonzero(self.answered)
-        self._evidence = evidence_of(
-            blend, self.predictions, known, self.present[:, known], select_rows(column, known), self.answer[known]
+            column = blend._combine(new)
+            self.members = member_predictions(blend, new)
+
+        if self.is_regression:
+            self.prediction = column
+        elif new is None:
+            self.prediction = blend._column(decide=True)[0]
+        else:
+            self.prediction = blend._combine(new, decide=True, supports=column)
+
+        self.active = active
+        self.present = counted_members(self.members.present, active)
+        self.is_predicted = presence(self.prediction)
+        rows: Rows = ALL if self.is_predicted.all() else np.flatnonzero(self.is_predicted)
+        self.predicted_rows = rows
+        self._features = row_features(
+            blend, self.members, rows, self.present[:, rows], select_rows(column, rows), self.prediction[rows]
         )
 
-    def about(self, rows: Array) -> Evidence:
-        """The evidence about some answered rows."""
-        return self._evidence[(self.answered.cumsum() - 1)[rows]]
+    def features(self, rows: Array) -> RowFeatures:
+        """The features of some rows that have a prediction."""
+        positions = (self.is_predicted.cumsum() - 1)[rows]
+        return self._features[positions]
 
-    def measures(self) -> dict[str, Array]:
-        """How the members stand on the `known` rows."""
-        signs = self._evidence.signs
-        if "spread" in signs:
-            return signs
-        noise = mean_entropy(self.predictions, self.known, self.present[:, self.known])
-        noise = np.minimum(noise, signs["entropy"])  # rounding must not make the spread negative
-        shown = {name: signs[name] for name in ("agreement", "margin", "entropy")}
-        return shown | {"noise": noise, "spread": signs["entropy"] - noise}
-
-
-def assess_new(blend: Blend, new: Pool, asked: Container[str]) -> Assessment:
-    """Rows from `Blend.new_pool`, judged by all the held-out rows. Only the members `asked` had a say on them."""
-    teacher = _teacher(blend, everyone=all(name in asked for name in blend._fitted.names))
-    return _assess(blend, _Sheet(blend, teacher.heard, new), [(np.arange(len(new.index)), teacher)])
-
-
-def calibration_for_saving(blend: Blend) -> dict[str, Any]:
-    """The `Blend.memory` with which a blend that has lost its pool's rows judges new ones as before."""
-    if blend.pool._target is None:
-        return {}
-    try:
-        teachers = {_teacher(blend, everyone) for everyone in (True, False)}
-    except ValueError:  # too few rows to hold any out
-        return {}
-    return {"teachers": {teacher.heard.tobytes(): teacher.without_rows(blend) for teacher in teachers}}
+    def table_statistics(self) -> dict[str, Array]:
+        """The columns of the table that describe the members' agreement, for the `predicted_rows`."""
+        statistics = self._features.statistics
+        if self.is_regression:
+            return statistics
+        entropy = statistics["entropy"]
+        noise = mean_entropy(self.members, self.predicted_rows, self.present[:, self.predicted_rows])
+        noise = np.minimum(noise, entropy)  # rounding must not make the spread negative
+        return {
+            "agreement": statistics["agreement"],
+            "margin": statistics["margin"],
+            "entropy": entropy,
+            "noise": noise,
+            "spread": entropy - noise,
+        }
 
 
-def assess_own(blend: Blend) -> Assessment:
-    """The pool's rows, each judged by the other folds, or by earlier blocks."""
+def assess_new_rows(blend: Blend, new: Pool, available: Container[str]) -> Assessment:
+    """Rows from `Blend._new_pool`, calibrated on all held-out rows. `available` names the members that were asked."""
+    all_members = all(name in available for name in blend._fitted.names)
+    calibrator = _calibrator_for_new_rows(blend, all_members)
+    output = _BlendOutput(blend, calibrator.active, new)
+    return _assess(blend, output, [(np.arange(len(new.index)), calibrator)])
+
+
+def assess_pool_rows(blend: Blend) -> Assessment:
+    """The pool's own rows, each calibrated on the other folds, or in time order on earlier blocks."""
     if "assessment" not in blend._calibration:
-        sheet, (repeat,) = _Sheet(blend, np.ones(len(blend._fitted.names), bool)), evaluation_plan(blend.pool).repeats
-        lessons = [(step.test, _taught(blend, sheet, step.train)) for step in repeat.steps]
-        unscored = np.flatnonzero((repeat.folds < 0) | (not repeat.steps))
-        lessons.append((unscored, Calibrator(np.empty(0, int), sheet.heard, None)))
-        blend._calibration["assessment"] = _assess(blend, sheet, lessons)
+        output = _BlendOutput(blend, active=np.ones(len(blend._fitted.names), bool))
+        (repeat,) = evaluation_plan(blend.pool).repeats
+        calibrators = [(step.test, _fit_calibrator(blend, output, step.train)) for step in repeat.steps]
+        if repeat.steps:
+            untested = np.flatnonzero(repeat.folds < 0)
+        else:
+            untested = np.arange(len(repeat.folds))
+        calibrators.append((untested, Calibrator(np.empty(0, int), output.active, model=None)))
+        blend._calibration["assessment"] = _assess(blend, output, calibrators)
     return blend._calibration["assessment"]
 
 
-def _teacher(blend: Blend, everyone: bool) -> Calibrator:
-    """The teacher for new rows, on which every member was asked or just those in use."""
-    heard, teachers = blend._fitted.used | everyone, blend._calibration.setdefault("teachers", {})
-    if heard.tobytes() not in teachers:
-        if not len(blend.pool.index):
-            raise ValueError(
-                "This blend was loaded without its pool's rows, and has no calibration: it had too few held-out rows, "
-                "or was updated since. Make it again from a pool with enough rows."
-            )
-        teachers[heard.tobytes()] = _taught(blend, _Sheet(blend, heard), np.arange(len(blend.pool.index)))
-    return teachers[heard.tobytes()]
+def calibration_for_saving(blend: Blend) -> dict[str, Any]:
+    """The `Blend._calibration` that gives the same results on new rows, without the pool's rows."""
+    if blend.pool._target is None:
+        return {}
+    try:
+        for all_members in (True, False):
+            _calibrator_for_new_rows(blend, all_members)
+    except ValueError:  # too few rows to hold any out
+        return {}
+    return {"calibrators": [calibrator.without_rows(blend) for calibrator in blend._calibration["calibrators"]]}
 
 
-def _taught(blend: Blend, sheet: _Sheet, rows: Array) -> Calibrator:
-    """The teacher that has learned from those of these rows that were held out and have some weight."""
-    pool = blend.pool
-    usable = sheet.answered & (True if pool.folds is None else pool.folds >= 0)
-    usable &= True if pool.sample_weight is None else pool.sample_weight > 0
-    rows = rows[usable[rows]]
-    if pool.ordered and pool.folds is not None:
-        rows = rows[np.argsort(pool.folds[rows], kind="stable")]
-    return Calibrator(rows, sheet.heard, ConfidenceModel(blend, rows, sheet.about(rows)) if len(rows) else None)
+def _calibrator_for_new_rows(blend: Blend, all_members: bool) -> Calibrator:
+    """The calibrator that counts all members, or just those that the blend uses. It is fitted only once."""
+    active = blend._fitted.used | all_members
+    calibrators = blend._calibration.setdefault("calibrators", [])
+    for calibrator in calibrators:
+        if np.array_equal(calibrator.active, active):
+            return calibrator
+    if not len(blend.pool.index):
+        raise ValueError(
+            "This blend was loaded without its pool's rows, and has no calibration: it had too few held-out rows, "
+            "or was updated since. Make it again from a pool with enough rows."
+        )
+    calibrator = _fit_calibrator(blend, _BlendOutput(blend, active), np.arange(len(blend.pool.index)))
+    calibrators.append(calibrator)
+    return calibrator
 
 
-def _assess(blend: Blend, sheet: _Sheet, lessons: list[tuple[Array, Calibrator]]) -> Assessment:
-    parts, measures = list[Part](), sheet.measures()
-    names = ["expected_error" if blend.classes is None else "confidence", *measures, "risk"]
-    columns = {name: np.full(len(sheet.answer), np.nan) for name in names}
-    for name, values in measures.items():
-        columns[name][sheet.known] = values
-    for rows, teacher in lessons:
-        if len(rows := rows[sheet.answered[rows]]):
-            parts += teacher.parts(blend, rows, sheet.present[:, rows], sheet.about(rows))
-    for part in parts:
-        for name, values in (part.lesson.assess(part.evidence) if part.lesson else {}).items():
-            columns[name][part.rows] = values
-    return Assessment(sheet.answer, sheet.present, columns, parts)
+def _fit_calibrator(blend: Blend, output: _BlendOutput, rows: Array) -> Calibrator:
+    """Fit on those of the pool's `rows` that were held out, and have a positive weight and a prediction."""
+    usable = output.is_predicted & blend.pool._usable
+    rows = blend.pool._earliest_first(rows[usable[rows]])
+    if not len(rows):
+        return Calibrator(rows, output.active, model=None)
+    return Calibrator(rows, output.active, ConfidenceModel(blend, rows, output.features(rows)))
+
+
+def _assess(blend: Blend, output: _BlendOutput, calibrators: list[tuple[Array, Calibrator]]) -> Assessment:
+    """Each calibrator comes with the rows that it is for."""
+    estimate_name = "expected_error" if output.is_regression else "confidence"
+    statistics = output.table_statistics()
+    columns = {name: np.full(len(output.prediction), np.nan) for name in [estimate_name, *statistics, "risk"]}
+    for name, values in statistics.items():
+        columns[name][output.predicted_rows] = values
+
+    batches = []
+    for rows, calibrator in calibrators:
+        rows = rows[output.is_predicted[rows]]
+        if len(rows):
+            batches += calibrator.batches(blend, rows, output.present[:, rows], output.features(rows))
+    for batch in batches:
+        if batch.model is not None:
+            estimates, risks = batch.model.predict(batch.features)
+            columns[estimate_name][batch.rows] = estimates
+            columns["risk"][batch.rows] = risks
+    return Assessment(output.prediction, output.present, columns, batches)

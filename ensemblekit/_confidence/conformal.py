@@ -1,4 +1,4 @@
-"""Split conformal prediction: how large a score must be allowed, to cover a share of new rows."""
+"""Split conformal prediction: the nonconformity score up to which a given share of new rows is covered."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,100 +9,139 @@ import pandas as pd
 from ensemblekit._confidence.sample_size import effective_sample_size
 from ensemblekit._utils.arrays import Array, take
 
-ENOUGH_ROWS = 30
-ENOUGH_MISSES = 3  # with fewer expected beyond it, a quantile is little more than the largest score
-MOST_SCORES = 1000
-USUAL_COVERAGE = 0.9
-ROUNDING = 1e-9
+MIN_STRATUM_ROWS = 30  # for one sort of row to be calibrated by itself
+MIN_EXPECTED_MISSES = 3  # with fewer scores expected above it, a quantile is little more than the largest score
+MAX_SCORES = 1000
+REFERENCE_COVERAGE = 0.9  # at which the effective sample size is estimated
+TOLERANCE = 1e-9
+ALL_CLASSES = -1
 
 
 @dataclass(frozen=True, eq=False)
-class Quantiles:
-    """Sorted scores with the share of weight up to each, from `rows` rows that are worth `worth` independent ones."""
+class ScoreQuantiles:
+    """Sorted scores with the share of weight up to each, from `n_rows` rows of effective sample size `n_effective`."""
 
     scores: Array
-    shares: Array
-    rows: int
-    worth: float
+    cumulative_shares: Array
+    n_rows: int
+    n_effective: float
 
     @classmethod
-    def of(cls, scores: Array, weights: Array, units: Array | None = None) -> "Quantiles":
-        order, rows = np.argsort(scores), len(scores)
+    def fit(cls, scores: Array, weights: Array, clusters: Array | None = None) -> "ScoreQuantiles":
+        n_rows = len(scores)
+        order = np.argsort(scores)
         shares = np.cumsum(weights[order]) / weights.sum()
-        usual = scores[order[np.searchsorted(shares, USUAL_COVERAGE)]]
-        missed = scores >= usual if usual > scores.min() else scores > usual
-        # Of many scores keep the top ones and ever fewer below, which rounds a quantile up by 1% of its tail.
-        kept = (
-            np.arange(rows) if rows <= MOST_SCORES else np.unique(rows - np.geomspace(1, rows, MOST_SCORES).astype(int))
-        )
-        return cls(scores[order[kept]], shares[kept], rows, effective_sample_size(missed * 1.0, weights, units))
 
-    def __call__(self, coverage: float) -> float:
+        reference = scores[order[np.searchsorted(shares, REFERENCE_COVERAGE)]]
+        if reference > scores.min():
+            missed = scores >= reference
+        else:
+            missed = scores > reference
+        n_effective = effective_sample_size(missed.astype(float), weights, clusters)
+
+        if n_rows <= MAX_SCORES:
+            kept = np.arange(n_rows)
+        else:  # keep the top scores and fewer and fewer below, which rounds a quantile up by 1% of its tail
+            kept = np.unique(n_rows - np.geomspace(1, n_rows, MAX_SCORES).astype(int))
+        return cls(scores[order[kept]], shares[kept], n_rows, n_effective)
+
+    def quantile(self, coverage: float) -> float:
         """The ceil((n + 1) * coverage)-th smallest of n scores, or infinity (Vovk, Gammerman and Shafer, 2005).
 
-        >>> Quantiles.of(np.arange(1.0, 20.0), np.ones(19))(0.9)
+        >>> ScoreQuantiles.fit(np.arange(1.0, 20.0), np.ones(19)).quantile(0.9)
         18.0
         """
-        place = np.searchsorted(self.shares, coverage * (1 + 1 / self.worth) - ROUNDING)
-        return float(self.scores[place]) if place < len(self.scores) else np.inf
-
-
-Cells = dict[str, dict[int, Quantiles]]
+        position = np.searchsorted(self.cumulative_shares, coverage * (1 + 1 / self.n_effective) - TOLERANCE)
+        if position == len(self.scores):
+            return np.inf
+        return float(self.scores[position])
 
 
 @dataclass(eq=False)
-class Conformal:
-    """The scores of held-out rows, with what they are told apart by (Mondrian conformal prediction)."""
+class MondrianConformal:
+    """Conformal prediction that calibrates each stratum of rows by itself, if it has enough of them.
+
+    Attributes
+    ----------
+    scores, weights, groups, y
+        The held-out rows.
+    strata
+        Each row's stratum at two levels: by its number of ``"members"``, and more finely by their ``"pattern"``.
+    overall_quantiles
+        By class position, or `ALL_CLASSES`. None for a class without rows.
+    stratum_quantiles
+        By class in the same way, then by level, then by stratum. Both are fitted when a class is first asked for.
+    """
 
     scores: Array
     weights: Array
     groups: Array | None
     y: Array | None
-    kinds: dict[str, Array]  # from coarse to fine: the number of members, then their pattern
-    cells: dict[int | None, tuple[Quantiles | None, Cells]] = field(default_factory=dict)
+    strata: dict[str, Array]
+    overall_quantiles: dict[int, ScoreQuantiles | None] = field(default_factory=dict)
+    stratum_quantiles: dict[int, dict[str, dict[int, ScoreQuantiles]]] = field(default_factory=dict)
 
-    def limits(self, kinds: dict[str, Array], coverage: float, label: int | None = None) -> Array:
-        """The largest score to allow on each new row, from the finest kind of row that there is enough of.
+    def thresholds(self, strata: dict[str, Array], coverage: float, label: int) -> Array:
+        """The largest score to allow on each new row, from its finest stratum that has enough held-out rows.
 
-        With `label`, only rows of that class are learned from.
+        The levels of `strata` go from coarse to fine. Only held-out rows of the class `label` count.
         """
-        overall, by_kind = self._cells(label)
-        limits = np.full(len(kinds["members"]), overall(coverage) if overall else np.inf)
-        enough = ENOUGH_MISSES / (1 - coverage) - ROUNDING
-        for name, cells in by_kind.items():
-            found, keys = pd.factorize(kinds[name])
-            own = [cells.get(key) for key in keys.tolist()]
-            finer = np.array([cell(coverage) if cell and cell.rows >= enough else np.inf for cell in own])[found]
-            limits = np.where(finer < np.inf, finer, limits)
-        return limits
+        self._fit_class(label)
+        thresholds = np.full(len(strata["members"]), np.inf)
+        overall = self.overall_quantiles[label]
+        if overall is not None:
+            thresholds[:] = overall.quantile(coverage)
 
-    def without_rows(self, n_classes: int) -> "Conformal":
-        """The quantiles alone."""
-        cells = {label: self._cells(label) for label in [None, *range(n_classes)]}
-        return replace(self, scores=np.empty(0), weights=np.empty(0), groups=None, y=None, kinds={}, cells=cells)
+        min_rows = MIN_EXPECTED_MISSES / (1 - coverage) - TOLERANCE
+        for level, keys in strata.items():
+            fitted = self.stratum_quantiles[label].get(level)
+            if not fitted:
+                continue
+            codes, distinct = pd.factorize(keys)
+            by_stratum = np.full(len(distinct), np.inf)
+            for code, key in enumerate(distinct.tolist()):
+                if key in fitted and fitted[key].n_rows >= min_rows:
+                    by_stratum[code] = fitted[key].quantile(coverage)
+            finer = by_stratum[codes]
+            thresholds = np.where(finer < np.inf, finer, thresholds)
+        return thresholds
+
+    def without_rows(self, n_classes: int) -> "MondrianConformal":
+        """A copy that holds only the quantiles, for every class."""
+        for label in [ALL_CLASSES, *range(n_classes)]:
+            self._fit_class(label)
+        return replace(self, scores=np.empty(0), weights=np.empty(0), groups=None, y=None, strata={})
 
     @cached_property
-    def _alike(self) -> dict[str, dict[int, Array]]:
-        alike = {}
-        for name, keys in self.kinds.items():
+    def _stratum_rows(self) -> dict[str, dict[int, Array]]:
+        """The rows of each large stratum, for the levels that have more than one."""
+        rows = {}
+        for level, keys in self.strata.items():
             distinct, counts = np.unique(keys, return_counts=True)
             if len(distinct) > 1:
-                order, ends = np.argsort(keys, kind="stable"), counts.cumsum()
-                large = np.flatnonzero(counts >= ENOUGH_ROWS)
-                alike[name] = {int(distinct[k]): order[ends[k] - counts[k] : ends[k]] for k in large}
-        return alike
+                order = np.argsort(keys, kind="stable")
+                ends = counts.cumsum()
+                starts = ends - counts
+                large = np.flatnonzero(counts >= MIN_STRATUM_ROWS)
+                rows[level] = {int(distinct[i]): order[starts[i] : ends[i]] for i in large}
+        return rows
 
-    def _cells(self, label: int | None) -> tuple[Quantiles | None, Cells]:
-        def learn(rows: Array, enough: int) -> Quantiles | None:
-            rows = rows if label is None else rows[take(self.y, rows) == label]
-            if len(rows) < enough:
-                return None
-            return Quantiles.of(self.scores[rows], self.weights[rows], take(self.groups, rows))
+    def _fit_class(self, label: int) -> None:
+        if label in self.overall_quantiles:
+            return
+        by_level: dict[str, dict[int, ScoreQuantiles]] = {}
+        for level, rows_by_key in self._stratum_rows.items():
+            by_level[level] = {}
+            for key, rows in rows_by_key.items():
+                quantiles = self._fit_quantiles(rows, label, MIN_STRATUM_ROWS)
+                if quantiles is not None:
+                    by_level[level][key] = quantiles
+        self.stratum_quantiles[label] = by_level
+        self.overall_quantiles[label] = self._fit_quantiles(np.arange(len(self.scores)), label, min_rows=1)
 
-        if label not in self.cells:
-            by_kind = {
-                name: {key: cell for key, rows in alike.items() if (cell := learn(rows, ENOUGH_ROWS))}
-                for name, alike in self._alike.items()
-            }
-            self.cells[label] = learn(np.arange(len(self.scores)), 1), by_kind
-        return self.cells[label]
+    def _fit_quantiles(self, rows: Array, label: int, min_rows: int) -> ScoreQuantiles | None:
+        if label != ALL_CLASSES:
+            rows = rows[take(self.y, rows) == label]
+        if len(rows) < min_rows:
+            return None
+        return ScoreQuantiles.fit(self.scores[rows], self.weights[rows], take(self.groups, rows))

@@ -1,4 +1,4 @@
-"""What is known about each row before its truth: the blend's answer, and how the members behind it stand."""
+"""`RowFeatures`: what is known about each row without its target, such as how much the members agree on it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -6,98 +6,148 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from ensemblekit._data.outputs import (
-    LABELS,
-    as_codes,
-    kind_of,
-)
+from ensemblekit._blend.blend import Blend
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, as_codes, kind_of
 from ensemblekit._data.predictions import Predictions
+from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, Rows, select_rows
 
 TIE_BREAK = 1e-6
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """An entry for each row, none without a member.
+class RowFeatures:
+    """The inputs of a `ConfidenceModel`, for rows that each have at least one member.
 
-    `answer` holds class positions or numbers, and `pattern` a key shared by rows with the same members. The `signs`
-    are by name. Regression has ``spread``. Classes have the blend's ``support`` for its answer and its ``margin`` over
-    the next, the members' mean support for it (``consensus``), their ``agreement`` and the ``entropy`` of their mean;
-    and `oddness`, how implausible each class is.
+    Attributes
+    ----------
+    prediction
+        The blend's class positions or numbers.
+    n_members, pattern
+        How many members are present, and the key from `pattern_keys` that says which.
+    statistics
+        For regression, the members' ``spread``. For classification, the blend's ``support`` for its prediction and
+        its ``margin`` over the next class; the members' ``mean_support`` for that prediction and their ``agreement``
+        with it; and the ``entropy`` of their mean.
+    nonconformity
+        For classification, how implausible each class is, of shape (rows, classes).
     """
 
-    answer: Array
-    members: Array
+    prediction: Array
+    n_members: Array
     pattern: Array
-    signs: dict[str, Array]
-    oddness: Array | None = None
+    statistics: dict[str, Array]
+    nonconformity: Array | None = None
 
-    @classmethod
-    def of(cls, predictions: Predictions, rows: Rows, present: Array, column: Array, answer: Array) -> "Evidence":
-        """For some rows of `predictions`, to which the other arguments are already cut."""
-        members, pattern = present.sum(axis=0), pattern_keys(present)
-        total, tally = np.zeros(column.shape), np.zeros(len(answer))
-        for own, here in _speaking(predictions, rows, present):
-            if not predictions.n_classes:  # measured from the answer, so that a target near 1e9 keeps its precision
-                gap = _where(here, own - answer)
-                total += gap
-                tally += gap**2
-                continue
-            tally += here & (as_codes(own) == answer)
-            if kind_of(own) is LABELS:
-                total[here, own[here]] += 1
-            else:
-                total += _where(here, own)
-        if not predictions.n_classes:
-            spread = np.sqrt(np.maximum(tally / members - (total / members) ** 2, 0))
-            return cls(answer, members, pattern, {"spread": spread})
-        mean = total / members[:, None]
-        signs = {
-            "support": pick(column, answer),
-            "margin": _margin(column, answer),
-            "consensus": pick(mean, answer),
-            "agreement": tally / members,
+    def __getitem__(self, rows: Rows) -> "RowFeatures":
+        statistics = {name: values[rows] for name, values in self.statistics.items()}
+        nonconformity = None
+        if self.nonconformity is not None:
+            nonconformity = select_rows(self.nonconformity, rows)
+        return RowFeatures(self.prediction[rows], self.n_members[rows], self.pattern[rows], statistics, nonconformity)
+
+
+def row_features(
+    blend: Blend, predictions: Predictions, rows: Rows, present: Array, column: Array, prediction: Array
+) -> RowFeatures:
+    """The features of some `rows` of the members' `predictions`.
+
+    The other arrays hold just those rows: which members count, the blend's supports or numbers, and its prediction.
+    """
+    n_members = present.sum(axis=0)
+    members = _present_columns(predictions, rows, present)
+    if predictions.kind is NUMBERS:
+        statistics = {"spread": _spread(members, n_members, prediction)}
+        nonconformity = None
+    else:
+        mean, agreement = _mean_and_agreement(members, n_members, prediction, predictions.n_classes)
+        statistics = {
+            "support": take_class(column, prediction),
+            "margin": _margin(column, prediction),
+            "mean_support": take_class(mean, prediction),
+            "agreement": agreement,
             "entropy": entropy(mean),
         }
-        # The members' mean breaks ties, which votes have and which inflate sets.
-        return cls(answer, members, pattern, signs, -(column + TIE_BREAK * mean))
+        # Votes often tie, and ties make sets larger, so the members' mean breaks them.
+        nonconformity = -(column + TIE_BREAK * mean)
 
-    def __getitem__(self, rows: Rows) -> "Evidence":
-        signs = {name: values[rows] for name, values in self.signs.items()}
-        oddness = None if self.oddness is None else select_rows(self.oddness, rows)
-        return Evidence(self.answer[rows], self.members[rows], self.pattern[rows], signs, oddness)
+    if blend.pool.out_of_bag:  # who is present there is random, and new rows have every member
+        n_members = np.ones_like(n_members)
+        pattern = np.zeros(len(prediction), np.uint64)
+    else:
+        pattern = pattern_keys(present)
+    return RowFeatures(prediction, n_members, pattern, statistics, nonconformity)
 
 
-def _margin(supports: Array, answer: Array) -> Array:
+def _spread(members: Iterator[tuple[Array, Array]], n_members: Array, prediction: Array) -> Array:
+    """The members' standard deviation."""
+    sums, squares = np.zeros((2, len(prediction)))
+    for column, is_present in members:
+        # Measured from the prediction, so that a target near 1e9 keeps its precision.
+        deviation = _zero_where_absent(column - prediction, is_present)
+        sums += deviation
+        squares += deviation**2
+    variance = squares / n_members - (sums / n_members) ** 2
+    return np.sqrt(np.maximum(variance, 0))
+
+
+def _mean_and_agreement(
+    members: Iterator[tuple[Array, Array]], n_members: Array, prediction: Array, n_classes: int
+) -> tuple[Array, Array]:
+    """The members' mean supports, and the share of the members that predict the same class as the blend."""
+    sums = np.zeros((len(prediction), n_classes))
+    n_agreeing = np.zeros(len(prediction))
+    for column, is_present in members:
+        n_agreeing += is_present & (as_codes(column) == prediction)
+        if kind_of(column) is LABELS:
+            sums[is_present, column[is_present]] += 1
+        else:
+            sums += _zero_where_absent(column, is_present)
+    return sums / n_members[:, None], n_agreeing / n_members
+
+
+def _margin(supports: Array, prediction: Array) -> Array:
     if supports.shape[1] == 1:
         return supports[:, 0]
-    rivals = supports.T.copy()  # reductions along short rows are slow
-    rivals[answer, np.arange(len(answer))] = -np.inf
-    return pick(supports, answer) - rivals.max(axis=0)
+    other_classes = supports.T.copy()  # reductions along short rows are slow
+    other_classes[prediction, np.arange(len(prediction))] = -np.inf
+    return take_class(supports, prediction) - other_classes.max(axis=0)
 
 
-def pick(by_class: Array, classes: Array) -> Array:
+def take_class(by_class: Array, classes: Array) -> Array:
     """Each row's value for one class."""
     return by_class[np.arange(len(classes)), classes]
 
 
-def voices(present: Array, heard: Array) -> Array:
-    """Which of the members `heard` are present on each row or, if none is, which others stood in."""
-    return present if heard.all() else present & (heard[:, None] | ~present[heard].any(axis=0))
+def member_predictions(blend: Blend, pool: Pool) -> Predictions:
+    """A pool's predictions, in the blend's order of members."""
+    return pool._predictions.select(blend._fitted.names)
+
+
+def counted_members(present: Array, active: Array) -> Array:
+    """Which members count on each row: the `active` ones that are present or, if none is, the others that are."""
+    if active.all():
+        return present
+    no_active_member = ~present[active].any(axis=0)
+    return present & (active[:, None] | no_active_member)
 
 
 def pattern_keys(present: Array) -> Array:
-    """A hash of each row's members. Unlike a running number, it is the same in every batch."""
-    salts = np.random.default_rng(0).integers(2**64, size=len(present), dtype=np.uint64)
+    """A hash of which members are present on each row. Unlike a running number, it is the same in every batch."""
+    # Saved files hold these keys, so every later release must give the same ones. NumPy promises never to change the
+    # raw stream of a seeded PCG64, which it does not promise for the methods of Generator.
+    salts = np.random.PCG64(0).random_raw(len(present))
     keys = np.zeros(present.shape[1], np.uint64)
-    for salt, here in zip(salts, present):
-        keys += salt if here.all() else salt * here
+    for salt, is_present in zip(salts, present):
+        if is_present.all():
+            keys += salt
+        else:
+            keys += salt * is_present
     return keys
 
 
 def entropy(supports: Array) -> Array:
-    """In bits.
+    """Each row's entropy, in bits.
 
     >>> entropy(np.array([[0.5, 0.5], [1.0, 0.0]]))
     array([1., 0.])
@@ -106,18 +156,24 @@ def entropy(supports: Array) -> Array:
 
 
 def mean_entropy(predictions: Predictions, rows: Rows, present: Array) -> Array:
-    """The doubt that the members have each by themselves. A bare label has none."""
+    """The mean of the members' entropies. A hard label has an entropy of 0."""
     total = np.zeros(present.shape[1])
-    for own, here in _speaking(predictions, rows, present):
-        if kind_of(own) is not LABELS:
-            total += _where(here, entropy(own))
+    for column, is_present in _present_columns(predictions, rows, present):
+        if kind_of(column) is not LABELS:
+            total += _zero_where_absent(entropy(column), is_present)
     return total / present.sum(axis=0)
 
 
-def _speaking(predictions: Predictions, rows: Rows, present: Array) -> Iterator[tuple[Array, Array]]:
-    """Each member that has a say: its column on these rows, and where it is present."""
-    return ((select_rows(own, rows), here) for own, here in zip(predictions.columns.values(), present) if here.any())
+def _present_columns(predictions: Predictions, rows: Rows, present: Array) -> Iterator[tuple[Array, Array]]:
+    """For each member that is present on any of these rows: its column on them, and where it is present."""
+    for column, is_present in zip(predictions.columns.values(), present):
+        if is_present.any():
+            yield select_rows(column, rows), is_present
 
 
-def _where(here: Array, values: Array) -> Array:
-    return values if here.all() else np.where(here if values.ndim == 1 else here[:, None], values, 0)
+def _zero_where_absent(column: Array, is_present: Array) -> Array:
+    if is_present.all():
+        return column
+    if kind_of(column) is PROBABILITIES:
+        is_present = is_present[:, None]
+    return np.where(is_present, column, 0)

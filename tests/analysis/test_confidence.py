@@ -10,7 +10,7 @@ from sklearn.svm import LinearSVC
 
 import ensemblekit as ek
 from benchmarks.conformal_coverage import simulate
-from ensemblekit._confidence.model import ConfidenceModel
+from ensemblekit._confidence.confidence_model import ConfidenceModel
 from tests.support import data, members, noisy_pool, noisy_predictions
 
 pytestmark = pytest.mark.filterwarnings("error")

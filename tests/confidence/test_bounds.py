@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from scipy import stats
 from sklearn.linear_model import LogisticRegression
 
-from ensemblekit._confidence.abstention import CHANCE, RiskCurve, highest_rate
-from ensemblekit._confidence.calibration import PENALTY, logistic_slopes
-from ensemblekit._confidence.conformal import Quantiles
+from ensemblekit._confidence.conformal import ScoreQuantiles
+from ensemblekit._confidence.correctness_model import PENALTY, logistic_coefficients
+from ensemblekit._confidence.risk_curve import ALPHA, RiskCurve, rate_upper_bound
 from ensemblekit._confidence.sample_size import effective_sample_size
 
 RESIDUALS = np.array(
@@ -20,8 +20,8 @@ RESIDUALS = np.array(
 )
 
 
-def conformal_quantile(scores, coverage, weights, units=None):
-    return Quantiles.of(scores, weights, units)(coverage)
+def conformal_quantile(scores, coverage, weights, clusters=None):
+    return ScoreQuantiles.fit(scores, weights, clusters).quantile(coverage)
 
 
 @pytest.mark.parametrize(("coverage", "reach"), [(0.5, 0.45), (0.8, 0.83), (0.9, 0.96), (0.95, 0.98), (0.97, np.inf)])
@@ -69,23 +69,23 @@ def test_groups_of_independent_rows_cost_little():
 @pytest.mark.parametrize(("wrong", "rows"), [(0, 20), (3, 50), (49, 50), (50, 50)])
 def test_the_bound_is_clopper_and_pearsons(wrong, rows):
     expected = stats.binomtest(wrong, rows, alternative="less").proportion_ci(0.9).high
-    assert highest_rate(np.array([wrong / rows]), np.array([rows]), 0.1) == pytest.approx([expected])
+    assert rate_upper_bound(np.array([wrong / rows]), np.array([rows]), 0.1) == pytest.approx([expected])
 
 
 @given(st.integers(0, 100), st.sampled_from([0.05, 0.1, 0.2]))
 def test_the_curve_is_a_sequence_of_binomial_tests(seed, limit):
     rng = np.random.default_rng(seed)
-    trust = np.linspace(1, 0, 400)
-    errors = (rng.random(400) < 0.4 * (1 - trust) ** 2) * 1.0
-    chance, answered = 0, 0
+    certainty = np.linspace(1, 0, 400)
+    errors = (rng.random(400) < 0.4 * (1 - certainty) ** 2) * 1.0
+    alpha, answered = 0, 0
     for size in range(4, 401, 4):
-        chance += CHANCE * (size in (16, 60, 200, 400))
-        if chance and stats.binom.cdf(errors[:size].sum(), size, limit) <= chance:
+        alpha += ALPHA * (size in (16, 60, 200, 400))
+        if alpha and stats.binom.cdf(errors[:size].sum(), size, limit) <= alpha:
             answered = size
         else:
-            chance = 0
-    curve = RiskCurve.learn(trust, errors, np.ones(400), None, "error rate")
-    assert (curve(trust) <= limit).sum() == answered
+            alpha = 0
+    curve = RiskCurve.fit(certainty, errors, np.ones(400), None, "error rate")
+    assert (curve.risk(certainty) <= limit).sum() == answered
 
 
 @given(st.integers(0, 100), st.sampled_from([0, 1, 1000]), st.sampled_from([None, 0.1, 5]))
@@ -94,10 +94,10 @@ def test_the_calibrators_fit_is_scikit_learns_from_any_start(seed, strength, dis
     design, counts = np.vstack([np.ones(200), rng.normal(size=(4, 200))]), rng.uniform(0.1, 3, 200)
     right = 1 + strength * design[1] + rng.logistic(size=200) > 0
     model = LogisticRegression(C=1 / PENALTY, solver="newton-cholesky", tol=1e-10).fit(design[1:].T, right, counts)
-    slopes = logistic_slopes(design, right, counts, distance and distance * rng.normal(size=5))
+    slopes = logistic_coefficients(design, right, counts, distance and distance * rng.normal(size=5))
     assert slopes == pytest.approx([*model.intercept_, *model.coef_[0]], abs=1e-5)
 
 
 def test_one_confident_mistake_does_not_silence_the_rest():
-    trust, errors = np.linspace(1, 0, 1000), np.append(1.0, np.zeros(999))
-    assert (RiskCurve.learn(trust, errors, np.ones(1000), None, "error rate")(trust) < 0.01).all()
+    certainty, errors = np.linspace(1, 0, 1000), np.append(1.0, np.zeros(999))
+    assert (RiskCurve.fit(certainty, errors, np.ones(1000), None, "error rate").risk(certainty) < 0.01).all()

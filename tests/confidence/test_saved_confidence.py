@@ -6,6 +6,7 @@ import pytest
 
 import ensemblekit as ek
 from ensemblekit._confidence.assessment import calibration_for_saving
+from ensemblekit._confidence.row_features import pattern_keys
 from tests.support import data, members, noisy_pool
 
 pytestmark = pytest.mark.filterwarnings("ignore:No member is present", "ignore:Too few", "ignore:Abstaining")
@@ -54,3 +55,8 @@ def test_a_rule_that_needs_all_its_members_can_be_saved(tmp_path):
     pool = noisy_pool(0, 3)
     blend = ek.blend(pool, lambda predictions: (predictions[0] + predictions[2]) / 2)
     pd.testing.assert_frame_equal(ek.confidence(reloaded(blend, tmp_path), pool), ek.confidence(blend, pool))
+
+
+def test_pattern_keys_never_change_because_saved_files_hold_them():
+    present = np.array([[True, True], [False, True], [False, True]])
+    assert pattern_keys(present).tolist() == [11749869230777074271, 17482383803915321912]
