@@ -1,20 +1,23 @@
-"""What every combiner must do."""
+"""`check_combiner`: what every combiner must do."""
+
+from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ensemblekit._checks.results import Broken, Findings, repickled, require_untouched, snapshot
-from ensemblekit._checks.synthetic_pools import ROWS, Problem
-from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._checks.results import CheckError, CheckResults, assert_unchanged, copy_arrays, pickle_round_trip
+from ensemblekit._checks.synthetic_pools import N_ROWS, PoolData, make_pool_data
+from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.protocol import FittedCombiner
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES
 from ensemblekit._plugins.errors import PluginError
-from ensemblekit._plugins.traits import TASKS
 from ensemblekit._utils.arrays import ALL, Array, Rows
 
-PROMISES = {
+DESCRIPTIONS = {
     "classification": "It runs on probabilities of two and of three classes, and on labels.",
     "regression": "It runs on numbers.",
     "shape": "It gives one answer for each row, with members, rows and classes all different in number.",
@@ -26,164 +29,206 @@ PROMISES = {
     "absence": "It answers from whichever members are present.",
     "pickle": "It can go to a worker or into a file.",
 }
+NEED_REPEATABLE = ("member order", "other rows", "absence", "pickle")  # these compare the results of two runs
 
 
-def check_combiner(plugin: Any, **params: Any) -> Findings:
-    """Try a combiner on small made-up pools, and say in plain words what it gets wrong.
+def check_combiner(plugin: CombinerLike, **params: object) -> CheckResults:
+    """Test a combiner that you wrote, and say in plain words what it gets wrong.
+
+    It runs the combiner on small synthetic pools, much as scikit-learn's `check_estimator` runs an estimator. The pools
+    have five members, seven unnamed features, and numbers between 0 and 1. Passing says nothing about accuracy.
 
     Parameters
     ----------
-    plugin
-        A registered name, a function, a class or a `Combiner`.
-    **params
+    plugin : str, callable, estimator or Combiner
+        A name from `ek.combiners`, a function, a class, or anything else that `Combiner` takes.
+    **params : dict
         The plugin's parameters.
 
     Returns
     -------
-    Findings
-        Prints a line for each check, and is true if none failed. `failures` has the reasons, by check.
+    CheckResults
+        It prints a line for each check, and is true if none failed. `failures` has the reasons by check, and
+        ``to_frame()`` has all results.
+
+    See Also
+    --------
+    check_sampler : Test a sampler.
+    compare : Measure how accurate a combiner is.
 
     Examples
     --------
-    >>> check_combiner("median").passed
+    >>> import ensemblekit as ek
+    >>> ek.check_combiner("median").passed
     True
-    >>> list(check_combiner(lambda predictions: predictions[0]).failures)
+    >>> def first_member(predictions):
+    ...     return predictions[0]
+    >>> list(ek.check_combiner(first_member).failures)
     ['member order']
     """
     combiner = Combiner(plugin, **params)
-    findings = Findings(f"The combiner {combiner.name!r}", PROMISES)
-    for task in set(TASKS) - set(combiner._traits.tasks):
-        findings.skipped[task] = "It is not meant for this task."
-    problems = [Problem.made_up(3), Problem.made_up(2), Problem.made_up(3, labels=True), Problem.made_up(0)]
-    trials = [Trial(combiner, problem) for problem in problems if problem.task in combiner._traits.tasks]
-    working = [t for t in trials if findings.run(t.problem.task, t.problem.description, t.answer)]
-    for trial in working:
-        for check, test in TESTS.items():
-            # Answers that differ by themselves cannot be compared.
-            if "repeatable" in findings.failures and check in ("member order", "other rows", "absence", "pickle"):
-                findings.skipped[check] = "It must first be repeatable."
-            elif check not in findings.failures:
-                findings.run(check, trial.problem.description, test, trial)
-    for check in findings.failures:
-        findings.skipped.pop(check, None)
-    if not working:
-        findings.skip_the_rest()
-    elif {trial.problem.task for trial in working} != set(combiner._traits.tasks):
-        findings.notes.append(f'If it is for one task, register it with tasks="{working[0].problem.task}".')
-    return findings
+    tasks = combiner._traits.tasks
+    results = CheckResults(f"The combiner {combiner.name!r}", DESCRIPTIONS)
+    results._skip_other_tasks(tasks)
+
+    working_cases = []
+    for kind, n_classes in [(PROBABILITIES, 3), (PROBABILITIES, 2), (LABELS, 3), (NUMBERS, 0)]:
+        data = make_pool_data(kind, n_classes)
+        case = CombinerCase(combiner, data)
+        if data.task in tasks and results._run(data.task, data.description, case.predict):
+            working_cases.append(case)
+    if not working_cases:
+        results._skip_remaining()
+        return results
+
+    for case in working_cases:
+        _run_checks(case, results)
+    for check in results.failures:
+        results.skipped.pop(check, None)
+    if {case.data.task for case in working_cases} != set(tasks):
+        results.notes.append(f'If it is for one task, register it with tasks="{working_cases[0].data.task}".')
+    return results
 
 
-class Trial:
-    """A combiner on one problem. What it names, such as weights or groups, it gets."""
+def _run_checks(case: CombinerCase, results: CheckResults) -> None:
+    for check, function in CHECKS.items():
+        if check in NEED_REPEATABLE and "repeatable" in results.failures:
+            results.skipped[check] = "It must first be repeatable."
+        elif check not in results.failures:
+            results._run(check, case.data.description, function, case)
 
-    def __init__(self, combiner: Combiner, problem: Problem) -> None:
-        extras = {"groups": np.arange(ROWS) // 4, "sample_weight": 1.0 + np.arange(ROWS) % 3}
-        wanted = {name: values for name, values in extras.items() if combiner._asks_for(name)}
-        self.combiner, self.problem = combiner, replace(problem, row_metadata=problem.row_metadata | wanted)
-        self._fitted: FittedCombiner | None = None
 
-    def fit(self, problem: Problem | None = None, kind: type[Combiner] = Combiner) -> FittedCombiner:
-        pool = (problem or self.problem).pool()
-        weights = {name: 1 + ord(name[-1]) % 7 for name in pool.names}  # unequal, and the same in any order
-        combiner = kind(self.combiner, **({"weights": weights} if self.combiner._asks_for("weights") else {}))
+class CombinerCase:
+    """A combiner with the data to check it on. It gets member weights, groups and row weights if it names them."""
+
+    def __init__(self, combiner: Combiner, data: PoolData) -> None:
+        optional = {"groups": np.arange(N_ROWS) // 4, "sample_weight": 1.0 + np.arange(N_ROWS) % 3}
+        named = {name: values for name, values in optional.items() if combiner._asks_for(name)}
+        self.combiner = combiner
+        self.data = replace(data, row_metadata=data.row_metadata | named)
+
+    def fit(self, data: PoolData, combiner_class: type[Combiner] = Combiner) -> FittedCombiner:
+        pool = data.pool()
+        params = {}
+        if self.combiner._asks_for("weights"):
+            # They are unequal, and a member has the same one in any order.
+            params["weights"] = {name: 1 + ord(name[-1]) % 7 for name in pool.names}
+        combiner = combiner_class(self.combiner, **params)
         return combiner._fit(pool, combiner._resolve_metric(pool))
 
-    @property
+    @cached_property
     def fitted(self) -> FittedCombiner:
-        self._fitted = self._fitted or self.fit()
-        return self._fitted
+        return self.fit(self.data)
 
-    def answer(self, fitted: FittedCombiner | None = None, problem: Problem | None = None, rows: Rows = ALL) -> Array:
-        """The supports or numbers, and in a last column the class decided on."""
-        fitted, pool = fitted or self.fitted, (problem or self.problem).pool(rows)
-        if fitted.weights is not None and not np.isfinite(fitted.weights).all():
-            raise PluginError("Its `weights_` hold NaN or infinity.", "finite")
-        row_metadata = {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight}
-        column = fitted.combine(pool._predictions, **row_metadata)
-        return (
-            np.column_stack([column, fitted.combine(pool._predictions, decide=True, **row_metadata)])
-            if column.ndim > 1
-            else column
-        )
+    def predict(self, rows: Rows = ALL) -> Array:
+        return _predict(self.fitted, self.data, rows)
 
-    def afresh(self, problem: Problem) -> Array:
-        return self.answer(self.fit(problem), problem)
+    def fit_predict(self, data: PoolData) -> Array:
+        return _predict(self.fit(data), data)
 
 
-def _require_same(first: Array, second: Array, reason: str, tolerance: float = 1e-9) -> None:
+def _predict(fitted: FittedCombiner, data: PoolData, rows: Rows = ALL) -> Array:
+    """The numbers, or the supports with the predicted class in one more column."""
+    pool = data.pool(rows)
+    if fitted.weights is not None and not np.isfinite(fitted.weights).all():
+        raise PluginError("Its `weights_` hold NaN or infinity.", "finite")
+    row_metadata: dict[str, Any] = {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight}
+    column = fitted.combine(pool._predictions, **row_metadata)
+    if data.kind is NUMBERS:
+        return column
+    codes = fitted.combine(pool._predictions, decide=True, **row_metadata)
+    return np.column_stack([column, codes])
+
+
+def _assert_close(first: Array, second: Array, reason: str, tolerance: float = 1e-9) -> None:
     if not np.allclose(first, second, rtol=tolerance, atol=tolerance):
-        raise Broken(reason)
+        raise CheckError(reason)
 
 
-def _finite(trial: Trial) -> None:
-    for oddity, problem in trial.problem.oddities().items():
+def _check_repeatable(case: CombinerCase) -> None:
+    fitted = case.fit(case.data)
+    first = _predict(fitted, case.data)
+    asked_again = _predict(fitted, case.data)
+    _assert_close(first, asked_again, "Asked twice, it gave two answers. Keep chance and state out of it.")
+    fitted_again = case.fit_predict(case.data)
+    _assert_close(first, fitted_again, "Fitted twice, it gave two answers. Seed its random numbers.")
+
+
+def _check_finite(case: CombinerCase) -> None:
+    for description, data in case.data.edge_cases().items():
         try:
-            trial.afresh(problem)
+            case.fit_predict(data)
         except PluginError as error:
-            raise Broken(f"Given {oddity}: {error}") from error
+            raise CheckError(f"Given {description}: {error}") from error
 
 
-class _Watched(FittedCombiner):
+class _InputCheckingFit(FittedCombiner):
+    """Raises if a call to the plugin changes an argument."""
+
     def call(self, function: Any, *values: Any, **inputs: Any) -> Any:
         self.settings["overwrite"] = False
-        given = dict(zip(["predictions", "y"], values)) | self.settings | inputs
-        before = snapshot(given)
+        arguments = dict(zip(["predictions", "y"], values)) | self.settings | inputs
+        before = copy_arrays(arguments)
         output = super().call(function, *values, **inputs)
-        require_untouched(before, given)
+        assert_unchanged(before, arguments)
         return output
 
 
-class _Watching(Combiner):
-    _door = _Watched
+class _InputCheckingCombiner(Combiner):
+    _fitted_class = _InputCheckingFit
 
 
-def _input(trial: Trial) -> None:
-    trial.answer(trial.fit(kind=_Watching))
+def _check_input(case: CombinerCase) -> None:
+    _predict(case.fit(case.data, _InputCheckingCombiner), case.data)
 
 
-def _repeatable(trial: Trial) -> None:
-    first = trial.answer(fitted := trial.fit())
-    _require_same(first, trial.answer(fitted), "Asked twice, it gave two answers. Keep chance and state out of it.")
-    _require_same(first, trial.afresh(trial.problem), "Fitted twice, it gave two answers. Seed its random numbers.")
-
-
-def _member_order(trial: Trial) -> None:
-    names = list(trial.problem.members)
+def _check_member_order(case: CombinerCase) -> None:
+    names = list(case.data.members)
     reason = "Its answers changed when the members were put in another order. Treat every position alike."
-    columns = slice(trial.problem.n_classes) if trial.problem.n_classes else ...  # a near tie may be decided anew
-    for order in (names[::-1], names[1:] + names[:1]):  # the tolerance is that of an optimiser
-        _require_same(trial.answer().T[columns], trial.afresh(trial.problem.only(order)).T[columns], reason, 1e-4)
+    for order in (names[::-1], names[1:] + names[:1]):
+        expected = case.predict()
+        reordered = case.fit_predict(case.data.select(order))
+        if case.data.kind is not NUMBERS:  # leave out the predicted class, which may change in a near tie
+            expected = expected[:, :-1]
+            reordered = reordered[:, :-1]
+        _assert_close(expected, reordered, reason, tolerance=1e-4)  # an optimiser is no more exact
 
 
-def _other_rows(trial: Trial) -> None:
-    whole = trial.answer()
+def _check_other_rows(case: CombinerCase) -> None:
+    all_rows = case.predict()
     reason = "A row's answer changed with the rows beside it. Learn whatever spans rows in a `fit` method."
-    for rows in (np.array([7]), np.array([90, 3, 3, 41]), np.arange(ROWS)[::-2]):
-        _require_same(whole[rows], trial.answer(rows=rows), reason)
+    for rows in (np.array([7]), np.array([90, 3, 3, 41]), np.arange(N_ROWS)[::-2]):
+        _assert_close(all_rows[rows], case.predict(rows), reason)
 
 
-def _absence(trial: Trial) -> None:
-    problem, names = trial.problem, list(trial.problem.members)
-    trial.afresh(problem.with_gaps())
-    trial.answer(problem=problem.where(np.arange(ROWS) % len(names) == np.arange(len(names))[:, None]))
-    never = problem.where(np.repeat([[name != names[-1]] for name in names], ROWS, axis=1))
-    without = trial.afresh(never)
-    if not hasattr(trial.fitted.rule, "fit"):
+def _check_absence(case: CombinerCase) -> None:
+    data = case.data
+    names = list(data.members)
+    case.fit_predict(data.with_absences())
+
+    one_member_a_row = np.arange(N_ROWS) % len(names) == np.arange(len(names))[:, None]
+    _predict(case.fitted, data.where(one_member_a_row))
+
+    all_but_last = np.ones((len(names), N_ROWS), bool)
+    all_but_last[-1] = False
+    last_absent = case.fit_predict(data.where(all_but_last))
+    if not hasattr(case.fitted.rule, "fit"):
+        last_left_out = case.fit_predict(data.select(names[:-1]))
         reason = "An absent member changed its answers. Absent is not zero: combine the members present."
-        _require_same(without, trial.afresh(problem.only(names[:-1])), reason)
+        _assert_close(last_absent, last_left_out, reason)
 
 
-def _pickle(trial: Trial) -> None:
-    copy = repickled(trial.fitted)
-    _require_same(trial.answer(), trial.answer(copy), "It gave other answers after being pickled.")
+def _check_pickle(case: CombinerCase) -> None:
+    restored = pickle_round_trip(case.fitted)
+    _assert_close(case.predict(), _predict(restored, case.data), "It gave other answers after being pickled.")
 
 
-TESTS: dict[str, Callable[[Trial], None]] = {
-    "repeatable": _repeatable,
-    "finite": _finite,
-    "input": _input,
-    "member order": _member_order,
-    "other rows": _other_rows,
-    "absence": _absence,
-    "pickle": _pickle,
+CHECKS: dict[str, Callable[[CombinerCase], None]] = {
+    "repeatable": _check_repeatable,
+    "finite": _check_finite,
+    "input": _check_input,
+    "member order": _check_member_order,
+    "other rows": _check_other_rows,
+    "absence": _check_absence,
+    "pickle": _check_pickle,
 }

@@ -1,23 +1,21 @@
 """`Combiner`: a plugin with its parameters, which can be fitted on a pool."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable
 from copy import deepcopy
 from inspect import Parameter, isclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
-from ensemblekit._combiners.final_estimator import FinalEstimator
+from ensemblekit._combiners.final_estimator import FinalEstimator, PassthroughEstimator, estimator_traits
+from ensemblekit._combiners.parameters import normalise_weights
 from ensemblekit._combiners.protocol import ROW_INPUTS, SETTINGS, FittedCombiner
-from ensemblekit._data.outputs import (
-    NUMBERS,
-    PROBABILITIES,
-    SCORES,
-)
+from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, SCORES
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.definitions import DEFAULT_METRICS, Metric
 from ensemblekit._plugins.pickling import PluginPickleMixin
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._plugins.signatures import parameter_names, parameters_of
@@ -25,114 +23,220 @@ from ensemblekit._plugins.traits import Traits, traits_of
 from ensemblekit._plugins.workers import Plugins, plugins_named_in, use_plugins
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import ALL, Array, Rows, take
-from ensemblekit._utils.messages import listing, unknown
+from ensemblekit._utils.messages import unknown
 from ensemblekit._utils.types import Estimator
 
 
 class Combiner(PluginPickleMixin):
-    """A combiner with its parameters, for wherever a combiner is asked for.
+    """A combiner together with its parameters.
+
+    A combiner turns the members' predictions into one: by a fixed rule such as soft voting, or by a meta-learner as in
+    stacking. Wherever a combiner is asked for, its name is enough. Use this class when you also want to set its
+    parameters, for example to compare several settings or to tune them in a grid search.
 
     Parameters
     ----------
-    plugin
-        A registered name, a plugin (function, class or instance) or a scikit-learn estimator.
-    **params
-        The plugin's parameters. An estimator takes ``passthrough=True`` to see the original features too.
+    plugin : str, callable, estimator or Combiner
+        A name from `ek.combiners`, a plugin (function, class or instance), or a scikit-learn estimator to use as the
+        meta-learner. Another `Combiner` is copied, and `params` replace its parameters of the same names.
+    **params : dict
+        The plugin's parameters. An estimator also takes ``passthrough=True``, to see the original features too.
+
+    Attributes
+    ----------
+    plugin : callable or object
+        The function, class, instance or estimator. A name is looked up once, when the `Combiner` is made.
+    params : dict
+        The parameters that were given.
+
+    See Also
+    --------
+    blend : Fit a combiner on a pool.
+    compare : Score several combiners on held-out rows.
+    check_combiner : Test a combiner that you wrote.
 
     Examples
     --------
-    >>> Combiner("greedy", rounds=10)
-    Combiner('greedy', rounds=10)
+    >>> import ensemblekit as ek
+    >>> weighted = ek.Combiner("mean", weights={"a": 3, "b": 1})
+    >>> weighted
+    Combiner('mean', weights={'a': 3, 'b': 1})
+    >>> pool = ek.Pool.from_predictions({"a": [1.0, 2.0], "b": [5.0, 6.0]}, task="regression")
+    >>> ek.blend(pool, weighted).predict().tolist()
+    [2.0, 3.0]
     """
 
     _holds = "combiner", "plugin"
-    _door = FittedCombiner
-    _named_plugins: Plugins | None = None  # what the names inside a second layer meant when this was made
+    _fitted_class = FittedCombiner
+    # A meta-learner may name plugins in its own parameters. This is what those names meant when it was given.
+    _named_plugins: Plugins | None = None
 
-    def __init__(self, plugin: Any, **params: Any) -> None:
-        with use_plugins(plugin._named_plugins if isinstance(plugin, Combiner) else None):
+    def __init__(self, plugin: CombinerLike, **params: object) -> None:
+        inherited = plugin._named_plugins if isinstance(plugin, Combiner) else None
+        with use_plugins(inherited):
             self._named_plugins = plugins_named_in([plugin, params])
         if isinstance(plugin, Combiner):
-            plugin, params = plugin.plugin, plugin.params | params
+            params = plugin.params | params
+            plugin = plugin.plugin
         self.plugin: Any = combiners[plugin] if isinstance(plugin, str) else plugin
         self.params: dict[str, Any] = params
-        self._is_estimator = hasattr(self.plugin, "predict") and not hasattr(self.plugin, "combine")
+        self._is_estimator = hasattr(self.plugin, "predict") and not self._is_object
+
         if self._is_estimator and (isclass(self.plugin) or not hasattr(self.plugin, "fit")):
             raise TypeError(f"The combiner {self.name!r} must be an estimator instance, such as Ridge().")
-        if not (
-            self._is_estimator
-            or hasattr(self.plugin, "combine")
-            or (callable(self.plugin) and not isclass(self.plugin))
-        ):
+        is_function = callable(self.plugin) and not isclass(self.plugin)
+        if not (self._is_estimator or self._is_object or is_function):
             raise TypeError(
                 f"{plugin!r} is not a combiner. Give a name from ek.combiners, a function of the predictions, a class "
                 "with fit and combine, or a scikit-learn estimator."
             )
         self._check_params()
 
-    def _check_params(self) -> None:
-        if self._is_estimator:
-            known = {"passthrough", *self.plugin.get_params()}
-        else:
-            own = parameters_of(self.plugin) if isclass(self.plugin) or not self._is_object else ()
-            if any(parameter.kind is parameter.VAR_KEYWORD for parameter in own):
-                return
-            known = {parameter.name for parameter in own[0 if self._is_object else 1 :]} - ROW_INPUTS - SETTINGS
-            known |= {"weights"} if self._asks_for("weights") else set()
-        for name in self.params.keys() - known:
-            advice = unknown("parameter", name, sorted(known)) if known else "It has no parameters."
-            raise TypeError(f"The combiner {self.name!r} takes no {name!r}. {advice}")
-
     @property
     def name(self) -> str:
+        """The name that the plugin was registered under, or else that of its function or class."""
         return traits_of(self.plugin).name
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the plugin and its parameters, as scikit-learn's searches ask for them.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Ignored. It is there for compatibility with scikit-learn.
+
+        Returns
+        -------
+        dict
+            The plugin under ``"plugin"``, and the parameters that were given. Defaults are left out.
+
+        See Also
+        --------
+        Combiner.set_params : Change the parameters.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Combiner("top_k", k=2).get_params()["k"]
+        2
+        """
+        return {"plugin": self.plugin, **self.params}
+
+    def set_params(self, **params: object) -> Combiner:
+        """Change parameters in place, as scikit-learn's searches do.
+
+        Parameters
+        ----------
+        **params : dict
+            New values for the plugin's parameters, or another plugin as ``plugin=``. The others keep their values.
+
+        Returns
+        -------
+        Combiner
+            This same object.
+
+        See Also
+        --------
+        Combiner.get_params : Read the parameters.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> ek.Combiner("greedy", rounds=10).set_params(rounds=20)
+        Combiner('greedy', rounds=20)
+        """
+        updated = Combiner(**(self.get_params() | params))
+        vars(self).update(vars(updated))
+        return self
+
+    def __sklearn_clone__(self) -> Combiner:
+        return Combiner(self)
+
+    def __repr__(self) -> str:
+        arguments = [repr(self.name)] + [f"{name}={value!r}" for name, value in self.params.items()]
+        return f"Combiner({', '.join(arguments)})"
 
     @property
     def _traits(self) -> Traits:
-        return FinalEstimator.traits(self.plugin) if self._is_estimator else traits_of(self.plugin)
+        if self._is_estimator:
+            return estimator_traits(self.plugin)
+        return traits_of(self.plugin)
 
     @property
     def _is_object(self) -> bool:
+        """Whether the plugin is a class or an instance that has `combine`."""
         return hasattr(self.plugin, "combine")
+
+    def _check_params(self) -> None:
+        known = self._known_params()
+        unexpected = [name for name in self.params if name not in known]
+        if unexpected:
+            advice = "It has no parameters."
+            if known:
+                advice = unknown("parameter", unexpected[0], sorted(known))
+            raise TypeError(f"The combiner {self.name!r} takes no {unexpected[0]!r}. {advice}")
+
+    def _known_params(self) -> set[str]:
+        """The names of the parameters that a user may set."""
+        if self._is_estimator:
+            return {"passthrough", *self.plugin.get_params()}
+        parameters: tuple[Parameter, ...] = ()
+        if isclass(self.plugin) or not self._is_object:
+            parameters = parameters_of(self.plugin)
+        if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
+            return set(self.params)
+        if not self._is_object:
+            parameters = parameters[1:]  # a function's first parameter takes the predictions
+        known = {parameter.name for parameter in parameters} - ROW_INPUTS - SETTINGS
+        if self._asks_for("weights"):
+            known.add("weights")
+        return known
 
     def _asks_for(self, name: str) -> bool:
         """Whether any part of the plugin names this input."""
         if self._is_estimator:
             return name == "X" and bool(self.params.get("passthrough"))
         parts = [getattr(self.plugin, method) for method in ("fit", "combine") if hasattr(self.plugin, method)]
-        parts += [self.plugin] if isclass(self.plugin) or not self._is_object else []
+        if isclass(self.plugin) or not self._is_object:
+            parts.append(self.plugin)
         return any(name in parameter_names(part) for part in parts)
 
     @property
-    def _target(self) -> Parameter | None:
+    def _target_parameter(self) -> Parameter | None:
         """The parameter of `fit` that takes the target: the one after the predictions."""
-        fit = FinalEstimator.fit if self._is_estimator else getattr(self.plugin, "fit", None)
-        rest = () if fit is None else parameters_of(fit)[2 if self._is_estimator or isclass(self.plugin) else 1 :]
-        return rest[0] if rest and rest[0].name not in ROW_INPUTS | SETTINGS else None
+        plugin = FinalEstimator if self._is_estimator else self.plugin
+        fit = getattr(plugin, "fit", None)
+        if fit is None:
+            return None
+        position = 2 if isclass(plugin) else 1  # on a class, `self` comes first
+        parameters = parameters_of(fit)
+        if len(parameters) <= position or parameters[position].name in ROW_INPUTS | SETTINGS:
+            return None
+        return parameters[position]
 
     def _learns(self, pool: Pool) -> bool:
         """Whether it reads the pool's target, and so must not be scored on the rows that it was fitted on."""
-        return self._target is not None and pool._target is not None
+        return self._target_parameter is not None and pool._target is not None
 
     def _resolve_metric(self, pool: Pool, metric: Any = None) -> Metric:
-        """The metric asked for, or else the pool's default, or AUC where that needs probabilities and it gives none."""
-        aim = pool._resolve_metric(metric)
-        if metric is None and aim.needs is PROBABILITIES and self._traits.output is SCORES:
-            return pool._resolve_metric("roc_auc")
-        return aim
+        """The metric asked for, or else the default for what this combiner makes of the pool."""
+        if metric is None and pool._kind is PROBABILITIES:
+            metric = DEFAULT_METRICS[self._traits.output]
+        return pool._resolve_metric(metric)
 
     def _check_compatible(self, pool: Pool, metric: Metric | None = None) -> None:
         """Raise a ValueError if it cannot serve this pool and metric."""
-        if pool.task not in self._traits.tasks:
-            raise ValueError(
-                f"The combiner {self.name!r} is for {self._traits.tasks[0]}, but the pool is for {pool.task}."
-            )
-        if pool._target is None and self._target is not None and self._target.default is Parameter.empty:
+        traits = self._traits
+        if pool.task not in traits.tasks:
+            raise ValueError(f"The combiner {self.name!r} is for {traits.tasks[0]}, but the pool is for {pool.task}.")
+        target_parameter = self._target_parameter
+        needs_target = target_parameter is not None and target_parameter.default is Parameter.empty
+        if needs_target and pool._target is None:
             raise ValueError(
                 f"The combiner {self.name!r} learns from the truth, which this pool lacks. Pass y= (truth= for "
                 'files), or use a fixed rule such as "mean".'
             )
-        if metric is None or self._traits.output is not SCORES:
+        if metric is None or traits.output is not SCORES:
             return
         if metric.needs is PROBABILITIES:
             raise ValueError(
@@ -145,102 +249,100 @@ class Combiner(PluginPickleMixin):
                 'Use a scorer of rank correlation, or "median".'
             )
 
-    def _among(self, names: list[str], everyone: list[str]) -> tuple["Combiner", list[str]]:
-        """The combiner for some of the members that its weights are for, and those of them that have any weight."""
+    def _among(self, names: list[str], all_names: list[str]) -> tuple[Combiner, list[str]]:
+        """The combiner for the members `names`, and those of them that have any weight.
+
+        The user's weights are for `all_names`.
+        """
         if self.params.get("weights") is None or not self._asks_for("weights"):
             return self, names
-        weights = dict(zip(everyone, member_weights(self.params["weights"], everyone)))
+        weights = dict(zip(all_names, normalise_weights(self.params["weights"], all_names)))
         names = [name for name in names if weights[name]]
         return Combiner(self, weights={name: weights[name] for name in names}), names
 
     def _fit(
         self, pool: Pool, metric: Metric, rows: Rows = ALL, predictions: Predictions | None = None
     ) -> FittedCombiner:
-        """Fit on some rows of a pool, optionally with other predictions of them than the pool's."""
+        """Fit on some rows of a pool. `predictions`, if given, replace the pool's."""
         self._check_compatible(pool)
         params = dict(self.params)
-        weights = member_weights(params.pop("weights", None), pool.names) if self._asks_for("weights") else None
-        names = pool.names if weights is None else [name for name, w in zip(pool.names, weights) if w > 0]
+        names = pool.names
+        weights = None
+        if self._asks_for("weights"):
+            weights = normalise_weights(params.pop("weights", None), names)
+            names = [name for name, weight in zip(names, weights) if weight > 0]
+            weights = weights[weights > 0]
         settings = {
-            "weights": None if weights is None else weights[weights > 0],
+            "weights": weights,
             "metric": metric,
             "n_classes": pool._predictions.n_classes,
             "ordered": pool.ordered,
             "out_of_bag": pool.out_of_bag,
-            "overwrite": True,  # `predictions` is always the plugin's own copy
+            "overwrite": True,  # the plugin always gets a copy of the predictions
         }
-        fitted = self._door(self.name, self._traits, self.plugin, names, settings)
+        fitted = self._fitted_class(self.name, self._traits, self.plugin, names, settings)
         if self._is_estimator:
-            passthrough = params.pop("passthrough", False)
-            fitted.rule = FinalEstimator.of(clone(self.plugin).set_params(**params), pool.classes, passthrough)
+            wrapper = PassthroughEstimator if params.pop("passthrough", False) else FinalEstimator
+            fitted.rule = wrapper(clone(self.plugin).set_params(**params), pool.classes)
         elif isclass(self.plugin):
             fitted.rule = fitted.call(self.plugin, **params)
         elif self._is_object:
             fitted.rule = deepcopy(self.plugin)
         else:
             fitted.params = params
+
         if hasattr(fitted.rule, "fit"):
+            if predictions is None:
+                predictions = pool._predictions
             with use_plugins(self._named_plugins):
-                self._teach(fitted, pool, (predictions or pool._predictions).select(names), rows)
+                self._fit_rule(fitted, pool, predictions.select(names), rows)
         return fitted
 
-    def _teach(self, fitted: FittedCombiner, pool: Pool, predictions: Predictions, rows: Rows) -> None:
-        usable = predictions.covered if pool.folds is None else predictions.covered & (pool.folds >= 0)
-        usable = usable if pool.sample_weight is None else usable & (pool.sample_weight > 0)
-        if not usable[rows].any():
-            raise ValueError(f"The combiner {self.name!r} has no predicted rows to learn from. Hold out more rows.")
-        if not usable[rows].all():
-            rows = np.arange(len(usable))[rows][usable[rows]]
-        if pool.ordered and pool.folds is not None and (np.diff(pool.folds[rows]) < 0).any():
-            rows = np.arange(len(usable))[rows][np.argsort(pool.folds[rows], kind="stable")]
+    def _fit_rule(self, fitted: FittedCombiner, pool: Pool, predictions: Predictions, rows: Rows) -> None:
+        """Call the plugin's `fit` with what it names."""
+        rows = self._training_rows(pool, predictions, rows)
+        present = predictions.present_on(rows)
+        sample_inputs = {}
+        sample = _draw_rows(fitted, pool, rows, present)
+        if sample:
+            drawn, sample_inputs["chances"] = sample
+            rows = np.arange(predictions.n_rows)[rows][drawn]
+            present = predictions.present_on(rows)
+
+        takes_target = self._target_parameter is not None
+        y = None
+        if takes_target and pool._target is not None:
+            y = pool._target[rows].copy()
         row_metadata = {name: getattr(pool, name) for name in ("X", "groups", "sample_weight", "folds")}
-        present, drawing = predictions.present_on(rows), {}
-        draws = hasattr(fitted.rule, "draw_rows") and "chances" in parameter_names(fitted.rule.fit)
-        if draws and pool._target is not None:  # the other rows need not be copied
-            known = pool._target[rows], present, take(pool.sample_weight, rows)
-            if drawn := fitted.call(fitted.rule.draw_rows, *known):
-                rows, drawing = np.arange(len(usable))[rows][drawn[0]], {"chances": drawn[1]}
-                present = predictions.present_on(rows)
-        y = None if self._target is None or pool._target is None else pool._target[rows].copy()
-        values, y, inputs = fitted.teaching(predictions, rows, y, present, row_metadata)
-        truth = [] if self._target is None else [y]
-        fitted.call(fitted.rule.fit, values, *truth, **inputs, **drawing)
-        if rows is ALL and not truth and hasattr(fitted.rule, "own_"):
-            fitted.training_predictions = predictions
+        values, y, inputs = fitted.fit_arguments(predictions, rows, y, present, row_metadata)
+        if takes_target:
+            fitted.call(fitted.rule.fit, values, y, **inputs, **sample_inputs)
+        else:
+            fitted.call(fitted.rule.fit, values, **inputs, **sample_inputs)
+            if rows is ALL and hasattr(fitted.rule, "own_"):
+                fitted.training_predictions = predictions
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {"plugin": self.plugin, **self.params}
-
-    def set_params(self, **params: Any) -> "Combiner":
-        vars(self).update(vars(Combiner(**self.get_params() | params)))
-        return self
-
-    def __sklearn_clone__(self) -> "Combiner":
-        return Combiner(self)
-
-    def __repr__(self) -> str:
-        return f"Combiner({', '.join([repr(self.name), *(f'{k}={v!r}' for k, v in self.params.items())])})"
+    def _training_rows(self, pool: Pool, predictions: Predictions, rows: Rows) -> Rows:
+        """Those of the rows that may be learned from, earliest first. If it can, it keeps a slice, which is faster."""
+        usable = (predictions.covered & pool._usable)[rows]
+        if not usable.any():
+            raise ValueError(f"The combiner {self.name!r} has no predicted rows to learn from. Hold out more rows.")
+        if not usable.all():
+            rows = np.arange(predictions.n_rows)[rows][usable]
+        if pool.ordered and pool.folds is not None and (np.diff(pool.folds[rows]) < 0).any():
+            rows = pool._earliest_first(np.arange(predictions.n_rows)[rows])
+        return rows
 
 
 CombinerLike: TypeAlias = str | Combiner | Callable[..., Any] | Estimator
 
 
-def member_weights(weights: Any, names: list[str]) -> Array:
-    """The user's weights, by name or in the members' order, scaled to sum to 1."""
-    if weights is None:
-        return np.full(len(names), 1 / len(names))
-    if isinstance(weights, Mapping | pd.Series):
-        weights = {str(name): weight for name, weight in weights.items()}
-        for name in (name for name in weights if name not in names):
-            raise ValueError(f"In weights: {unknown('member', name, names)}")
-        if missing := [name for name in names if name not in weights]:
-            raise ValueError(f"weights has none for {listing(missing)}. Give every member one; 0 leaves it out.")
-        weights = [weights[name] for name in names]
-    array = np.array(weights, dtype=float)
-    if array.shape != (len(names),):
-        raise ValueError(f"There are {array.size} weights for {len(names)} members ({listing(names)}). Give one each.")
-    if bad := [name for name, weight in zip(names, array) if not 0 <= weight < np.inf]:
-        raise ValueError(f"The weights of {listing(bad)} are negative or not finite. Use 0 to leave a member out.")
-    if not array.any():
-        raise ValueError("The weights are all zero. At least one member needs a positive weight.")
-    return array / array.sum()
+def _draw_rows(fitted: FittedCombiner, pool: Pool, rows: Rows, present: Array) -> tuple[Array, Array] | None:
+    """The sample that the rule wants to learn from, if any, so that the other rows need not be copied.
+
+    It is given as positions within `rows`, and the probability with which each was drawn.
+    """
+    draws = hasattr(fitted.rule, "draw_rows") and "chances" in parameter_names(fitted.rule.fit)
+    if not draws or pool._target is None:
+        return None
+    return fitted.call(fitted.rule.draw_rows, pool._target[rows], present, take(pool.sample_weight, rows))

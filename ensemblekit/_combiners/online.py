@@ -1,5 +1,7 @@
 """Weights that follow drift, learned from past rows only."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from ensemblekit._combiners.parameters import check_positive
@@ -8,46 +10,86 @@ from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, batch_slices, take
 
 CHUNK_ROWS = 8192
+TINY = 1e-300
 
 
 @combiners.register("online")
 class Online:
-    """Exponential weights with forgetting (Cesa-Bianchi and Lugosi, Prediction, Learning, and Games, ch. 2).
+    """Online learning of the weights, which follow the members' recent errors.
 
-    A member's weight is ``exp(-rate * loss / the leader's loss)``, where a loss sums its squared errors (Brier's, for
-    classes) and an error counts half after `half_life` rows. So `rate` needs no unit: at 5, a member with a fifth more
-    loss than the leader has 1/e of its weight. Losses are taken relative to the mean member's on the same rows, and
-    start from one row of being average; a newcomer therefore joins as an average member.
+    Use it when the best member changes with time, as under concept drift. It is exponential weighting with forgetting
+    (Cesa-Bianchi and Lugosi, Prediction, Learning, and Games, ch. 2).
 
     On a pool in time order, each held-out row is predicted from the rows before it. On any other pool all rows count
     alike, and forgetting starts with `Blend.update`.
+
+    Parameters
+    ----------
+    half_life : float, default=100.0
+        After this many rows, an error counts half.
+    rate : float, default=5.0
+        How fast a weight falls with the loss. It has no unit: at 5, a member with a fifth more loss than the best one
+        has 1/e of its weight.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (members,)
+        The weights for the next row, if every member is present.
+    loss_sums_ : ndarray of shape (2, members + 1)
+        Sums in which older rows count less. A member's column has its loss, and the average member's loss on the same
+        rows. The last column has the number of rows, and the average member's loss on all of them.
+
+    See Also
+    --------
+    Blend.update : Learn from rows that arrived later.
+
+    Notes
+    -----
+    A member's weight is ``exp(-rate * loss / the lowest loss)``. A loss is a sum of squared errors (Brier scores, for
+    classes), relative to the average member's on the same rows. Each member starts with one row of average loss, so a
+    new member joins as an average one.
+
+    Examples
+    --------
+    Member a is right on the first 20 rows, and member b on the last 20.
+
+    >>> import ensemblekit as ek
+    >>> y = [1.5] * 20 + [2.5] * 20
+    >>> pool = ek.Pool.from_predictions({"a": [1.5] * 40, "b": [2.5] * 40}, y, ordered=True)
+    >>> ek.blend(pool, "online", half_life=50).weights.round(1).to_dict()
+    {'a': 0.2, 'b': 0.8}
     """
 
     def __init__(self, half_life: float = 100.0, rate: float = 5.0) -> None:
         check_positive(half_life=half_life, rate=rate)
-        self.half_life, self.rate, self.decay = half_life, rate, 0.5 ** (1 / half_life)
+        self.half_life = half_life
+        self.rate = rate
+        self.decay = 0.5 ** (1 / half_life)
 
     def fit(
         self, predictions: Array, y: Array, present: Array, ordered: bool = False, sample_weight: Array | None = None
     ) -> None:
-        # For each member: its loss and the mean member's on its rows. A last place counts all rows and their loss.
-        self.loss_sums_ = np.zeros((2, len(predictions) + 1))
         ages = np.arange(len(y))[::-1]
-        memory = self.decay**ages if ordered else np.full(len(y), np.mean(self.decay**ages))
+        discounts = self.decay**ages
+        if not ordered:
+            discounts.fill(discounts.mean())
+        self.loss_sums_ = np.zeros((2, len(predictions) + 1))
         for rows in batch_slices(len(y), CHUNK_ROWS):
-            terms = _terms(predictions[:, rows], y[rows], present[:, rows], take(sample_weight, rows))
-            self.loss_sums_ += terms @ memory[rows]
+            terms = _loss_terms(predictions[:, rows], y[rows], present[:, rows], take(sample_weight, rows))
+            self.loss_sums_ += terms @ discounts[rows]
 
     def follow(self, predictions: Array, y: Array, present: Array, sample_weight: Array | None = None) -> Array:
-        """Predict each row and then learn from it. Members beyond those known so far are newcomers."""
+        """Predict each row and then learn from it. Members after those known so far are new."""
         from scipy.signal import lfilter
 
-        newcomers = len(predictions) + 1 - self.loss_sums_.shape[1]
-        start = np.insert(self.loss_sums_, [-1] * newcomers, 0, axis=1) if newcomers else self.loss_sums_
-        terms = np.concatenate([start[..., None], _terms(predictions, y, present, sample_weight)], axis=2)
-        sums = lfilter([1], [1, -self.decay], terms)
-        self.loss_sums_ = sums[..., -1].copy()
-        return mean_by_row(predictions, self._weights(sums[..., :-1], present), present)
+        start = self.loss_sums_
+        n_new_members = len(predictions) + 1 - start.shape[1]
+        if n_new_members:
+            start = np.insert(start, [-1] * n_new_members, 0, axis=1)
+        terms = np.concatenate([start[..., None], _loss_terms(predictions, y, present, sample_weight)], axis=2)
+        running_sums = lfilter([1], [1, -self.decay], terms)  # each is `decay` times the last, plus the next term
+        self.loss_sums_ = running_sums[..., -1].copy()
+        return mean_by_row(predictions, self._weights(running_sums[..., :-1], present), present)
 
     def combine(self, predictions: Array, present: Array) -> Array:
         if present.all():
@@ -57,22 +99,25 @@ class Online:
     @property
     def weights_(self) -> Array:
         """The weights for the next row, if every member is present."""
-        weights = self._weights(self.loss_sums_[..., None], np.ones((1, 1), bool))[:, 0]
+        weights = self._weights(self.loss_sums_[..., None], present=np.ones((1, 1), bool))[:, 0]
         return weights / weights.sum()
 
     def describe(self) -> str:
         return "These are the latest weights; blend.update(new, y) moves them on."
 
-    def _weights(self, sums: Array, present: Array) -> Array:
-        (losses, usual), (count, loss) = sums[:, :-1], sums[:, -1]
-        one_row = loss / np.maximum(count, 1e-300) + 1e-300
-        relative = np.where(present, (losses + one_row) / (usual + one_row), np.inf)
+    def _weights(self, loss_sums: Array, present: Array) -> Array:
+        """Weights of shape (members, rows), from sums of shape (2, members + 1, rows). The best member has 1."""
+        member_losses, average_losses = loss_sums[:, :-1]
+        n_rows, total_loss = loss_sums[:, -1]
+        loss_per_row = total_loss / np.maximum(n_rows, TINY) + TINY
+        relative = np.where(present, (member_losses + loss_per_row) / (average_losses + loss_per_row), np.inf)
         return np.exp(self.rate * (1 - relative / relative.min(axis=0)))
 
 
-def _terms(predictions: Array, y: Array, present: Array, sample_weight: Array | None) -> Array:
-    """What each row adds to the sums, of shape (2, members + 1, rows)."""
-    weights = np.ones(len(y)) if sample_weight is None else sample_weight
-    errors = squared_errors(predictions, y, present) * weights
-    usual = errors.sum(axis=0) / present.sum(axis=0)
-    return np.array([np.vstack([errors, weights > 0]), np.vstack([usual * present, usual])])
+def _loss_terms(predictions: Array, y: Array, present: Array, sample_weight: Array | None) -> Array:
+    """What each row adds to `loss_sums_`, of shape (2, members + 1, rows)."""
+    if sample_weight is None:
+        sample_weight = np.ones(len(y))
+    losses = squared_errors(predictions, y, present) * sample_weight
+    average = losses.sum(axis=0) / present.sum(axis=0)
+    return np.array([np.vstack([losses, sample_weight > 0]), np.vstack([average * present, average])])

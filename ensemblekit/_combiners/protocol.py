@@ -1,4 +1,4 @@
-"""The one door to every combiner: what it is given, and what it must give back."""
+"""The combiner protocol: what a plugin is given, and what it must give back."""
 
 from dataclasses import dataclass, field
 from inspect import Parameter
@@ -10,11 +10,13 @@ import pandas as pd
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.outputs import (
     LABELS,
+    NUMBERS,
+    PROBABILITIES,
     SCORES,
-    absent_like,
+    OutputKind,
     as_codes,
-    code_type,
-    kind_of_stack,
+    column_shape,
+    per_row,
 )
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._plugins.errors import PluginError
@@ -23,26 +25,30 @@ from ensemblekit._plugins.signatures import parameter_names, parameters_of
 from ensemblekit._plugins.traits import Traits
 from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, pattern_ids
 
-# What a plugin gets by naming it as a parameter: about the rows at hand, the rows it learns from, and the whole task.
+# A plugin gets these by naming them as parameters. Row inputs describe the rows at hand, and settings the whole task.
 ROW_INPUTS = {"present", "features", "X", "groups", "sample_weight", "folds"}
 SETTINGS = {"weights", "metric", "n_classes", "ordered", "out_of_bag", "overwrite"}
-CHUNK_CELLS = 2**19  # keeps a chunk and a rule's temporaries near the processor's cache
+CHUNK_CELLS = 2**19  # keeps a chunk and a rule's temporary arrays near the processor's cache
 MIN_CHUNK_ROWS = 1024
-TIE = 1e-12
+TIE = 1e-12  # supports that differ by less are equal
 
 
 def fill_absent(values: Array, present: Array) -> Array:
-    """In place, give absent members the mean of those present."""
+    """In place, impute each absent member with the mean of the members present."""
     if not present.all():
         values[~present] = 0
         mean = (values.sum(axis=0).T / present.sum(axis=0)).T
-        np.copyto(values, mean, where=~present if values.ndim == 2 else ~present[..., None])
+        np.copyto(values, mean, where=per_row(~present, values))
     return values
 
 
 @dataclass
 class FittedCombiner(PluginPickleMixin):
-    """A combiner that is ready to combine the members `names`. `rule` is the function or the fitted object."""
+    """A combiner that is ready to combine the members `names`.
+
+    `rule` is the plugin's function or its fitted object, and `params` are a function's parameters.
+    `training_predictions` are those that it was fitted on, if `fit` left its result for them in `own_`.
+    """
 
     _holds = "combiner", "rule"
 
@@ -52,143 +58,185 @@ class FittedCombiner(PluginPickleMixin):
     names: list[str]
     settings: dict[str, Any]
     params: dict[str, Any] = field(default_factory=dict)
-    training_predictions: Predictions | None = (
-        None  # what it was fitted on, if `fit` left its answer for those rows in `own_`
-    )
+    training_predictions: Predictions | None = None
 
     @property
     def used(self) -> Array:
-        """Which members it reads. The others stand in only on rows where all of these are absent."""
+        """A mask of the members that it reads. The others are read only on rows where all of these are absent."""
         used = getattr(self.rule, "used_", None)
-        return np.ones(len(self.names), bool) if used is None or not np.any(used) else np.asarray(used, bool)
+        if used is None or not np.any(used):
+            return np.ones(len(self.names), bool)
+        return np.asarray(used, bool)
 
     @property
     def weights(self) -> pd.Series | None:
+        """The members' weights, learned or given, if there is one for each."""
         weights = getattr(self.rule, "weights_", self.settings["weights"])
         if weights is None or np.shape(weights) != (len(self.names),):
             return None
-        return pd.Series(weights, self.names, float, "weight", copy=True)
+        return pd.Series(weights, index=self.names, dtype=float, name="weight", copy=True)
+
+    def input_kind(self, predictions: Predictions) -> OutputKind:
+        """What the rule is given. Labels become one-hot probabilities, unless it takes codes."""
+        if predictions.kind is LABELS and not self.traits.takes_codes:
+            return PROBABILITIES
+        return predictions.kind
+
+    @property
+    def output_kind(self) -> OutputKind:
+        """What the rule gives back, before any class is decided on."""
+        if self.traits.output is SCORES:
+            return SCORES
+        if self.settings["n_classes"]:
+            return PROBABILITIES
+        return NUMBERS
 
     def call(self, function: Any, *values: Any, **inputs: Any) -> Any:
         """Call part of the plugin, adding the settings that it names."""
         settings = {name: self.settings[name] for name in parameter_names(function) & SETTINGS}
         try:
-            return function(*values, **settings | inputs)
+            return function(*values, **(settings | inputs))
         except Exception as error:
             raise PluginError(f"The combiner {self.name!r} failed: {type(error).__name__}: {error}") from error
 
-    def teaching(
+    def fit_arguments(
         self, predictions: Predictions, rows: Rows, y: Array | None, present: Array, row_metadata: dict[str, Any]
     ) -> tuple[Array, Array | None, dict[str, Any]]:
-        """What `fit` gets for these rows: the predictions, the truth, and the row inputs that it names."""
-        values = None
-        # Log loss reads one class a row, so the same scores come from a problem that has only that class.
-        one_class = getattr(self.rule, "only_scores", False) and self.settings["metric"].built_in == "log_loss"
-        if one_class and y is not None and predictions.kind is not LABELS:
-            values, y = predictions.true_class_proba(rows, y)[..., None], np.zeros_like(y)
-        values, inputs = self.inputs(self.rule.fit, predictions, rows, present, row_metadata, values)
+        """What `fit` gets for these rows: the predictions, the target, and the row inputs that it names."""
+        # Log loss reads only the true class, so a problem with that one class gives the same scores in less memory.
+        only_scores = getattr(self.rule, "only_scores", False)
+        only_log_loss = only_scores and self.settings["metric"].built_in == "log_loss"
+        if only_log_loss and y is not None and predictions.kind is not LABELS:
+            values = predictions.true_class_proba(rows, y)[..., None]
+            y = np.zeros_like(y)
+        else:
+            values = self._read(predictions, rows, present)
+        inputs = self._prepare_inputs(self.rule.fit, values, predictions, rows, present, row_metadata)
         return values, y, inputs
 
+    def combine(self, predictions: Predictions, rows: Rows = ALL, decide: bool = False, **row_metadata: Any) -> Array:
+        """One column for these rows: numbers or supports, or codes with `decide`. A row with no member is absent.
+
+        `row_metadata` holds X, groups and so on, for all rows of `predictions`. Two keys have a special meaning:
+
+        - `y`: a rule that has `follow` gets the rows in order with their target. It predicts each, then learns from it.
+        - `supports`: an earlier result for those rows, so that only deciding is left to do.
+        """
+        predictions = predictions.select(self.names)
+        decide = decide and predictions.kind is not NUMBERS
+        kind = LABELS if decide else self.output_kind
+        positions = np.arange(predictions.n_rows)[rows]
+        column = kind.absent_column(len(positions), predictions.n_classes)
+        for batch in batch_slices(len(positions), self._chunk_rows(predictions)):
+            chunk = batch if rows is ALL else positions[batch]
+            destination: Rows = batch
+            covered = predictions.covered[chunk]
+            if not covered.all():
+                chunk = positions[batch][covered]
+                destination = batch.start + np.flatnonzero(covered)
+            if covered.any():
+                column[destination] = self._combine_chunk(predictions, chunk, decide, row_metadata)
+        return column
+
+    def _chunk_rows(self, predictions: Predictions) -> int:
+        cells_per_row = len(self.names)
+        if self.input_kind(predictions) is not LABELS:
+            cells_per_row *= predictions.width
+        chunk_cells = getattr(self.rule, "chunk_cells", CHUNK_CELLS)
+        return max(MIN_CHUNK_ROWS, chunk_cells // cells_per_row)
+
+    def _combine_chunk(self, predictions: Predictions, rows: Rows, decide: bool, row_metadata: dict[str, Any]) -> Array:
+        present = predictions.present_on(rows)
+        used = self.used
+        if not used.all():
+            present &= used[:, None] | ~present[used].any(axis=0)
+
+        if row_metadata.get("supports") is not None:
+            output = row_metadata["supports"][rows]
+        elif predictions is self.training_predictions:
+            output = self._check_output(self.rule.own_[rows], n_rows=present.shape[1])
+        else:
+            output = self._apply_rule(predictions, rows, present, row_metadata)
+
+        if not decide:
+            return output
+        if hasattr(self.rule, "decide"):
+            return self._decide_by_rule(output)
+        return _decide_by_support(output, predictions, rows, present)
+
+    def _apply_rule(self, predictions: Predictions, rows: Rows, present: Array, row_metadata: dict[str, Any]) -> Array:
+        """The checked result of the rule's `follow` or `combine`, or of the rule itself if it is a function."""
+        values = self._read(predictions, rows, present)
+        function = getattr(self.rule, "combine", self.rule)
+        arguments = [values]
+        if row_metadata.get("y") is not None and hasattr(self.rule, "follow"):
+            function = self.rule.follow
+            arguments.append(row_metadata["y"][rows])
+        inputs = self._prepare_inputs(function, values, predictions, rows, present, row_metadata)
+        if function is self.rule and "present" not in inputs and not present.all():
+            return self._apply_by_pattern(values, present, inputs)
+        output = self.call(function, *arguments, **inputs, **self.params)
+        return self._check_output(output, n_rows=present.shape[1])
+
+    def _apply_by_pattern(self, values: Array, present: Array, inputs: dict[str, Any]) -> Array:
+        """Call a function once for each set of present members, so that it never sees an absent one."""
+        patterns = pattern_ids(present)
+        order = np.argsort(patterns, kind="stable")
+        boundaries = np.flatnonzero(np.diff(patterns[order])) + 1
+        weights = self.settings["weights"]
+        outputs = []
+        for rows in np.split(order, boundaries):
+            members = present[:, rows[0]]
+            pattern_inputs = {name: take_rows(given, rows) for name, given in inputs.items()}
+            if weights is not None:
+                pattern_inputs["weights"] = weights[members] / weights[members].sum()
+            output = self.call(self.rule, values[np.ix_(members, rows)], **pattern_inputs, **self.params)
+            outputs.append(self._check_output(output, n_rows=len(rows)))
+        return np.concatenate(outputs)[np.argsort(order)]
+
     def _read(self, predictions: Predictions, rows: Rows, present: Array) -> Array:
-        """The predictions of these rows, absent wherever `present` says so."""
-        if self.traits.takes_codes and predictions.kind is LABELS:
-            return predictions.codes(rows) if present.all() else np.where(present, predictions.codes(rows), -1)
-        visible = np.logical_or.reduce(present, axis=1)
-        values = predictions.supports(rows, visible)
-        if not present.all() and (hidden := ~present & predictions.present_on(rows) & visible[:, None]).any():
-            values[hidden] = np.nan
+        """A copy of the predictions of these rows, absent wherever `present` is False."""
+        if self.input_kind(predictions) is LABELS:
+            codes = predictions.codes(rows)
+            if present.all():
+                return codes
+            return np.where(present, codes, -1)
+        needed = np.logical_or.reduce(present, axis=1)
+        values = predictions.supports(rows, needed)
+        if not present.all():
+            hidden = ~present & predictions.present_on(rows) & needed[:, None]
+            if hidden.any():
+                values[hidden] = np.nan
         return values
 
-    def inputs(
+    def _prepare_inputs(
         self,
         function: Any,
+        values: Array,
         predictions: Predictions,
         rows: Rows,
         present: Array,
         row_metadata: dict[str, Any],
-        values: Array | None = None,
-    ) -> tuple[Array, dict[str, Any]]:
-        """The members' predictions of these rows as the function takes them, and the row inputs that it names."""
-        wanted = {parameter.name: parameter for parameter in parameters_of(function)}
-        values = self._read(predictions, rows, present) if values is None else values
-        if "present" not in wanted and hasattr(self.rule, "combine") and kind_of_stack(values) is not LABELS:
+    ) -> dict[str, Any]:
+        """The row inputs that the function names. For a method that does not name `present`, it imputes `values`."""
+        parameters = {parameter.name: parameter for parameter in parameters_of(function)}
+        inputs: dict[str, Any] = {}
+        if "present" in parameters:
+            inputs["present"] = present
+        elif hasattr(self.rule, "combine") and self.input_kind(predictions) is not LABELS:
             fill_absent(values, present)
-        inputs: dict[str, Any] = {"present": present} if "present" in wanted else {}
-        if "features" in wanted:
+        if "features" in parameters:
             inputs["features"] = predictions.features(rows, values)
-        for name in wanted.keys() & ROW_INPUTS - inputs.keys():
+        for name in parameters.keys() & (ROW_INPUTS - inputs.keys()):
             given = row_metadata.get(name)
-            if name == "X" and given is None and wanted[name].default is Parameter.empty:
+            if name == "X" and given is None and parameters[name].default is Parameter.empty:
                 raise ValueError(f"The combiner {self.name!r} reads the features. Pass X= to Pool.from_predictions.")
             inputs[name] = take_rows(given, rows)
-        return values, inputs
+        return inputs
 
-    def combine(self, predictions: Predictions, rows: Rows = ALL, decide: bool = False, **row_metadata: Any) -> Array:
-        """One column for these rows: numbers or supports, or class positions with `decide`.
-
-        `row_metadata` holds X and the like for all rows of `predictions`. A row with no member is absent. If it holds `y`,
-        a rule that has `follow` is given the rows in order with their truth: it predicts each, then learns from it.
-        If it holds `supports`, an earlier result for those rows, only deciding is left to do.
-        """
-        n_classes, n_rows = predictions.n_classes, predictions.n_rows
-        predictions = predictions.select(self.names)
-        decide = decide and n_classes > 0
-        kind = np.empty(0, code_type(n_classes)) if decide else np.empty((0, n_classes) if n_classes else 0)
-        positions = np.arange(n_rows)[rows]
-        column = absent_like(kind, len(positions))
-        width = 1 if self.traits.takes_codes and predictions.kind is LABELS else max(n_classes, 1)
-        size = max(MIN_CHUNK_ROWS, getattr(self.rule, "chunk_cells", CHUNK_CELLS) // (len(self.names) * width))
-        for span in batch_slices(len(positions), size):
-            place: Rows = span
-            chunk = place if rows is ALL else positions[place]
-            if not (covered := predictions.covered[chunk]).all():
-                place, chunk = span.start + np.flatnonzero(covered), positions[place][covered]
-            if covered.any():
-                column[place] = self._combine_chunk(predictions, chunk, decide, row_metadata)
-        return column
-
-    def _combine_chunk(self, predictions: Predictions, rows: Rows, decide: bool, row_metadata: dict[str, Any]) -> Array:
-        present, used = predictions.present_on(rows), self.used
-        if not used.all():
-            present &= used[:, None] | ~present[used].any(axis=0)
-        y = [row_metadata["y"][rows]] if row_metadata.get("y") is not None and hasattr(self.rule, "follow") else []
-        function = getattr(self.rule, "follow" if y else "combine", self.rule)
-        if (supports := row_metadata.get("supports")) is not None:
-            output = supports[rows]
-        elif predictions is self.training_predictions:
-            output = self._checked(self.rule.own_[rows], present.shape[1])
-        else:
-            values, inputs = self.inputs(function, predictions, rows, present, row_metadata)
-            if function is self.rule and "present" not in inputs and not present.all():
-                output = self._by_pattern(values, present, inputs)
-            else:
-                output = self._checked(self.call(function, values, *y, **inputs, **self.params), present.shape[1])
-        if not decide:
-            return output
-        if not hasattr(self.rule, "decide"):
-            return _winners(output, predictions, rows, present)
-        codes = np.asarray(self.call(self.rule.decide, output))
-        if codes.shape != output.shape[:1] or not np.isin(codes, range(output.shape[1])).all():
-            raise PluginError(f"The combiner {self.name!r} must decide on one class position for each row.")
-        return codes
-
-    def _by_pattern(self, values: Array, present: Array, inputs: dict[str, Any]) -> Array:
-        """Call a simple rule once for each set of present members."""
-        patterns = pattern_ids(present)
-        order = np.argsort(patterns, kind="stable")
-        outputs = []
-        for rows in np.split(order, np.flatnonzero(np.diff(patterns[order])) + 1):
-            members = present[:, rows[0]]
-            own = {name: take_rows(given, rows) for name, given in inputs.items()}
-            if (weights := self.settings["weights"]) is not None:
-                own["weights"] = weights[members] / weights[members].sum()
-            output = self.call(self.rule, values[np.ix_(members, rows)], **own, **self.params)
-            outputs.append(self._checked(output, len(rows)))
-        return np.concatenate(outputs)[np.argsort(order)]
-
-    def _checked(self, output: Any, n_rows: int) -> Array:
-        n_classes = self.settings["n_classes"]
-        shape = (n_rows, n_classes) if n_classes else (n_rows,)
+    def _check_output(self, output: Any, n_rows: int) -> Array:
+        """The plugin's result as finite floats of the right shape. Probabilities are scaled to sum to 1."""
+        shape = column_shape(n_rows, self.settings["n_classes"])
         if output is None:
             raise PluginError(f"The combiner {self.name!r} gave None in place of {shape}. Return its result.", "shape")
         try:
@@ -204,27 +252,49 @@ class FittedCombiner(PluginPickleMixin):
             raise PluginError(
                 f"The combiner {self.name!r} gave NaN or infinity. Guard its divisions and logarithms.", "finite"
             )
-        if not n_classes or self.traits.output is SCORES:
-            return output
-        if (lowest := output.min()) < -TIE:
+        if self.output_kind is PROBABILITIES:
+            return self._normalise(output)
+        return output
+
+    def _normalise(self, supports: Array) -> Array:
+        lowest = supports.min()
+        if lowest < -TIE:
             raise PluginError(
                 f'The combiner {self.name!r} gave negative supports. Clip them, or register it with output="scores".'
             )
-        output = np.maximum(output, 0) if lowest < 0 else output
-        totals = output @ np.ones(n_classes)
-        if not totals.all():  # no support for any class is no preference
-            output, totals = output + (totals == 0)[:, None], np.where(totals == 0, n_classes, totals)
-        return output if np.abs(totals - 1).max() < 1e-15 and output.max() <= 1 else output / totals[:, None]
+        if lowest < 0:
+            supports = np.maximum(supports, 0)
+        n_classes = supports.shape[1]
+        totals = supports @ np.ones(n_classes)
+        if not totals.all():  # where no class has any support, all are equally likely
+            unsupported = totals == 0
+            supports = supports + unsupported[:, None]
+            totals[unsupported] = n_classes
+        if np.abs(totals - 1).max() < 1e-15 and supports.max() <= 1:
+            return supports
+        return supports / totals[:, None]
+
+    def _decide_by_rule(self, supports: Array) -> Array:
+        n_rows, n_classes = supports.shape
+        codes = np.asarray(self.call(self.rule.decide, supports))
+        if codes.shape != (n_rows,) or not np.isin(codes, range(n_classes)).all():
+            raise PluginError(f"The combiner {self.name!r} must decide on one class position for each row.")
+        return codes
 
 
-def _winners(supports: Array, predictions: Predictions, rows: Rows, present: Array) -> Array:
-    """The class with most support; in a tie the one with the highest mean probability, then the first."""
+def _decide_by_support(supports: Array, predictions: Predictions, rows: Rows, present: Array) -> Array:
+    """The class with most support. A tie goes to the highest mean probability, and then to the first class."""
+    n_classes = supports.shape[1]
     by_class = np.ascontiguousarray(supports.T)  # reductions along short rows are slow
-    leading = by_class >= by_class.max(axis=0) - TIE
-    countdown = np.arange(len(leading), 0, -1, dtype=np.min_scalar_type(len(leading)))
-    winners = len(leading) - (leading * countdown[:, None]).max(axis=0)  # the first; argmax is slow on this axis
-    if predictions.kind is not LABELS and len(tied := np.flatnonzero(leading.sum(axis=0) > 1)):
-        members = predictions.supports(np.arange(predictions.n_rows)[rows][tied])
-        totals = np.where(present[:, tied, None], members, 0).sum(axis=0)
-        winners[tied] = as_codes(np.where(leading.T[tied], totals.round(12), -1))
-    return winners
+    is_top = by_class >= by_class.max(axis=0) - TIE
+    # This finds the first top class. `argmax` would too, but is slow on this axis.
+    countdown = np.arange(n_classes, 0, -1, dtype=np.min_scalar_type(n_classes))
+    codes = n_classes - (is_top * countdown[:, None]).max(axis=0)
+    if predictions.kind is LABELS:
+        return codes
+    tied = np.flatnonzero(is_top.sum(axis=0) > 1)
+    if len(tied):
+        member_proba = predictions.supports(np.arange(predictions.n_rows)[rows][tied])
+        totals = np.where(present[:, tied, None], member_proba, 0).sum(axis=0)
+        codes[tied] = as_codes(np.where(is_top.T[tied], totals.round(12), -1))
+    return codes

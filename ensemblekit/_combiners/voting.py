@@ -1,31 +1,54 @@
-"""Weighted means and votes, and the base of combiners that learn a weight for each member."""
+"""Weighted means and votes, and the base class of combiners that learn a weight for each member."""
+
+from __future__ import annotations
 
 import numpy as np
 
-from ensemblekit._data.outputs import (
-    LABELS,
-    kind_of_stack,
-    true_class_proba,
-)
+from ensemblekit._data.outputs import LABELS, PROBABILITIES, kind_of_stack, true_class_proba
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
 
-FEW_CLASSES = 30  # up to here, a pass for each class is quicker than a look-up for each vote
+MAX_CLASSES_TO_SCAN = 30  # up to here, one pass for each class is quicker than a look-up for each vote
 
 
 @combiners.register("mean")
 def mean(predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
-    """The weighted mean of the members present: the sum rule of Kittler et al. (1998), or soft voting.
+    """The weighted mean of the members present, also called soft voting.
 
-    >>> mean(np.array([[[0.9, 0.1]], [[0.8, 0.2]], [[0.4, 0.6]]]), weights=np.array([0.2, 0.2, 0.6]))
-    array([[0.58, 0.42]])
+    Use it when the members are about equally good, or when there are too few rows to learn weights from. It is the
+    sum rule of Kittler et al. (1998).
+
+    Parameters
+    ----------
+    predictions : ndarray of shape (members, rows) or (members, rows, classes)
+        The members' numbers or probabilities. A blend passes them.
+    weights : ndarray of shape (members,), optional
+        The members' weights, equal by default. `ek.blend` also takes a list, or a dict by member.
+    present : ndarray of shape (members, rows), optional
+        Which members predict which rows. By default, all do. A blend passes it.
+
+    Returns
+    -------
+    ndarray of shape (rows,) or (rows, classes)
+        The mean of each row.
+
+    See Also
+    --------
+    vote : Count the members' labels.
+    median : Resist members that are sometimes far off.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"a": [0.1], "b": [0.2], "c": [0.6]}, task="classification")
+    >>> ek.blend(pool, "mean", weights=[1, 1, 3]).predict_proba().round(2)
+          0     1
+    0  0.58  0.42
     """
-    weights = np.ones(len(predictions)) if weights is None else weights
-    if not (used := weights != 0).all():
-        result = mean(predictions[used], weights[used], None if present is None else present[used])
-        if present is not None and (orphans := ~present[used].any(axis=0)).any():
-            result[orphans] = mean(predictions[:, orphans], None, present[:, orphans])
-        return result
+    if weights is None:
+        weights = np.ones(len(predictions))
+    if not weights.all():
+        return _mean_of_used(predictions, weights, present)
     if (weights == weights[0]).all():  # so that the mean of 7, 4 and 4 is exactly 5
         weights = np.ones(len(weights))
     if present is None or present.all():
@@ -35,48 +58,104 @@ def mean(predictions: Array, weights: Array | None = None, present: Array | None
         return (totals.T / (weights @ present)).T
 
 
+def _mean_of_used(predictions: Array, weights: Array, present: Array | None) -> Array:
+    """The mean without the members of weight 0. On a row that has only such members, it is their plain mean."""
+    used = weights != 0
+    if present is None:
+        return mean(predictions[used], weights[used])
+    result = mean(predictions[used], weights[used], present[used])
+    uncovered = ~present[used].any(axis=0)
+    if uncovered.any():
+        result[uncovered] = mean(predictions[:, uncovered], present=present[:, uncovered])
+    return result
+
+
 @combiners.register("vote", tasks="classification", takes_codes=True)
 def vote(predictions: Array, weights: Array | None = None, present: Array | None = None, n_classes: int = 0) -> Array:
-    """Each class's share of the members' weighted votes (Kuncheva, Combining Pattern Classifiers, ch. 4).
+    """Each class's share of the members' weighted votes, also called hard or majority voting.
 
-    A tie goes to the class with the highest mean probability, where members give one, and then to the first class.
+    Use it when the members give only labels (Kuncheva, Combining Pattern Classifiers, ch. 4). In a blend, a tie goes to
+    the class with the highest mean probability, if members give one, and then to the first class.
 
-    >>> vote(np.array([[[0.9, 0.1]], [[0.8, 0.2]], [[0.4, 0.6]]]), weights=np.array([0.2, 0.2, 0.6]))
-    array([[0.4, 0.6]])
+    Parameters
+    ----------
+    predictions : ndarray of shape (members, rows) or (members, rows, classes)
+        The members' class positions, with -1 for absent, or their probabilities.
+    weights : ndarray of shape (members,), optional
+        The members' weights, equal by default. `ek.blend` also takes a list, or a dict by member.
+    present : ndarray of shape (members, rows), optional
+        Which members predict which rows. By default, all do. A blend passes it.
+    n_classes : int, default=0
+        The number of classes. With 0, it is read from the predictions.
+
+    Returns
+    -------
+    ndarray of shape (rows, classes)
+        The shares of the vote, which sum to 1 on each row.
+
+    See Also
+    --------
+    mean : Average the members' probabilities.
+    borda : Use each member's whole ranking of the classes.
+
+    Examples
+    --------
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"a": ["cat"], "b": ["cat"], "c": ["dog"]})
+    >>> ek.blend(pool, "vote", weights=[1, 1, 3]).predict_proba().round(2)
+       cat  dog
+    0  0.4  0.6
     """
-    if predictions.ndim == 3:
-        n_classes, predictions = predictions.shape[2], predictions.argmax(axis=2)
-    n_members, n_rows = predictions.shape
-    n_classes = n_classes or int(predictions.max()) + 1
-    weights = np.ones(n_members) if weights is None else weights
+    codes = predictions
+    if kind_of_stack(predictions) is PROBABILITIES:
+        n_classes = predictions.shape[2]
+        codes = predictions.argmax(axis=2)
+    if not n_classes:
+        n_classes = int(codes.max()) + 1
     if present is not None and not present.all():
-        predictions = np.where(present, predictions, -1)
-    if (equal := np.ptp(weights) == 0) and n_classes <= FEW_CLASSES:
-        small = np.min_scalar_type(n_members)
-        tallies = np.array([(predictions == c).view(np.uint8).sum(axis=0, dtype=small) for c in range(n_classes)])
-    else:  # a spare last class takes the absent members' -1
-        tallies, rows = np.zeros((n_classes + 1, n_rows)), np.arange(n_rows)
-        for codes, weight in zip(predictions, np.ones(n_members) if equal else weights):
-            np.add.at(tallies.reshape(-1), codes * np.intp(n_rows) + rows, weight)
-        tallies = tallies[:-1]
+        codes = np.where(present, codes, -1)
+
+    if weights is not None and np.ptp(weights) != 0:
+        tallies = _add_up_votes(codes, weights, n_classes)
+    elif n_classes > MAX_CLASSES_TO_SCAN:
+        tallies = _add_up_votes(codes, np.ones(len(codes)), n_classes)
+    else:
+        tallies = _count_votes(codes, n_classes)
     shares = tallies.astype(float, copy=False)
     shares /= tallies.sum(axis=0, dtype=tallies.dtype).astype(float)
     return shares.T
 
 
+def _count_votes(codes: Array, n_classes: int) -> Array:
+    """How many members vote for each class, of shape (classes, rows), in the smallest integers that hold it."""
+    dtype = np.min_scalar_type(len(codes))
+    return np.array([(codes == code).view(np.uint8).sum(axis=0, dtype=dtype) for code in range(n_classes)])
+
+
+def _add_up_votes(codes: Array, weights: Array, n_classes: int) -> Array:
+    """The total weight of the members that vote for each class, of shape (classes, rows)."""
+    n_rows = codes.shape[1]
+    rows = np.arange(n_rows)
+    tallies = np.zeros((n_classes + 1, n_rows))  # a spare last class takes the absent members' -1
+    for member_codes, weight in zip(codes, weights):
+        np.add.at(tallies.reshape(-1), member_codes * np.intp(n_rows) + rows, weight)
+    return tallies[:-1]
+
+
 def mean_or_vote(predictions: Array, weights: Array | None, present: Array | None, n_classes: int) -> Array:
-    """`mean`, for combiners that take codes too."""
-    if not (n_classes and kind_of_stack(predictions) is LABELS):
+    """`mean`, for combiners that take codes too. Without `n_classes`, integers are numbers."""
+    if not n_classes or kind_of_stack(predictions) is not LABELS:
         return mean(predictions, weights, present)
     with np.errstate(invalid="ignore"):
         shares = vote(predictions, weights, present, n_classes)
-    if (orphans := np.isnan(shares[:, 0])).any():
-        shares[orphans] = vote(predictions[:, orphans], n_classes=n_classes)
+    uncovered = np.isnan(shares[:, 0])  # the rows that have only members of weight 0
+    if uncovered.any():
+        shares[uncovered] = vote(predictions[:, uncovered], n_classes=n_classes)
     return shares
 
 
 def mean_by_row(predictions: Array, weights: Array, present: Array) -> Array:
-    """The mean under weights of shape (members, rows); the plain mean on rows where no member present has any."""
+    """The mean under weights of shape (members, rows). Where no member present has any weight, it is the plain mean."""
     weights = np.where(present, weights, 0.0)
     weights += present & ~weights.any(axis=0)
     weights /= weights.sum(axis=0)
@@ -87,25 +166,26 @@ def zero_absent(predictions: Array, present: Array) -> Array:
     """The predictions with 0 for absent members, ready to be summed."""
     if present.all():
         return predictions
-    if predictions.ndim == 2:
+    if kind_of_stack(predictions) is not PROBABILITIES:
         return np.where(present, predictions, 0)
-    values = predictions.copy()
+    values = predictions.copy()  # broadcasting a mask over a short last axis is slower
     values[~present] = 0
     return values
 
 
 def squared_errors(predictions: Array, y: Array, present: Array) -> Array:
-    """Each member's squared error on each row (Brier's, for classes), and 0 where it is absent."""
-    if predictions.ndim == 2:
+    """Each member's squared error on each row (the Brier score, for classes), and 0 where it is absent."""
+    if kind_of_stack(predictions) is not PROBABILITIES:
         return zero_absent((predictions - y) ** 2, present)
-    squares = np.einsum("mrc,mrc->mr", predictions, predictions)
-    return zero_absent(np.maximum(squares - 2 * true_class_proba(predictions, y) + 1, 0), present)
+    squared_norms = np.einsum("mrc,mrc->mr", predictions, predictions)
+    brier = np.maximum(squared_norms - 2 * true_class_proba(predictions, y) + 1, 0)
+    return zero_absent(brier, present)
 
 
 def inverse_weights(errors: Array, power: float) -> Array:
     """`errors ** -power`, scaled so that the best member has 1. Perfect members take all the weight."""
-    least = errors.min(axis=0)
-    return np.divide(least, errors, out=np.ones(errors.shape), where=errors > least) ** power
+    lowest = errors.min(axis=0)
+    return np.divide(lowest, errors, out=np.ones(errors.shape), where=errors > lowest) ** power
 
 
 class WeightedMean:
@@ -115,6 +195,7 @@ class WeightedMean:
 
     @property
     def used_(self) -> Array:
+        """A mask of the members that have any weight."""
         return self.weights_ != 0
 
     def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:

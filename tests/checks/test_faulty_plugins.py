@@ -96,15 +96,15 @@ SAMPLERS = [
     [(ek.check_combiner, *case) for case in COMBINERS] + [(ek.check_sampler, *case) for case in SAMPLERS],
 )
 def test_a_fault_is_found(check, plugin, failed, words):
-    findings = check(plugin)
-    assert not findings and words in repr(findings)
-    assert set(findings.failures) == failed
-    assert set(findings.to_frame().query("result == 'FAILED'").index) == set(findings.failures)
+    results = check(plugin)
+    assert not results and words in repr(results)
+    assert set(results.failures) == failed
+    assert set(results.to_frame().query("result == 'FAILED'").index) == set(results.failures)
 
 
 def test_every_check_has_a_fault_here():
-    for cases, promises in ((COMBINERS, check_combiner.PROMISES), (SAMPLERS, check_sampler.PROMISES)):
-        assert set().union(*(failed for _, failed, _ in cases)) == set(promises)
+    for cases, descriptions in ((COMBINERS, check_combiner.DESCRIPTIONS), (SAMPLERS, check_sampler.DESCRIPTIONS)):
+        assert set().union(*(failed for _, failed, _ in cases)) == set(descriptions)
 
 
 @pytest.mark.parametrize("name", list(ek.samplers))

@@ -110,6 +110,20 @@ def test_a_saved_blend_predicts_new_features(name):
     assert_allclose(pickle.loads(pickle.dumps(blend)).predict_proba(X[100:]), expected)
 
 
+@pytest.mark.parametrize("name", ["knora_u", "knora_e", "ola", "local_error"])
+def test_the_neighbour_search_is_neither_saved_nor_kept_from_an_earlier_fit(name):
+    predictions = np.eye(2)[[[0, 0], [1, 1]]]
+    present = np.ones((2, 2), bool)
+    X = np.array([[0.0], [1.0]])
+    y = np.array([0, 1])
+    rule = ek.combiners[name](k=1)
+    rule.fit(predictions, y, X, present)
+    assert rule.combine(predictions, X, present).argmax(axis=1).tolist() == [0, 1]
+    assert b"NearestNeighbors" not in pickle.dumps(rule)
+    rule.fit(predictions, y, X[::-1], present)
+    assert rule.combine(predictions, X, present).argmax(axis=1).tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("name", NAMES)
 def test_equally_near_rows_are_the_same_alone_as_in_a_batch(name):
     X = pd.DataFrame(np.random.default_rng(0).choice(list("abc"), (ROWS, 4)))
