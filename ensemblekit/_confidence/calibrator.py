@@ -84,6 +84,7 @@ class Calibrator:
         """Presence of shape (members, cases), with a case for each pattern of active members, or for each number."""
         n_active = int(self.active.sum())
         positions = np.arange(n_active)[:, None]
+        cases: Array
         if self.by_pattern:
             cases = (np.arange(1, 2**n_active) >> positions) & 1
         else:

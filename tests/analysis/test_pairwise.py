@@ -176,7 +176,7 @@ def test_counts_are_exact_past_the_reach_of_single_precision():
     b = a.copy()
     b[-1] = 1
     pool = ek.Pool.from_predictions({"a": a, "b": b}, a, classes=[0, 1])
-    assert contingency.outcomes(pool).both.tolist() == [[rows, rows - 1], [rows - 1, rows - 1]]
+    assert contingency.contingency_tables(pool).both.tolist() == [[rows, rows - 1], [rows - 1, rows - 1]]
     assert ek.pairwise(pool, "disagreement").loc["a", "b"] == 1 / rows
 
 
@@ -210,7 +210,7 @@ def test_hard_labels_with_gaps_match_scikit_learn(weighted, monkeypatch):
 
 @pytest.fixture
 def every_pool_is_large(monkeypatch):
-    for name, value in {"FEW_ROWS": 0, "MOST_SORTED": 0, "DRAWS": 300_000, "MOST_ERROR": 0.005}.items():
+    for name, value in {"FEW_ROWS": 0, "MOST_SORTED": 0, "N_DRAWS": 300_000, "MAX_STANDARD_ERROR": 0.005}.items():
         monkeypatch.setattr(kendall_sampled, name, value)
 
 

@@ -21,7 +21,7 @@ from ensemblekit._samplers.protocol import Sampler
 from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.progress import progress
 
-FEWEST_ROWS = 20
+MIN_DISTINCT_ROWS = 20  # for shared rows to show that a training set holds test rows
 
 
 class TrainingSet(NamedTuple):
@@ -30,38 +30,43 @@ class TrainingSet(NamedTuple):
     sample_weight: Array | None = None
     groups: Array | None = None
 
-    def rows(self, rows: Array) -> "TrainingSet":
+    def subset(self, rows: Array) -> "TrainingSet":
         return TrainingSet(
             take_rows(self.X, rows), self.y[rows], take(self.sample_weight, rows), take(self.groups, rows)
         )
 
 
-def resampled(job: Job, sampler: Any, rounds: int) -> Iterator[TrainingSet]:
+def resampled_sets(job: Job, sampler: Any, rounds: int) -> Iterator[TrainingSet]:
     """Samples of the last split's training rows."""
-    whole = TrainingSet(job.X, job.y, job.sample_weight, job.groups).rows(job.splits.pairs[-1][0])
-    sampler = Sampler(("block" if job.splits.ordered else "bootstrap") if sampler is None else sampler)
+    train_rows, _ = job.splits.pairs[-1]
+    data = TrainingSet(job.X, job.y, job.sample_weight, job.groups).subset(train_rows)
+    if sampler is None:
+        sampler = "block" if job.splits.ordered else "bootstrap"
+    sampler = Sampler(sampler)
     rng = np.random.default_rng(job.seed)
     for _ in range(rounds):
-        sample = sampler.draw(whole.X, whole.y, rng, whole.groups, whole.sample_weight, job.n_classes)
+        sample = sampler.draw(data.X, data.y, rng, data.groups, data.sample_weight, job.n_classes)
         if sample.columns is not None:
             raise ValueError(
                 f"Here the sampler makes training sets, so it must draw rows only, but {sampler.name!r} draws columns. "
                 "To study it, give it to ek.bag and decompose those members."
             )
-        drawn = whole if sample.rows is None else whole.rows(sample.rows)
+        drawn = data
+        if sample.rows is not None:
+            drawn = data.subset(sample.rows)
         if sample.weights is not None:
-            own = 1 if drawn.sample_weight is None else drawn.sample_weight
-            drawn = drawn._replace(sample_weight=own * sample.weights)
+            row_weights = 1 if drawn.sample_weight is None else drawn.sample_weight
+            drawn = drawn._replace(sample_weight=row_weights * sample.weights)
         yield drawn
 
 
-def refuse_test_rows(sets: list[TrainingSet], test: TrainingSet) -> None:
-    """Refuse a set that is drawn from the test rows, or holds them all. Rows that repeat by nature prove nothing."""
-    tested = _row_hashes(test)
-    if len(np.unique(tested)) < max(0.9 * len(tested), FEWEST_ROWS):
-        return
-    for number, rows in enumerate(map(_row_hashes, sets)):
-        if len(rows) and (np.isin(rows, tested).all() or np.isin(tested, rows).all()):
+def check_no_test_rows(sets: list[TrainingSet], test: TrainingSet) -> None:
+    """Refuse a training set that is drawn from the test rows, or holds them all."""
+    test_hashes = _row_hashes(test)
+    if len(np.unique(test_hashes)) < max(0.9 * len(test_hashes), MIN_DISTINCT_ROWS):
+        return  # rows repeat naturally in such data, so shared ones prove nothing
+    for number, hashes in enumerate(map(_row_hashes, sets)):
+        if len(hashes) and (np.isin(hashes, test_hashes).all() or np.isin(test_hashes, hashes).all()):
             raise ValueError(
                 f"Training set {number} shares its rows with X and y, which are the test rows, so the loss would be "
                 "too low. Give other rows as X and y, or leave out training_sets to have test rows set aside."
@@ -69,7 +74,7 @@ def refuse_test_rows(sets: list[TrainingSet], test: TrainingSet) -> None:
 
 
 def _row_hashes(data: TrainingSet) -> Array:
-    """A number for each row with its target; none if X is not a plain table."""
+    """A hash of each row with its target; empty if X is not a plain table."""
     with suppress(TypeError):  # cells that cannot be hashed
         if isinstance(data.X, pd.DataFrame | np.ndarray) and data.X.ndim == 2:
             return pd.util.hash_pandas_object(pd.DataFrame(data.X).set_axis(pd.Index(data.y))).to_numpy()
@@ -78,10 +83,12 @@ def _row_hashes(data: TrainingSet) -> Array:
 
 def differ_only_in_seeds(a: Any, b: Any) -> bool:
     """Whether two estimators, or two values of their parameters, are the same but for `random_state`."""
-    if a is b or type(a) is not type(b) or isinstance(a, type) or isroutine(a):
-        return a is b
+    if a is b:
+        return True
+    if type(a) is not type(b) or isinstance(a, type) or isroutine(a):
+        return False
     if isinstance(a, dict):
-        return a.keys() == b.keys() and all(k == "random_state" or differ_only_in_seeds(a[k], b[k]) for k in a)
+        return a.keys() == b.keys() and all(differ_only_in_seeds(a[key], b[key]) for key in a if key != "random_state")
     if isinstance(a, list | tuple):
         return len(a) == len(b) and all(map(differ_only_in_seeds, a, b))
     if hasattr(a, "get_params"):
@@ -90,31 +97,37 @@ def differ_only_in_seeds(a: Any, b: Any) -> bool:
         return bool(a.equals(b))
     if isinstance(a, np.ndarray):
         return np.array_equal(a, b)
-    return (
-        bool(a == b)
-        or (a != a and b != b)
-        or (bool(getattr(a, "__dict__", None)) and differ_only_in_seeds(vars(a), vars(b)))
-    )
+    if a == b or (a != a and b != b):  # NaN does not equal itself
+        return True
+    return bool(getattr(a, "__dict__", None)) and differ_only_in_seeds(vars(a), vars(b))
 
 
 def unseeded(estimator: Any) -> Any:
+    """A clone with every `random_state` set to None."""
     estimator = clone(estimator, safe=False)
     parameters = parameters_in(estimator)
     seeds = [key for key, value in parameters.items() if key.endswith("random_state") and value is not None]
-    return estimator.set_params(**dict.fromkeys(seeds)) if seeds else estimator
+    if not seeds:
+        return estimator
+    return estimator.set_params(**dict.fromkeys(seeds))
 
 
 def predictions_by_round(
     estimators: dict[str, Any], sets: Iterator[TrainingSet], rounds: int, X: Any, classes: Array | None, job: Job
 ) -> Iterator[list[Array]]:
     """For each training set in turn, each member's column for X."""
-    workers = min(effective_n_jobs(job.n_jobs), rounds)
-    threads = max(1, cpu_count() // workers) if workers > 1 else None
-    calls = (delayed(_one_round)(estimators, data, X, classes, job.seed, n, threads) for n, data in enumerate(sets))
+    n_workers = min(effective_n_jobs(job.n_jobs), rounds)
+    threads = None
+    if n_workers > 1:
+        threads = max(1, cpu_count() // n_workers)
+    calls = (
+        delayed(_fit_and_predict)(estimators, data, X, classes, job.seed, number, threads)
+        for number, data in enumerate(sets)
+    )
     return progress(Parallel(job.n_jobs, return_as="generator")(calls), rounds, "Training sets")
 
 
-def _one_round(
+def _fit_and_predict(
     estimators: dict[str, Any],
     data: TrainingSet,
     X: Any,
@@ -125,7 +138,7 @@ def _one_round(
 ) -> list[Array]:
     columns = []
     for name, estimator in estimators.items():
-        # A seed shared between rounds would pass its luck off as bias.
+        # With the same seed in every round, the effect of that seed would count as bias.
         estimator = seeded(estimator, seed, f"{name} {number}")
         try:
             model = fit_model(estimator, data.X, data.y, classes, data.sample_weight, data.groups, threads)

@@ -1,1 +1,1 @@
-"""`pairwise`: how alike each two members are."""
+"""`pairwise`: how similar each pair of members is."""

@@ -1,6 +1,7 @@
 """Count, for all pairs of members at once, the rows on which they agree or are right together."""
 
 from collections.abc import Iterator
+from math import ceil
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -11,57 +12,68 @@ from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, Rows, batch_slices, take
 
 CHUNK_CELLS = 2**21
+MIN_CHUNK_ROWS = 64
 
 
-def counted_rows(pool: Pool) -> Array:
-    """A mask of the rows that were held out and have weight."""
-    counted = np.ones(len(pool.index), bool) if pool.folds is None else pool.folds >= 0
-    return counted if pool.sample_weight is None else counted & (pool.sample_weight > 0)
-
-
-def chunks(counted: Array, cells_a_row: int) -> Iterator[Rows]:
-    """The rows of a mask, a few at a time, so that memory does not grow with them."""
-    for rows in batch_slices(len(counted), max(CHUNK_CELLS // cells_a_row, 64)):
-        if (inside := counted[rows]).all():
+def row_chunks(mask: Array, cells_per_row: int) -> Iterator[Rows]:
+    """The rows of a mask, a few at a time, so that memory does not grow with their number."""
+    for rows in batch_slices(len(mask), max(CHUNK_CELLS // cells_per_row, MIN_CHUNK_ROWS)):
+        selected = mask[rows]
+        if selected.all():
             yield rows
-        elif inside.any():
-            yield rows.start + np.flatnonzero(inside)
+        elif selected.any():
+            yield rows.start + np.flatnonzero(selected)
 
 
-def _labels(pool: Pool) -> Iterator[tuple[Array, Array | None]]:
+def _label_chunks(pool: Pool) -> Iterator[tuple[Array, Array | None]]:
     """The class positions, of shape (members, rows), and the weights of a few rows at a time."""
-    for rows in chunks(counted_rows(pool), len(pool.names)):
+    for rows in row_chunks(pool._usable, len(pool.names)):
         yield pool._predictions.codes(rows), take(pool.sample_weight, rows)
 
 
-def _packed(flags: Array) -> Array:
-    words = np.zeros((len(flags), -(-flags.shape[1] // 64)), np.uint64)
+def compact_presence(present: Array) -> Array:
+    """If every member is present on every row, the first member's presence, which broadcasts to all and saves work."""
+    if present.all():
+        return present[:1]
+    return present
+
+
+def _pack_words(flags: Array) -> Array:
+    """Booleans of shape (members, rows) as bits, 64 rows to a word."""
+    words = np.zeros((len(flags), ceil(flags.shape[1] / 64)), np.uint64)
     packed = np.packbits(flags, axis=1)
     words.view(np.uint8)[:, : packed.shape[1]] = packed
     return words
 
 
-def together(left: Array, right: Array, weights: Array | None) -> Array:
-    """For booleans of shape (members, rows), the weight of the rows where left[i] and right[j] both hold.
+def joint_counts(left: Array, right: Array, weights: Array | None = None) -> Array:
+    """For booleans of shape (members, rows), the weight of the rows where left[i] and right[j] are both true.
 
     >>> flags = np.array([[True, True, False], [True, False, False]])
-    >>> together(flags, flags, None)
+    >>> joint_counts(flags, flags)
     array([[2., 1.],
            [1., 1.]])
     """
     if weights is not None:
         return (left * weights) @ right.T.astype(float)
-    symmetric, ours = left is right, _packed(left)
-    theirs = ours if symmetric else _packed(right)
+    left_words = _pack_words(left)
     counts = np.zeros((len(left), len(right)))
-    for member, words in enumerate(ours):
-        first = member if symmetric else 0
-        counts[member, first:] = np.bitwise_count(words & theirs[first:]).sum(axis=1, dtype=np.uint32)
-    return np.maximum(counts, counts.T) if symmetric else counts
+    if left is right:  # symmetric, so only the upper triangle is counted
+        for member, words in enumerate(left_words):
+            counts[member, member:] = _count_bits(words & left_words[member:])
+        return np.maximum(counts, counts.T)
+    right_words = _pack_words(right)
+    for member, words in enumerate(left_words):
+        counts[member] = _count_bits(words & right_words)
+    return counts
 
 
-class Outcomes(NamedTuple):
-    """Each pair's two-by-two table, as four arrays of shape (members, members)."""
+def _count_bits(words: Array) -> Array:
+    return np.bitwise_count(words).sum(axis=1, dtype=np.uint32)
+
+
+class ContingencyTables(NamedTuple):
+    """Each pair's two-by-two table of who is right, as four arrays of shape (members, members)."""
 
     both: Array
     first_only: Array
@@ -73,54 +85,70 @@ class Outcomes(NamedTuple):
         return self.both + self.neither + (self.first_only + self.second_only)
 
 
-_OUTCOMES: WeakKeyDictionary[Pool, Outcomes] = WeakKeyDictionary()  # a pool never changes, and four measures ask
+# Four measures read the same tables, and a pool never changes.
+_CACHE: WeakKeyDictionary[Pool, ContingencyTables] = WeakKeyDictionary()
 
 
-def outcomes(pool: Pool) -> Outcomes:
-    """The weight of the shared rows on which both members, one of them or neither is right."""
-    if pool not in _OUTCOMES:
-        truth, n_members = pool._require_target("Telling right from wrong"), len(pool.names)
-        both, first_only, neither = np.zeros((3, n_members, n_members))
-        for rows in chunks(counted_rows(pool), n_members):
-            codes, weights = pool._predictions.codes(rows), take(pool.sample_weight, rows)
-            right = codes == truth[rows].astype(codes.dtype)
-            both += (counts := together(right, right, weights))
-            if weights is None and codes.min() >= 0:  # whole numbers, so the rest follows exactly
-                first_only += (alone := counts.diagonal()[:, None] - counts)
-                neither += codes.shape[1] - counts - alone - alone.T
-            else:
-                wrong = ~right & (codes >= 0)
-                first_only += together(right, wrong, weights)
-                neither += together(wrong, wrong, weights)
-        _OUTCOMES[pool] = Outcomes(both, first_only, first_only.T, neither)
-    return _OUTCOMES[pool]
+def contingency_tables(pool: Pool) -> ContingencyTables:
+    """For each pair, the weight of the shared rows on which both members, one of them or neither is right."""
+    if pool in _CACHE:
+        return _CACHE[pool]
+    y = pool._require_target("Telling right from wrong")
+    n_members = len(pool.names)
+    both, first_only, neither = np.zeros((3, n_members, n_members))
+    for rows in row_chunks(pool._usable, n_members):
+        codes = pool._predictions.codes(rows)
+        weights = take(pool.sample_weight, rows)
+        right = codes == y[rows].astype(codes.dtype)
+        n_both = joint_counts(right, right, weights)
+        both += n_both
+        if weights is None and codes.min() >= 0:  # whole numbers on the same rows, so the other cells follow exactly
+            n_first_only = n_both.diagonal()[:, None] - n_both
+            first_only += n_first_only
+            neither += codes.shape[1] - n_both - n_first_only - n_first_only.T
+        else:
+            wrong = ~right & (codes >= 0)
+            first_only += joint_counts(right, wrong, weights)
+            neither += joint_counts(wrong, wrong, weights)
+    _CACHE[pool] = ContingencyTables(both, first_only, first_only.T, neither)
+    return _CACHE[pool]
 
 
 def label_disagreement(pool: Pool) -> Array:
     """The share of each pair's rows with different labels."""
     differing, totals = np.zeros((2, len(pool.names), len(pool.names)))
-    for codes, weights in _labels(pool):
+    for codes, weights in _label_chunks(pool):
         present = codes >= 0
-        sharing = present[:1] if present.all() else present
-        totals += together(sharing, sharing, weights)
+        compact = compact_presence(present)
+        totals += joint_counts(compact, compact, weights)
         for member in range(1, len(codes)):
             differs = (codes[:member] != codes[member]) & present[:member]
-            differing[member, :member] += together(present[member, None], differs, weights)[0]
+            differing[member, :member] += joint_counts(present[member, None], differs, weights)[0]
     return (differing + differing.T) / totals
 
 
 def label_shares(pool: Pool) -> Array:
-    """How often the first of each pair gives each class on their shared rows, as (members, members, classes)."""
-    n_members, n_classes = len(pool.names), pool._predictions.n_classes
-    given, starts = np.zeros((n_members * n_classes, n_members)), np.arange(n_members)[:, None] * n_classes
-    for codes, weights in _labels(pool):
+    """How often the first of each pair predicts each class on their shared rows, as (members, members, classes)."""
+    n_members = len(pool.names)
+    n_classes = pool._predictions.n_classes
+    counts = np.zeros((n_members * n_classes, n_members))
+    for codes, weights in _label_chunks(pool):
         present = codes >= 0
-        # A line for each member and class, and a column for each row: sparse, so that many classes cost no more.
-        cells = (present * (1.0 if weights is None else weights)).T.ravel(), (starts + codes * present).T.ravel()
-        chosen = csc_array((*cells, np.arange(0, codes.size + 1, n_members)), (len(given), codes.shape[1]))
-        given += chosen @ (present[:1] if present.all() else present).T
-    by_pair = given.reshape(n_members, n_classes, n_members).swapaxes(1, 2)
+        counts += _sparse_one_hot(codes, present, weights, n_classes) @ compact_presence(present).T
+    by_pair = counts.reshape(n_members, n_classes, n_members).swapaxes(1, 2)
     return by_pair / by_pair.sum(axis=2, keepdims=True)
+
+
+def _sparse_one_hot(codes: Array, present: Array, weights: Array | None, n_classes: int) -> csc_array:
+    """Weighted one-hot labels, of shape (members * classes, rows). It is sparse, so many classes cost no more."""
+    n_members, n_rows = codes.shape
+    if weights is None:
+        weights = np.ones(n_rows)
+    offsets = np.arange(n_members)[:, None] * n_classes
+    data = (present * weights).T.ravel()
+    indices = (offsets + codes * present).T.ravel()
+    indptr = np.arange(0, codes.size + 1, n_members)
+    return csc_array((data, indices, indptr), shape=(n_members * n_classes, n_rows))
 
 
 def chance_disagreement(shares: Array) -> Array:

@@ -1,60 +1,79 @@
 """The measures of a pair of members, and `pairwise`."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import UndefinedMetricWarning
 
-from ensemblekit._analysis.pairwise.contingency import chance_disagreement, label_disagreement, label_shares, outcomes
+from ensemblekit._analysis.pairwise.contingency import (
+    chance_disagreement,
+    contingency_tables,
+    label_disagreement,
+    label_shares,
+)
 from ensemblekit._analysis.pairwise.correlation import correlations
-from ensemblekit._analysis.pairwise.kendall_sampled import DECIMALS, DRAWS, estimated_kendall, is_too_large_to_sort
+from ensemblekit._analysis.pairwise.kendall_sampled import DECIMALS, N_DRAWS, estimated_kendall, is_too_large_to_sort
 from ensemblekit._analysis.tables import Table
+from ensemblekit._data.outputs import NUMBERS
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing, unknown
 
 
-def _q(pool: Pool) -> Array:
-    both, first, second, neither = outcomes(pool)
-    return (both * neither - first * second) / (both * neither + first * second)
+def _yules_q(pool: Pool) -> Array:
+    both, first_only, second_only, neither = contingency_tables(pool)
+    concordant = both * neither
+    discordant = first_only * second_only
+    return (concordant - discordant) / (concordant + discordant)
 
 
-def _correlation(pool: Pool) -> Array:
-    both, first, second, neither = outcomes(pool)
-    spread = (both + first) * (second + neither)
-    return (both * neither - first * second) / np.sqrt(spread * spread.T)
+def _phi_coefficient(pool: Pool) -> Array:
+    both, first_only, second_only, neither = contingency_tables(pool)
+    variance = (both + first_only) * (second_only + neither)
+    return (both * neither - first_only * second_only) / np.sqrt(variance * variance.T)
 
 
 def _disagreement(pool: Pool) -> Array:
-    counts = outcomes(pool)
+    counts = contingency_tables(pool)
     return (counts.first_only + counts.second_only) / counts.total
 
 
 def _double_fault(pool: Pool) -> Array:
-    counts = outcomes(pool)
+    counts = contingency_tables(pool)
     return counts.neither / counts.total
 
 
-def _kappa(pool: Pool) -> Array:
+def _cohens_kappa(pool: Pool) -> Array:
     return 1 - label_disagreement(pool) / chance_disagreement(label_shares(pool))
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A measure of pairs. `flat` says what is the matter with a member for which it is undefined."""
+    """A measure of pairs of members. `undefined_for` describes a member that has no value, for the warning."""
 
     compute: Callable[[Pool], Array]
     title: str
     needs_classes: bool = False
-    needs_truth: bool = False
-    flat: str = ""
+    needs_target: bool = False
+    undefined_for: str = ""
+
+    def unmet_need(self, pool: Pool) -> str | None:
+        """What the measure needs and the pool lacks, in words."""
+        if self.needs_classes and pool._kind is NUMBERS:
+            return "classes"
+        if self.needs_target and pool._target is None:
+            return "the truth (y=, or truth= for files)"
+        return None
 
     def suits(self, pool: Pool) -> bool:
-        return not ((self.needs_classes and pool.classes is None) or (self.needs_truth and pool._target is None))
+        return self.unmet_need(pool) is None
 
     def __call__(self, pool: Pool) -> Array:
         with np.errstate(invalid="ignore", divide="ignore"):
@@ -62,25 +81,33 @@ class Measure:
         return (values + values.T) / 2  # symmetric to the last digit
 
 
-def _correlating(method: str, of_errors: bool) -> Measure:
-    what = "errors" if of_errors else "predictions"
-    compute = partial(correlations, method=method, of_errors=of_errors)
-    return Measure(compute, f"{method.title()} correlation of {what}", False, of_errors, f"constant {what}")
+def _correlation_measure(method: str, of_errors: bool) -> Measure:
+    subject = "errors" if of_errors else "predictions"
+    return Measure(
+        partial(correlations, method=method, of_errors=of_errors),
+        f"{method.title()} correlation of {subject}",
+        needs_target=of_errors,
+        undefined_for=f"constant {subject}",
+    )
 
+
+_correctness_measure = partial(Measure, needs_classes=True, needs_target=True)
 
 ONE_OUTCOME = "always right or always wrong"
 MEASURES = {
-    "error_pearson": _correlating("pearson", of_errors=True),
-    "error_spearman": _correlating("spearman", of_errors=True),
-    "q": Measure(_q, "Yule's Q of being right", True, True, ONE_OUTCOME),
-    "correlation": Measure(_correlation, "Correlation of being right", True, True, ONE_OUTCOME),
-    "disagreement": Measure(_disagreement, "Share of rows where just one is right", True, True),
-    "double_fault": Measure(_double_fault, "Share of rows where both are wrong", True, True),
-    "pearson": _correlating("pearson", of_errors=False),
-    "spearman": _correlating("spearman", of_errors=False),
-    "kendall": _correlating("kendall", of_errors=False),
-    "label_disagreement": Measure(label_disagreement, "Share of rows with different labels", True),
-    "kappa": Measure(_kappa, "Cohen's kappa of labels", True, False, "one label throughout"),
+    "error_pearson": _correlation_measure("pearson", of_errors=True),
+    "error_spearman": _correlation_measure("spearman", of_errors=True),
+    "q": _correctness_measure(_yules_q, "Yule's Q of being right", undefined_for=ONE_OUTCOME),
+    "correlation": _correctness_measure(_phi_coefficient, "Correlation of being right", undefined_for=ONE_OUTCOME),
+    "disagreement": _correctness_measure(_disagreement, "Share of rows where just one is right"),
+    "double_fault": _correctness_measure(_double_fault, "Share of rows where both are wrong"),
+    "pearson": _correlation_measure("pearson", of_errors=False),
+    "spearman": _correlation_measure("spearman", of_errors=False),
+    "kendall": _correlation_measure("kendall", of_errors=False),
+    "label_disagreement": Measure(label_disagreement, "Share of rows with different labels", needs_classes=True),
+    "kappa": Measure(
+        _cohens_kappa, "Cohen's kappa of labels", needs_classes=True, undefined_for="one label throughout"
+    ),
 }
 
 
@@ -89,47 +116,58 @@ def measures_for(pool: Pool) -> list[str]:
     return [name for name, measure in MEASURES.items() if measure.suits(pool)]
 
 
-def why_undefined(name: str, undefined: Array, members: list[str]) -> str:
-    """Say which members, or else which pairs, have no value of a measure."""
-    flat = [MEASURES[name].flat] if MEASURES[name].flat else []
-    alone = undefined.diagonal()
-    culprits = [member for member, culprit in zip(members, alone) if culprit]
-    pairs = [(members[i], members[j]) for i, j in np.argwhere(np.triu(undefined & ~alone & ~alone[:, None]))]
-    reasons = [f"{listing(culprits)} ({', or '.join([*flat, 'no rows'])})"] if culprits else []
-    if pairs:
-        reasons.append(
-            f"the pairs {listing(pairs, 3)} ({' on their shared rows, or '.join([*flat, 'no rows in common'])})"
-        )
-    return f"{name} is undefined (NaN) for {' and for '.join(reasons)}."
+def undefined_note(name: str, undefined: Array, members: list[str]) -> str:
+    """Say which members have no value of a measure, and which pairs of the other members have none."""
+    member_cause = "no rows"
+    pair_cause = "no rows in common"
+    cause = MEASURES[name].undefined_for
+    if cause:
+        member_cause = f"{cause}, or {member_cause}"
+        pair_cause = f"{cause} on their shared rows, or {pair_cause}"
+
+    subjects = []
+    undefined_members = undefined.diagonal()
+    if undefined_members.any():
+        names = [members[i] for i in np.flatnonzero(undefined_members)]
+        subjects.append(f"{listing(names)} ({member_cause})")
+    undefined_pairs = np.triu(undefined & ~undefined_members & ~undefined_members[:, None])
+    if undefined_pairs.any():
+        pairs = [(members[i], members[j]) for i, j in np.argwhere(undefined_pairs)]
+        subjects.append(f"the pairs {listing(pairs, 3)} ({pair_cause})")
+    return f"{name} is undefined (NaN) for {' and for '.join(subjects)}."
 
 
-def warn_once(sentences: list[str]) -> list[str]:
-    """One warning with all the sentences, addressed to whoever asked the question."""
-    if sentences:
-        warnings.warn(" ".join(sentences), UndefinedMetricWarning, stacklevel=3)
-    return sentences
+def warn_undefined(notes: list[str]) -> None:
+    """Give one warning with all the notes, if there are any. It points at the caller of the public function."""
+    if notes:
+        warnings.warn(" ".join(notes), UndefinedMetricWarning, stacklevel=3)
 
 
 def accuracies(pool: Pool) -> Array:
-    counts = outcomes(pool)
+    counts = contingency_tables(pool)
     with np.errstate(invalid="ignore"):
         return counts.both.diagonal() / counts.total.diagonal()
 
 
 def pairwise(pool: Pool, measure: str | None = None, exact: bool = False) -> pd.DataFrame:
-    """How alike each two members are, on the rows that they share and with the pool's row weights.
+    """Measure how similar each pair of members is, by correlation or by a diversity measure.
+
+    Use it to find near-copies among the members (base learners), and members whose errors differ. Each pair is
+    compared on the rows where both are present, with the pool's row weights.
 
     Parameters
     ----------
+    pool : Pool
+        The members' out-of-fold predictions.
     measure : str, optional
-        By default ``error_pearson``, or ``pearson`` if the pool has no truth.
+        By default ``error_pearson``, or ``pearson`` if the pool has no target.
 
         - ``q``, ``correlation``, ``disagreement``, ``double_fault``: of being right or wrong (Kuncheva and Whitaker,
           2003).
-        - ``label_disagreement``, ``kappa``: of the predicted labels (Cohen, 1960). No truth is needed.
-        - ``pearson``, ``spearman``, ``kendall``: of the predicted numbers or probabilities. No truth is needed.
+        - ``label_disagreement``, ``kappa``: of the predicted labels (Cohen, 1960). No target is needed.
+        - ``pearson``, ``spearman``, ``kendall``: of the predicted numbers or probabilities. No target is needed.
         - ``error_pearson``, ``error_spearman``: of the residuals, or of the probability given to wrong classes.
-    exact : bool
+    exact : bool, default=False
         Compute ``kendall`` exactly however long it takes. By default, where that means sorting over 100 million
         rows, it is estimated from a seeded sample with a standard error of at most 0.001, and a note says so.
         The other measures are always exact.
@@ -138,40 +176,70 @@ def pairwise(pool: Pool, measure: str | None = None, exact: bool = False) -> pd.
     -------
     DataFrame
         A row and a column for each member. An undefined value is NaN, and one warning says why. For the plots,
-        ``attrs["scores"]`` holds each member's accuracy or RMSE, where there is a truth.
+        ``attrs["scores"]`` holds each member's accuracy or RMSE, if the pool has a target.
         ``attrs["standard_error"]`` bounds the estimated values' standard errors, and is 0 if all are exact.
+
+    See Also
+    --------
+    diversity : Single numbers for the whole pool.
+    plot.pairwise : Draw the table as a clustered heatmap.
+    plot.member_map : Draw similar members close together.
 
     Examples
     --------
-    >>> pool = Pool.from_predictions({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}, y=[0, 0, 1, 0])
-    >>> pairwise(pool, "disagreement")
+    >>> import ensemblekit as ek
+    >>> pool = ek.Pool.from_predictions({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]}, y=[0, 0, 1, 0])
+    >>> ek.pairwise(pool, "disagreement")
          a    b
     a  0.0  0.5
     b  0.5  0.0
     """
     check_is_pool(pool)
-    name = measures_for(pool)[0] if measure is None else measure
+    name = _resolve_measure(pool, measure)
+    if name == "kendall" and not exact and is_too_large_to_sort(pool):
+        values, standard_error = estimated_kendall(pool)
+    else:
+        values = MEASURES[name](pool)
+        standard_error = 0.0
+
+    notes = []
+    if np.isnan(values).any():
+        notes.append(undefined_note(name, np.isnan(values), pool.names))
+    warn_undefined(notes)
+    title = MEASURES[name].title
+    if standard_error:
+        title += ", estimated"
+        notes.append(
+            f"Estimated from a seeded sample of {N_DRAWS:,} pairs of rows, with a standard error of at most "
+            f"{standard_error:g}, and rounded to {DECIMALS} decimals. Pass exact=True for the exact values, which take "
+            "longer."
+        )
+    table = Table(values, index=pool.names, columns=pool.names)
+    table.attrs = {"measure": name, "title": title, "notes": notes, "standard_error": standard_error}
+    if pool._target is not None:
+        table.attrs |= _member_scores(pool)
+    return table
+
+
+def _resolve_measure(pool: Pool, name: Any) -> str:
+    if name is None:
+        return measures_for(pool)[0]
     if not isinstance(name, str) or name not in MEASURES:
         raise ValueError(unknown("measure", name, measures_for(pool)))
-    chosen = MEASURES[name]
-    if not chosen.suits(pool):
-        lacking = "classes" if chosen.needs_classes and pool.classes is None else "the truth (y=, or truth= for files)"
+    need = MEASURES[name].unmet_need(pool)
+    if need:
         raise ValueError(
-            f"The measure {name!r} needs {lacking}, which this pool lacks. "
+            f"The measure {name!r} needs {need}, which this pool lacks. "
             f"Without, choose from {listing(measures_for(pool), len(MEASURES))}."
         )
-    estimating = name == "kendall" and not exact and is_too_large_to_sort(pool)
-    values, error = estimated_kendall(pool) if estimating else (chosen(pool), 0.0)
-    notes = warn_once([why_undefined(name, np.isnan(values), pool.names)] if np.isnan(values).any() else [])
-    if error:
-        notes.append(
-            f"Estimated from a seeded sample of {DRAWS:,} pairs of rows, with a standard error of at most {error:g}, "
-            f"and rounded to {DECIMALS} decimals. Pass exact=True for the exact values, which take longer."
-        )
-    table = Table(values, pool.names, pool.names)
-    table.attrs = {"measure": name, "title": chosen.title + ", estimated" * bool(error)}
-    table.attrs |= {"notes": notes, "standard_error": error}
-    if pool._target is not None:
-        metric, scores = ("rmse", pool.scores("rmse")) if pool.classes is None else ("accuracy", accuracies(pool))
-        table.attrs |= {"metric": metric, "scores": dict(zip(pool.names, scores.tolist()))}
-    return table
+    return name
+
+
+def _member_scores(pool: Pool) -> dict[str, Any]:
+    if pool._kind is NUMBERS:
+        metric = "rmse"
+        scores = pool.scores(metric).tolist()
+    else:
+        metric = "accuracy"
+        scores = accuracies(pool).tolist()
+    return {"metric": metric, "scores": dict(zip(pool.names, scores))}
