@@ -9,9 +9,15 @@ from ensemblekit._plugins import registry
 def restore_registries(monkeypatch):
     """No test leaves a plugin, or the failure of one, to the next."""
     for table in registry.REGISTRIES:
-        monkeypatch.setattr(table, "entries", dict(table.entries))
+        monkeypatch.setattr(table, "_entries", dict(table._entries))
     failures, tried = dict(registry.failures), set(registry.packages_tried)
     yield
     registry.failures.clear()
     registry.failures.update(failures)
     registry.packages_tried.intersection_update(tried)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def examples_run_as_in_a_notebook(doctest_namespace):
+    """Under the name of its own module, a plugin in an example would count as built in."""
+    doctest_namespace["__name__"] = "__main__"

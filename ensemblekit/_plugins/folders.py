@@ -1,4 +1,6 @@
-"""Plugins from a folder of Python files."""
+"""`load_plugins`: plugins from a folder of Python files."""
+
+from __future__ import annotations
 
 import importlib
 import os
@@ -7,90 +9,108 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
-from ensemblekit._plugins.origins import folder_of
-from ensemblekit._plugins.registry import REGISTRIES, Source, all_or_nothing, failures
-from ensemblekit._plugins.table import COLUMNS, PluginTable, row_of
+import pandas as pd
+
+from ensemblekit._plugins.origins import Source, folder_of
+from ensemblekit._plugins.registry import REGISTRIES, Entry, all_or_nothing, failures
+from ensemblekit._plugins.table import COLUMNS, PluginTable, failure_row, plugin_row
+from ensemblekit._utils.types import FilePath
 
 
-def load_plugins(folder: str | os.PathLike[str]) -> PluginTable:
-    """Run each ``.py`` file of a folder, so that the plugins in it register.
+def load_plugins(folder: FilePath) -> pd.DataFrame:
+    """Run each ``.py`` file of a folder, so that the combiners and samplers in it are registered.
 
-    A file that fails registers nothing, gives a warning and spares the rest. Loading the folder again picks up
-    edits and removals; blends fitted earlier keep the code that they were fitted with. Subfolders, and files that
-    start with ``_`` or ``.``, are not run, but the others may import them.
+    A file that fails registers nothing and gives a warning, and the other files still load. Loading the folder again
+    picks up edits and removals, while blends fitted earlier keep the code that they were fitted with. Subfolders, and
+    files that start with ``_`` or ``.``, are not run, but the others may import them.
+
+    Parameters
+    ----------
+    folder : str or path
+        Where the files are.
 
     Returns
     -------
     DataFrame
-        By name, each plugin's `kind`, `tasks`, `origin` and `summary`; and each file that failed, with its `error`.
+        By name, each plugin's ``kind``, ``tasks``, ``origin`` and ``summary``; and each failed file with its ``error``.
+
+    See Also
+    --------
+    check_combiner, check_sampler : Test a plugin.
 
     Examples
     --------
-    >>> folder = getfixture("tmp_path")
+    >>> import pathlib, tempfile
+    >>> import ensemblekit as ek
+    >>> folder = pathlib.Path(tempfile.mkdtemp())
     >>> code = "import ensemblekit as ek; ek.combiners.register('first')(lambda predictions: predictions[0])"
     >>> _ = (folder / "first.py").write_text(code)
-    >>> load_plugins(folder)["kind"].to_dict()
+    >>> ek.load_plugins(folder)["kind"].to_dict()
     {'first': 'combiner'}
     """
     given = Path(folder).expanduser()
+    if not given.exists():
+        raise FileNotFoundError(f"{given} is not a folder. The working directory is {Path.cwd()}.")
     if not given.is_dir():
-        advice = "Give the folder that holds it." if given.exists() else f"The working directory is {Path.cwd()}."
-        raise (NotADirectoryError if given.exists() else FileNotFoundError)(f"{given} is not a folder. {advice}")
-    home = str(given.resolve())
+        raise NotADirectoryError(f"{given} is not a folder. Give the folder that holds it.")
+    resolved = str(given.resolve())
 
-    def ours(source: Source | None) -> bool:
-        return source is not None and source.folder == home
+    def from_folder(entry: Entry) -> bool:
+        return entry.source is not None and entry.source.folder == resolved
 
-    for source in list(filter(ours, failures)):
+    for source in _failed_files(resolved):
         del failures[source]
     for registry in REGISTRIES:
-        registry.rewrite(lambda entry: replace(entry, stale=True) if ours(entry.source) else entry)
+        registry._mark_stale(from_folder)
     try:
         for path in sorted(given.glob("[!_.]*.py")):
-            _run(path, home)
+            _run(path, resolved)
     finally:
         for registry in REGISTRIES:
-            registry.rewrite(lambda entry: None if entry.stale and ours(entry.source) else entry)
+            registry._drop(lambda entry: entry.stale and from_folder(entry))
 
-    rows = [
-        [registry.kind, *row_of(name, entry.plugin, entry.origin.place)]
-        for registry in REGISTRIES
-        for name, entries in sorted(registry.entries.items())
-        for entry in entries
-        if ours(entry.source)
-    ]
-    for source in filter(ours, failures):
-        rows.append(["", source.name, "", source.name, "", failures[source]])
+    rows = []
+    for registry in REGISTRIES:
+        for name, entries in sorted(registry._entries.items()):
+            rows += [[registry.kind, *plugin_row(name, e.plugin, e.origin.place)] for e in entries if from_folder(e)]
+    for source in _failed_files(resolved):
+        rows.append(["", *failure_row(source.name, failures[source])])
         warnings.warn(f"{source.name} failed to load: {failures[source]}", stacklevel=2)
     return PluginTable(rows, columns=["kind", *COLUMNS]).set_index("name")
 
 
-def _run(path: Path, home: str) -> None:
+def _failed_files(folder: str) -> list[Source]:
+    return [source for source in failures if source.folder == folder]
+
+
+def _run(path: Path, folder: str) -> None:
     """Run a file as a new module, from its source: cached bytecode can miss an edit made within a second."""
-    module = ModuleType(f"_plugin_{zlib.crc32(os.fsencode(home)):08x}_{path.stem.replace('.', '_')}")
-    module.__file__ = os.path.join(home, path.name)
-    with all_or_nothing(Source(path.as_posix(), home, module.__name__)), _importable(home):
+    folder_id = zlib.crc32(os.fsencode(folder))
+    module = ModuleType(f"_plugin_{folder_id:08x}_{path.stem.replace('.', '_')}")
+    module.__file__ = os.path.join(folder, path.name)
+    with all_or_nothing(Source(path.as_posix(), folder, module.__name__)), _importable(folder):
         sys.modules[module.__name__] = module  # dataclasses look it up
         exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
 
 
 @contextmanager
-def _importable(home: str) -> Iterator[None]:
+def _importable(folder: str) -> Iterator[None]:
     """Let a file import its neighbours, and then forget them all: what cannot be imported is pickled by value."""
-    known, setting = set(sys.modules), sys.dont_write_bytecode
-    sys.path.append(home)
+    modules_before = set(sys.modules)
+    bytecode_setting = sys.dont_write_bytecode
+    sys.path.append(folder)
     sys.dont_write_bytecode = True
     importlib.invalidate_caches()
     try:
         yield
     finally:
-        sys.dont_write_bytecode = setting
-        sys.path.remove(home)
-        new = set(sys.modules) - known
-        local = {name for name in new if "." not in name and folder_of(name) == home}
-        for name in (name for name in new if name.partition(".")[0] in local):
-            del sys.modules[name]
+        sys.dont_write_bytecode = bytecode_setting
+        sys.path.remove(folder)
+        imported = set(sys.modules) - modules_before
+        neighbours = {name for name in imported if "." not in name and folder_of(name) == folder}
+        for name in imported:
+            if name.partition(".")[0] in neighbours:
+                del sys.modules[name]

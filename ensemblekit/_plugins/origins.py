@@ -12,16 +12,13 @@ BUILT_IN = "built-in"
 
 @dataclass(frozen=True)
 class Origin:
-    """`place` is for people to read; `home` identifies the module, or the file of a plugin folder.
+    """The code that registered a plugin."""
 
-    `cell` is the notebook cell and `run` the execution of it, where the front end tells the kernel.
-    """
-
-    place: str
-    home: str
-    definition: str
-    cell: str | None = None
-    run: str | None = None
+    place: str  # for people to read
+    module: str
+    definition: str  # the name of the function or class
+    cell: str | None = None  # the notebook cell, if the front end tells the kernel
+    execution: str | None = None  # which run of that cell
 
     @classmethod
     def of(cls, plugin: Any, caller: FrameType) -> "Origin":
@@ -29,28 +26,56 @@ class Origin:
         definition = getattr(plugin, "__qualname__", type(plugin).__qualname__)
         if module.startswith("ensemblekit."):
             return cls(BUILT_IN, module, definition)
-        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        if module == "__main__" and shell is not None:
-            request = shell.get_parent() if hasattr(shell, "get_parent") else {}
-            cell, run = request.get("metadata", {}).get("cellId"), request.get("header", {}).get("msg_id")
-            return cls("this notebook", module, definition, cell, run)
-        script = caller.f_globals.get("__file__") if module == "__main__" else None
-        return cls(Path(script).name if script else module, module, definition)
+        if module != "__main__":
+            return cls(module, module, definition)
+        request = _notebook_request()
+        if request is None:
+            script = caller.f_globals.get("__file__") or module
+            return cls(Path(script).name, module, definition)
+        cell = request.get("metadata", {}).get("cellId")
+        execution = request.get("header", {}).get("msg_id")
+        return cls("this notebook", module, definition, cell, execution)
 
     def repeats(self, earlier: "Origin") -> bool:
         """Whether this is the same definition made again, or the same cell run again, perhaps after a renaming."""
-        if self.home != earlier.home:
+        if self.module != earlier.module:
             return False
-        if self.cell and self.cell == earlier.cell and self.run != earlier.run:
+        if self.cell and self.cell == earlier.cell and self.execution != earlier.execution:
             return True
-        nameless = self.definition.endswith("<lambda>") and self.cell and earlier.cell
-        return self.definition == earlier.definition and not nameless
+        if self.cell and earlier.cell and self.definition.endswith("<lambda>"):
+            return False
+        return self.definition == earlier.definition
 
     def __str__(self) -> str:
-        return f"the built-in {self.definition}" if self.place == BUILT_IN else f"{self.definition} in {self.place}"
+        if self.place == BUILT_IN:
+            return f"the built-in {self.definition}"
+        return f"{self.definition} in {self.place}"
+
+
+@dataclass(frozen=True)
+class Source:
+    """An installed package, or a plugin file with its `folder` and the name of the `module` that it runs as."""
+
+    name: str
+    folder: str | None = None
+    module: str | None = None
+
+    def contains(self, module: str) -> bool:
+        return self.folder is None or folder_of(module.partition(".")[0]) == self.folder
 
 
 def folder_of(name: str) -> str:
     """The folder in which a loaded top-level module or package was found."""
     module = sys.modules.get(name)
-    return os.path.dirname(next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None) or "")
+    package_path = next(iter(getattr(module, "__path__", ())), None)
+    return os.path.dirname(package_path or getattr(module, "__file__", None) or "")
+
+
+def _notebook_request() -> dict[str, Any] | None:
+    """The message that IPython is carrying out, or None outside IPython."""
+    if "IPython" not in sys.modules:
+        return None
+    shell = sys.modules["IPython"].get_ipython()
+    if shell is None:
+        return None
+    return shell.get_parent() if hasattr(shell, "get_parent") else {}

@@ -1,13 +1,14 @@
-"""Pickles that carry a notebook's own functions and classes."""
+"""Pickles that carry a notebook's own functions and classes, for workers and the cache."""
 
 import io
 import pickle
-import re
 import uuid
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from enum import Enum
+from types import NoneType
+from typing import IO, Any, ClassVar
 
 import cloudpickle
 import numpy as np
@@ -17,47 +18,41 @@ PROCESS = uuid.uuid4().hex  # process ids repeat across machines
 
 
 class Pickler(cloudpickle.Pickler):
-    """cloudpickle, with each class that it sends by value arriving as a class of its own.
+    """cloudpickle, except that a class that is sent by value always arrives as a new class.
 
-    By default a class that returns to the process that defined it overwrites the original's methods with copies
-    that see frozen globals, so that later edits in the notebook silently have no effect. `libraries` collects the
-    top-level packages that loading will import.
+    By default, a class that returns to the process that defined it overwrites the original's methods with copies that
+    see frozen globals. Later edits in the notebook would then have no effect.
     """
 
-    def __init__(self, file: Any, libraries: set[str] | None = None) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, protocol=5)
-        self.libraries = set() if libraries is None else libraries
 
     def reducer_override(self, obj: Any) -> Any:
-        if isinstance(obj, DeferredPickle):
-            return obj.__reduce__(self.libraries)
-        if isinstance(obj, PluginBundle):  # the kit's members and combiners hold the plugins that they name
-            return PluginBundle, ({},)
+        if isinstance(obj, PluginBundle):  # members and combiners already hold the plugins that they name
+            return NoneType, ()
         if isinstance(obj, np.ufunc):  # it names no module, and pickle's search may settle on the user's script
-            for home in (home for home in (np, special) if getattr(home, obj.__name__, None) is obj):
-                return getattr, (home, obj.__name__)
+            for library in (np, special):
+                if vars(library).get(obj.__name__) is obj:
+                    return getattr, (library, obj.__name__)
         reduced = super().reducer_override(obj)
-        if reduced is NotImplemented:
-            if isinstance(obj, type):
-                self.libraries.add(obj.__module__.partition(".")[0])
-        elif isinstance(obj, type):
-            build, arguments, *rest = reduced
-            untracked = (None if isinstance(a, str) and re.fullmatch("[0-9a-f]{32}", a) else a for a in arguments)
-            return (build, tuple(untracked), *rest)
+        by_value = isinstance(obj, type) and reduced is not NotImplemented and len(reduced) > 2
+        if by_value and not issubclass(obj, Enum):  # an enumeration's members are compared by identity
+            namespace = {name: vars(obj)[name] for name in ("__module__", "__orig_bases__") if name in vars(obj)}
+            return type(obj), (obj.__name__, obj.__bases__, namespace), *reduced[2:]
         return reduced
 
 
-def dumps(value: Any, libraries: set[str] | None = None) -> bytes:
+def dumps(value: Any) -> bytes:
     buffer = io.BytesIO()
-    Pickler(buffer, libraries).dump(value)
+    Pickler(buffer).dump(value)
     return buffer.getvalue()
 
 
 @dataclass(eq=False)
 class DeferredPickle:
-    """A value that is pickled apart, so that if it cannot be, only whoever opens it fails. Errors call it `what`."""
+    """A value in a pickle of its own. If it cannot be pickled, the error waits until someone opens it."""
 
-    what: str
+    description: str  # what errors call it
     value: Any = None
     payload: bytes | None = None
     error: str | None = None
@@ -69,64 +64,56 @@ class DeferredPickle:
             self.value = pickle.loads(self.payload)
         return self.value
 
-    def _failure(self, error: Exception) -> str:
+    def _error_message(self, error: Exception) -> str:
         return (
-            f"{self.what} cannot be pickled ({error}), so it cannot go to a worker or into a file. Keep locks, open "
-            "files and connections out of it and of the variables that it uses, or run with n_jobs=1."
+            f"{self.description} cannot be pickled ({error}), so it cannot go to a worker or into a file. Keep locks, "
+            "open files and connections out of it and of the variables that it uses, or run with n_jobs=1."
         )
 
-    def __reduce__(self, libraries: set[str] | None = None) -> Any:
+    def __reduce__(self) -> Any:
         try:
-            return DeferredPickle, (self.what, None, self.payload or dumps(self.value, libraries), self.error)
+            return DeferredPickle, (self.description, None, self.payload or dumps(self.value), self.error)
         except Exception as error:
-            return DeferredPickle, (self.what, None, None, self._failure(error))
+            return DeferredPickle, (self.description, None, None, self._error_message(error))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "DeferredPickle":
         return self
 
 
 class RequiredPickle(DeferredPickle):
-    """A parcel without which its holder is useless, and which therefore fails at once."""
+    """A value without which its holder is useless. It fails at once, and is unpickled as the value itself."""
 
-    def __reduce__(self, libraries: set[str] | None = None) -> Any:
+    def __reduce__(self) -> Any:
         try:
-            return pickle.loads, (dumps(self.value, libraries),)
+            return pickle.loads, (dumps(self.value),)
         except Exception as error:
-            raise pickle.PicklingError(self._failure(error)) from error
+            raise pickle.PicklingError(self._error_message(error)) from error
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         return deepcopy(self.value, memo)
 
 
 class PluginPickleMixin:
-    """Lets plain pickle and `joblib.dump` write a plugin that cannot be imported. `_holds` is (kind, attribute)."""
+    """Lets plain pickle and `joblib.dump` write an object whose plugin cannot be imported."""
 
-    _holds: ClassVar[tuple[str, str]]
+    _holds: ClassVar[tuple[str, str]]  # the kind of plugin, and the attribute that has it
 
     def __getstate__(self) -> dict[str, Any]:
         kind, attribute = self._holds
         plugin = getattr(self, attribute)
-        if isinstance(plugin, tuple) or hasattr(plugin, "predict") or _is_built_in(plugin):
+        if isinstance(plugin, tuple) or hasattr(plugin, "predict"):  # samplers and estimators pickle themselves
             return vars(self)
-        return vars(self) | {attribute: RequiredPickle(f"The {kind} {self.name!r}", plugin)}  # type: ignore[attr-defined]
+        description = f"The {kind} {self.name!r}"  # type: ignore[attr-defined]
+        return vars(self) | {attribute: RequiredPickle(description, plugin)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(
-            {name: value.value if isinstance(value, RequiredPickle) else value for name, value in state.items()}
-        )
-
-
-def _is_built_in(plugin: Any) -> bool:
-    return str(getattr(plugin, "__module__", "")).startswith("ensemblekit.")
+        for name, value in state.items():  # a shallow copy gets the state without any pickling
+            vars(self)[name] = value.value if isinstance(value, RequiredPickle) else value
 
 
 @dataclass(frozen=True, eq=False)
 class PluginBundle:
-    """Parcels that an estimator carries in case it needs them, and the process that packed them."""
+    """The plugins that an estimator takes along in case it needs them, and the process that they came from."""
 
-    parcels: Mapping[Any, DeferredPickle]
+    plugins: Mapping[tuple[str, str], DeferredPickle]
     process: str = PROCESS
-
-    @property
-    def at_home(self) -> bool:
-        return self.process == PROCESS

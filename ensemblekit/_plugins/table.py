@@ -10,9 +10,15 @@ from ensemblekit._plugins.traits import TASKS, traits_of
 COLUMNS = ["name", "tasks", "origin", "summary", "error"]
 
 
-def row_of(name: str, plugin: Any, place: str) -> list[str]:
-    tasks, summary = traits_of(plugin).tasks, (getdoc(plugin) or "").partition("\n\n")[0]
-    return [name, "both" if set(tasks) == set(TASKS) else tasks[0], place, " ".join(summary.split()), ""]
+def plugin_row(name: str, plugin: Any, place: str) -> list[str]:
+    tasks = traits_of(plugin).tasks
+    task = "both" if set(tasks) == set(TASKS) else tasks[0]
+    summary = (getdoc(plugin) or "").partition("\n\n")[0]
+    return [name, task, place, " ".join(summary.split()), ""]
+
+
+def failure_row(source: str, error: str) -> list[str]:
+    return [source, "", source, "", error]
 
 
 class PluginTable(pd.DataFrame):
@@ -22,24 +28,31 @@ class PluginTable(pd.DataFrame):
     def _constructor(self) -> Any:
         return PluginTable
 
-    def _shown(self) -> pd.DataFrame:
-        table = pd.DataFrame(self).astype(str)
-        return table.loc[:, (table != "").any()]
+    def _as_text(self) -> pd.DataFrame:
+        return _without_empty_columns(pd.DataFrame(self).astype(str)).reset_index().astype(str)
 
     def __repr__(self) -> str:
         if self.empty:
             return "No plugins."
-        table = self._shown().reset_index().astype(str)
-        failed = table["error"] != "" if {"name", "error"} <= set(table) else pd.Series(False, table.index)
-        working = table[~failed].loc[:, lambda rest: (rest != "").any()]
+        table = self._as_text()
+        failed = pd.Series(False, table.index)
+        if {"name", "error"} <= set(table):
+            failed = table["error"] != ""
+        working = _without_empty_columns(table[~failed])
         rows = [list(working.columns), *working.to_numpy().tolist()]
         widths = [max(map(len, column)) for column in zip(*rows)]
         lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows if row]
-        return "\n".join(lines + [f"{row.name} failed to load: {row.error}" for row in table[failed].itertuples()])
+        lines += [f"{row.name} failed to load: {row.error}" for row in table[failed].itertuples()]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str | None:
         if self.empty:
             return None
-        html = self._shown().reset_index().to_html(index=False, border=0, justify="left")
-        html = html.replace("<td>", '<td style="text-align: left">').replace("<th>", '<th style="text-align: left">')
+        html = self._as_text().to_html(index=False, border=0, justify="left")
+        for tag in ("td", "th"):
+            html = html.replace(f"<{tag}>", f'<{tag} style="text-align: left">')
         return f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>'
+
+
+def _without_empty_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table.loc[:, (table != "").any()]

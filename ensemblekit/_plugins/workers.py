@@ -1,22 +1,21 @@
-"""How a plugin that is known by name gets to another process, whose registries are fresh."""
+"""How a plugin that is known by name gets to another process, whose registries hold only the built-ins."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ensemblekit._plugins.pickling import DeferredPickle, PluginBundle
-from ensemblekit._plugins.registry import REGISTRIES, Registry, combiners, plugin_overrides, samplers
+from ensemblekit._plugins.pickling import PROCESS, DeferredPickle, PluginBundle
+from ensemblekit._plugins.registry import REGISTRIES, Plugins, Registry, combiners, plugin_overrides, samplers
 
-Plugins = Mapping[tuple[str, str], DeferredPickle]  # by kind and name
-NAMING = {"combiner": combiners, "plugin": combiners, "sampler": samplers}  # the parameters that take names
+PARAMETER_REGISTRIES = {"combiner": combiners, "plugin": combiners, "sampler": samplers}  # which take plugins' names
 
 
 @contextmanager
 def use_plugins(plugins: Plugins | None) -> Iterator[None]:
-    """Inside, these names mean these plugins, whatever the registries hold."""
-    token = plugin_overrides.set({**(plugin_overrides.get() or {}), **(plugins or {})})
+    """Inside the block, these names mean these plugins, whatever the registries hold."""
+    token = plugin_overrides.set({**plugin_overrides.get(), **(plugins or {})})
     try:
         yield
     finally:
@@ -26,21 +25,22 @@ def use_plugins(plugins: Plugins | None) -> Iterator[None]:
 def plugins_named_in(estimator: Any) -> Plugins:
     """What the names in an estimator's parameters mean now, at any depth and in a search's grid too."""
     found: dict[tuple[str, str], DeferredPickle] = {}
-    seen = set()
+    visited = set()
 
     def visit(value: Any, registry: Registry | None) -> None:
         if isinstance(value, str):
             if registry is not None and value in registry:
-                found[registry.kind, value] = _parcel(registry, value)
+                found[registry.kind, value] = _current_plugin(registry, value)
         elif isinstance(value, list | tuple) or (registry is not None and isinstance(value, np.ndarray)):
             for item in value:
                 visit(item, registry)
         elif isinstance(value, dict):
             for key, item in value.items():
                 if item is not None and not str(key).endswith("_"):
-                    visit(item, NAMING.get(str(key).rpartition("__")[2]))
-        elif hasattr(type(value), "get_params") and id(value) not in seen:
-            seen.add(id(value))
+                    parameter = str(key).rpartition("__")[2]
+                    visit(item, PARAMETER_REGISTRIES.get(parameter))
+        elif hasattr(type(value), "get_params") and id(value) not in visited:
+            visited.add(id(value))
             with value._use_bundled_plugins() if isinstance(value, PluginBundleMixin) else nullcontext():
                 visit(getattr(value, "__dict__", {}), None)
 
@@ -48,44 +48,49 @@ def plugins_named_in(estimator: Any) -> Plugins:
     return found
 
 
-def _parcel(registry: Registry, name: str) -> DeferredPickle:
-    return (plugin_overrides.get() or {}).get((registry.kind, name)) or DeferredPickle(
-        f"The {registry.kind} {name!r}", registry[name]
-    )
+def _current_plugin(registry: Registry, name: str) -> DeferredPickle:
+    override = plugin_overrides.get().get((registry.kind, name))
+    return override or DeferredPickle(f"The {registry.kind} {name!r}", registry[name])
 
 
 class PluginBundleMixin:
     """An estimator that takes the user's plugins along when it is pickled, for use in other processes only.
 
-    Until it is fitted it takes them all, as a search sets the names of its grid in the worker.
+    Until it is fitted it takes them all, because a search sets the names of its grid in the worker.
     """
 
     _bundled_registries: ClassVar[tuple[Registry, ...]] = REGISTRIES
     _plugin_bundle: PluginBundle | None = None
 
     def _use_bundled_plugins(self) -> AbstractContextManager[None]:
-        return use_plugins(self._plugin_bundle.parcels if self._plugin_bundle else None)
+        if self._plugin_bundle is None:
+            return nullcontext()
+        return use_plugins(self._plugin_bundle.plugins)
 
-    def _share_plugin_bundle(self, twin: Self) -> Self:
+    def _share_plugin_bundle(self, clone: Self) -> Self:
         """A clone keeps the plugins in use, as it may be fitted in another thread."""
         if self._plugin_bundle or plugin_overrides.get():
-            twin._plugin_bundle = self._plugin_bundle or PluginBundle(plugin_overrides.get() or {})
-        return twin
+            clone._plugin_bundle = self._plugin_bundle or PluginBundle(plugin_overrides.get())
+        return clone
 
-    def _pack(self) -> PluginBundle:
-        if any(name.endswith("_") for name in vars(self)):
+    def _make_plugin_bundle(self) -> PluginBundle:
+        is_fitted = any(name.endswith("_") for name in vars(self))
+        if is_fitted:
             return PluginBundle(plugins_named_in(self))
-        added = {(r.kind, name): _parcel(r, name) for r in self._bundled_registries for name in r.added()}
-        return PluginBundle({**added, **(plugin_overrides.get() or {})})
+        plugins: dict[tuple[str, str], DeferredPickle] = {}
+        for registry in self._bundled_registries:
+            plugins |= {(registry.kind, name): _current_plugin(registry, name) for name in registry._added_names()}
+        return PluginBundle({**plugins, **plugin_overrides.get()})
 
     def __sklearn_clone__(self) -> Self:
         return self._share_plugin_bundle(super().__sklearn_clone__())  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_plugin_bundle": self._plugin_bundle or self._pack()}  # type: ignore[dict-item]
+        bundle = self._plugin_bundle or self._make_plugin_bundle()
+        return {**super().__getstate__(), "_plugin_bundle": bundle}  # type: ignore[dict-item]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        luggage = state.pop("_plugin_bundle", None)
+        bundle = state.pop("_plugin_bundle", None)
         super().__setstate__(state)  # type: ignore[misc]
-        if luggage and luggage.parcels and not luggage.at_home:
-            self._plugin_bundle = luggage
+        if bundle and bundle.plugins and bundle.process != PROCESS:
+            self._plugin_bundle = bundle
