@@ -1,8 +1,12 @@
 """What the tests and the doctests share."""
 
+import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 
 from ensemblekit._plugins import registry
+
+matplotlib.use("agg")
 
 
 @pytest.fixture(autouse=True)
@@ -10,7 +14,8 @@ def restore_registries(monkeypatch):
     """No test leaves a plugin, or the failure of one, to the next."""
     for table in registry.REGISTRIES:
         monkeypatch.setattr(table, "_entries", dict(table._entries))
-    failures, tried = dict(registry.failures), set(registry.packages_tried)
+    failures = dict(registry.failures)
+    tried = set(registry.packages_tried)
     yield
     registry.failures.clear()
     registry.failures.update(failures)
@@ -21,3 +26,9 @@ def restore_registries(monkeypatch):
 def examples_run_as_in_a_notebook(doctest_namespace):
     """Under the name of its own module, a plugin in an example would count as built in."""
     doctest_namespace["__name__"] = "__main__"
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")

@@ -22,7 +22,7 @@ dependencies:
   - distributed>=2024.8
   - hatchling>=1.27
   - hypothesis>=6.100
-  - import-linter>=2.1
+  - import-linter>=2.5
   - lightgbm>=4.6
   - mypy>=1.11
   - nbval>=0.11

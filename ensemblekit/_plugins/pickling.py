@@ -70,11 +70,16 @@ class DeferredPickle:
             "open files and connections out of it and of the variables that it uses, or run with n_jobs=1."
         )
 
-    def __reduce__(self) -> Any:
+    def pickled(self) -> "DeferredPickle":
+        """A copy that holds the pickle or the error, and not the value."""
         try:
-            return DeferredPickle, (self.description, None, self.payload or dumps(self.value), self.error)
+            return DeferredPickle(self.description, payload=self.payload or dumps(self.value), error=self.error)
         except Exception as error:
-            return DeferredPickle, (self.description, None, None, self._error_message(error))
+            return DeferredPickle(self.description, error=self._error_message(error))
+
+    def __reduce__(self) -> Any:
+        pickled = self.pickled()
+        return DeferredPickle, (self.description, None, pickled.payload, pickled.error)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "DeferredPickle":
         return self

@@ -9,10 +9,14 @@ from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
+
+PANDAS_TYPES = ("datetime", "timedelta", "period", "interval")  # objects for which pandas has a dtype
+PARQUET_TYPES = ("date", "time", "decimal", "bytes")  # objects for which Parquet has one
 
 
 def to_json(label: Any) -> Any:
-    """Text, numbers, booleans, None, UUIDs and tuples of them; a tuple becomes a list."""
+    """Text, numbers, booleans, None, UUIDs and tuples of them. A tuple becomes a list."""
     if isinstance(label, UUID):
         return {"uuid": str(label)}
     if isinstance(label, tuple):
@@ -29,29 +33,34 @@ def to_json(label: Any) -> Any:
 def from_json(label: Any) -> Any:
     if isinstance(label, dict):
         return UUID(label["uuid"])
-    return tuple(map(from_json, label)) if isinstance(label, list) else label
+    if isinstance(label, list):
+        return tuple(map(from_json, label))
+    return label
 
 
 def write_labels(archive: ZipFile, stem: str, labels: Any) -> dict[str, Any]:
     """Store an index or a vector, and return its entry for the manifest."""
-    if labels.dtype == object and pd.api.types.infer_dtype(labels) in ("datetime", "timedelta", "period", "interval"):
-        labels = pd.Index(list(labels), name=getattr(labels, "name", None))  # which gives them their own type
-    if isinstance(labels, pd.RangeIndex):
-        return {"range": [labels.start, labels.stop, labels.step], "name": to_json(labels.name)}
     if isinstance(labels, pd.MultiIndex):
-        return {
-            "levels": [write_labels(archive, f"{stem}-{n}", labels.get_level_values(n)) for n in range(labels.nlevels)]
-        }
+        levels = map(labels.get_level_values, range(labels.nlevels))
+        return {"levels": [write_labels(archive, f"{stem}-{number}", level) for number, level in enumerate(levels)]}
+    entry = {"name": to_json(getattr(labels, "name", None))}
+    if isinstance(labels, pd.RangeIndex):
+        return entry | {"range": [labels.start, labels.stop, labels.step]}
     if isinstance(labels, pd.CategoricalIndex):
-        categories = write_labels(archive, f"{stem}-categories", labels.categories)
-        codes = write_labels(archive, f"{stem}-codes", labels.codes)
-        return {"categories": categories, "codes": codes, "ordered": labels.ordered, "name": to_json(labels.name)}
-    entry = {"name": to_json(getattr(labels, "name", None)), "freq": getattr(labels, "freqstr", None)}
-    if labels.dtype == object and pd.api.types.infer_dtype(labels) not in ("date", "time", "decimal", "bytes"):
-        archive.writestr(f"{stem}.json", json.dumps([to_json(label) for label in labels]))
-        return entry | {"file": f"{stem}.json"}
-    archive.writestr(f"{stem}.parquet", pd.DataFrame({"label": labels}).to_parquet(index=False))
-    return entry | {"file": f"{stem}.parquet"}
+        return entry | {
+            "categories": write_labels(archive, f"{stem}-categories", labels.categories),
+            "codes": write_labels(archive, f"{stem}-codes", labels.codes),
+            "ordered": labels.ordered,
+        }
+    if labels.dtype == object and infer_dtype(labels) in PANDAS_TYPES:
+        labels = pd.Index(list(labels))
+    if labels.dtype == object and infer_dtype(labels) not in PARQUET_TYPES:
+        file = f"{stem}.json"
+        archive.writestr(file, json.dumps([to_json(label) for label in labels]))
+    else:
+        file = f"{stem}.parquet"
+        archive.writestr(file, pd.DataFrame({"label": labels}).to_parquet(index=False))
+    return entry | {"file": file, "freq": getattr(labels, "freqstr", None)}
 
 
 def read_labels(archive: ZipFile, entry: dict[str, Any]) -> pd.Index:
@@ -61,8 +70,9 @@ def read_labels(archive: ZipFile, entry: dict[str, Any]) -> pd.Index:
     if "range" in entry:
         return pd.RangeIndex(*entry["range"], name=name)
     if "categories" in entry:
-        parts = (read_labels(archive, entry[part]) for part in ("codes", "categories"))
-        return pd.CategoricalIndex(pd.Categorical.from_codes(*parts, entry["ordered"]), name=name)
+        codes = read_labels(archive, entry["codes"])
+        categories = read_labels(archive, entry["categories"])
+        return pd.CategoricalIndex(pd.Categorical.from_codes(codes, categories, entry["ordered"]), name=name)
     content = archive.read(entry["file"])
     if entry["file"].endswith(".json"):
         return pd.Index(map(from_json, json.loads(content)), dtype=object, name=name, tupleize_cols=False)

@@ -8,6 +8,7 @@ The code of format 1 runs these modules too, so they may use only the public API
     assert_same(scenario.answers(ek.load(path, trusted=True)), scenario.answers(item))
 """
 
+import re
 import math
 
 from . import scenario_combiners, scenario_members, scenario_plugins, scenario_pools
@@ -17,6 +18,8 @@ for theme in (scenario_combiners, scenario_members, scenario_pools, scenario_plu
     for scenario in theme.scenarios():
         assert scenario.name not in SCENARIOS, scenario.name
         SCENARIOS[scenario.name] = scenario
+
+PRIVATE_MODULE = re.compile(rb"ensemblekit\.(?!plot\b|datasets\b)\w+|ensemblekit\.\w+\._")
 
 
 def assert_same(found, expected, place="answers"):

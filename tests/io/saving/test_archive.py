@@ -1,6 +1,5 @@
 import datetime
 import json
-import pickle
 import subprocess
 import sys
 import threading
@@ -18,6 +17,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import LinearSVC
 
 import ensemblekit as ek
+from ensemblekit._io.saving import archive
 from tests.support import Spy, data, members, noisy_pool
 
 
@@ -76,13 +76,13 @@ def test_a_file_of_format_1_opens():
 
 def test_an_untrusted_file_runs_no_code(tmp_path, monkeypatch):
     pool = ek.cross_fit(members() | {"svm": LinearSVC()}, *data())
-    monkeypatch.setattr(pickle, "loads", None)
+    monkeypatch.setattr(archive, "ArchiveUnpickler", None)
     plain = reopened(pool, tmp_path)
     assert_same(plain, pool)
     assert not plain._members
     assert ek.blend(plain, LogisticRegression()).predict().equals(ek.blend(pool, LogisticRegression()).predict())
     with pytest.raises(ValueError, match="trusted=True"):
-        reopened(ek.blend(pool, "mean"), tmp_path)
+        reopened(ek.blend(pool, LogisticRegression()), tmp_path)
 
 
 def test_a_trusted_pool_keeps_its_nested_fits_and_can_grow(tmp_path):
@@ -162,8 +162,8 @@ def with_manifest(folder, edit):
 
 
 def test_other_versions_are_named(tmp_path):
-    with pytest.raises(ValueError, match="format 2, from a newer ensemblekit"):
-        ek.load(with_manifest(tmp_path, lambda manifest: manifest.update(version=2)))
+    with pytest.raises(ValueError, match="format 3, from a newer ensemblekit"):
+        ek.load(with_manifest(tmp_path, lambda manifest: manifest.update(version=3)))
     path = with_manifest(tmp_path, lambda manifest: manifest["pickle"].update(python="3.4.0"))
     assert ek.load(path).names == ["ridge"]
     with pytest.raises(ValueError, match=r"Python 3\.4\.0"):

@@ -1,8 +1,9 @@
-"""Blends that were saved in format 1 still predict what they did. They name the kit's classes and attributes."""
+"""Blends that were saved in format 1 still predict what they did."""
 
 import io
 import json
 import platform
+import sys
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -33,6 +34,8 @@ class Slope:
 @pytest.mark.parametrize("name", ANSWERS)
 def test_a_blend_of_format_1_gives_its_answers(name, tmp_path, monkeypatch):
     monkeypatch.setattr(platform, "python_version", lambda: "3.11.7")  # no function in them is pickled by value
+    monkeypatch.setitem(sys.modules, "tests.saving.test_format_1", sys.modules[__name__])  # where they look for Slope
+    monkeypatch.setitem(sys.modules, "tests.saving", sys.modules[__name__])
     blend = ek.load(ARCHIVE.extract(f"{name}.ek", tmp_path), trusted=True, check_libraries=False)
     kind, expected = name.split("/")[0], ANSWERS[name]
     new = np.array(expected["X"]) if kind == "models" else ek.load(ARCHIVE.extract(f"{kind}.ek", tmp_path))

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 
 import ensemblekit as ek
 from tests.io.saving import recording
-from tests.io.saving.scenarios import SCENARIOS, assert_same
+from tests.io.saving.scenarios import PRIVATE_MODULE, SCENARIOS, assert_same
 
 RELEASE = "9683ec4347a5075fca8774a6c499e14045191daa"
 ROOT = next(folder for folder in Path(__file__).resolve().parents if (folder / "pyproject.toml").exists())
@@ -57,17 +57,6 @@ def one_thread():
         yield
 
 
-def open_dumped(path):
-    """An estimator that `joblib.dump` or `pickle.dump` wrote."""
-    return joblib.load(path)
-
-
-def opened(scenario, path):
-    if scenario.writer == "ek":
-        return ek.load(path, trusted=True)
-    return open_dumped(path)
-
-
 def old_answers(name, folder):
     return json.loads((folder / f"{name}.json").read_text())
 
@@ -75,13 +64,18 @@ def old_answers(name, folder):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_an_old_file_gives_its_old_answers(name, old_files):
     scenario = SCENARIOS[name]
-    item = opened(scenario, old_files / f"{name}.saved")
+    item = ek.load(old_files / f"{name}.saved", trusted=True)
     assert_same(scenario.answers(item), old_answers(name, old_files))
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_an_old_file_saved_again_gives_its_old_answers(name, old_files, tmp_path):
     scenario = SCENARIOS[name]
-    scenario.save(opened(scenario, old_files / f"{name}.saved"), tmp_path / "again.saved")
-    item = opened(scenario, tmp_path / "again.saved")
+    path = tmp_path / "again.saved"
+    scenario.save(ek.load(old_files / f"{name}.saved", trusted=True), path)
+    if scenario.writer == "ek":
+        assert PRIVATE_MODULE.findall(path.read_bytes()) == []
+        item = ek.load(path, trusted=not scenario.bare)
+    else:
+        item = joblib.load(path)
     assert_same(scenario.answers(item), old_answers(name, old_files))
