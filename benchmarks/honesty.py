@@ -1,4 +1,4 @@
-"""How often does `compare` say "better" on pure noise, and how often when the gain is real?
+"""Count how often `compare` says "better" on pure noise, and how often when the gain is real.
 
 Usage: python -m benchmarks.honesty [--runs 200] [--members 24] [SPLIT ...]
 

@@ -217,7 +217,7 @@ def shown(item):
 
 # Each case prepares what it needs and gives the call to time, or None where it does not apply.
 CASES = {
-    "Pool.from_predictions": lambda b: b._new_pool,
+    "Pool.from_predictions": lambda b: b._member_predictions,
     "Pool.from_ensemble": lambda b: partial(ek.Pool.from_ensemble, b.forest, b.X, b.y),
     "Pool.add": lambda b: partial(b.result("cross_fit").add, {"one more": b._models["m0"]}),
     "Pool.scores": lambda b: b.pool.scores,

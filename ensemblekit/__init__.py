@@ -31,7 +31,8 @@ from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.folders import load_plugins
 from ensemblekit._plugins.registry import combiners, samplers
 from ensemblekit._pool.cross_fit import cross_fit
-from ensemblekit._pool.pool import Pool, recover
+from ensemblekit._pool.pool import Pool
+from ensemblekit._pool.recovery import recover
 from ensemblekit._samplers.bag import bag
 from ensemblekit._samplers.protocol import Sample, Sampler
 

@@ -1,4 +1,4 @@
-"""``python -m ensemblekit``"""
+"""The entry point of ``python -m ensemblekit``."""
 
 from ensemblekit._cli import main
 

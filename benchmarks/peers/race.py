@@ -100,11 +100,11 @@ def report(races, options):
         ours, our_time, our_peak = measure(race.ours, clock)
         theirs, their_time, their_peak = measure(race.theirs, clock)
         ratio, gap = their_time / race.part / our_time, race.gap(ours, theirs)
-        met, agree = ratio >= race._target, gap <= race.tolerance
+        met, agree = ratio >= race.target, gap <= race.tolerance
         missed += [] if met else [f"{race._job} ({race.peer})"]
         differing += [] if agree else [f"{race._job} ({race.peer})"]
         times = f"{our_time:.3f}", "~" * (race.part < 1) + f"{their_time / race.part:.2f}", f"{ratio:.1f}x"
-        target = f"{race._target:g}x" + (" met" if met else " MISSED") * (options.scale == 1)
+        target = f"{race.target:g}x" + (" met" if met else " MISSED") * (options.scale == 1)
         answers = f"{'agree' if agree else 'DIFFER'} ({gap:.0e}, limit {race.tolerance:.0e})"
         _print_row([race._job, race.size, race.peer, *times, target, f"{our_peak:.0f}", f"{their_peak:.0f}", answers])
     print("\n~ marks a time scaled up from part of the job.")

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from ensemblekit._analysis.tables import Table, with_interval
-from ensemblekit._blend.evaluation import SHARED_TRAINING, evaluation_plan
+from ensemblekit._blend.evaluation import SHARED_TRAINING_WIDENING, evaluation_plan
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.outputs import NUMBERS, as_supports, column_shape, presence
 from ensemblekit._fitting.scheduler import models_for
@@ -103,7 +103,7 @@ def column_importance(
     for positions in progress(column_sets.values(), len(column_sets), "Shuffling"):
         importance = evaluator.gain(unshuffled, mean_prediction(positions))
         if not pool.frozen:
-            importance = replace(importance, errors=importance.errors * SHARED_TRAINING)
+            importance = replace(importance, errors=importance.errors * SHARED_TRAINING_WIDENING)
         importances.append(with_interval(importance))
 
     index = pd.Index(list(column_sets), name="column", tupleize_cols=False)

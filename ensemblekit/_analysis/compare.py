@@ -14,7 +14,7 @@ from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.outputs import LABELS
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins import registry
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array

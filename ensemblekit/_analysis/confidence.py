@@ -116,7 +116,7 @@ def confidence(
         truth = pool.y
         assessment = assess_pool_rows(blend)
     else:
-        pool = blend._new_pool(new)
+        pool = blend._member_predictions(new)
         truth = _truth_of_new_rows(new, pool.index, y)
         available = new if isinstance(new, Pool) else blend._models
         assessment = assess_new_rows(blend, pool, available)

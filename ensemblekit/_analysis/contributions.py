@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._analysis.member_subsets.budget import (
-    NO_SHORTCUTS,
+    NO_SHORTCUTS_NOTE,
     check_budget,
     shortcuts_in_words,
     with_stand_ins,
@@ -22,7 +22,7 @@ from ensemblekit._analysis.tables import Table, score_in_words, with_interval
 from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.progress import progress
 from ensemblekit._utils.types import MetricLike
@@ -268,7 +268,7 @@ class _Ablation:
     def notes(self) -> list[str]:
         notes = [f"{score_in_words(self.metric)}.", *self.method_notes]
         if self.took_shortcuts:
-            notes.append(NO_SHORTCUTS)
+            notes.append(NO_SHORTCUTS_NOTE)
         if self.plan.note:
             notes.append(self.plan.note)
         return notes

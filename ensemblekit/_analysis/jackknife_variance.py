@@ -188,7 +188,7 @@ def _find_bag(ensemble: Any) -> _Bag:
             return _bag_of_sklearn_ensemble(inner[0].fitted, source.names)
         bagged = [find_bagged(estimator) for estimator in estimators]
         if all(bagged) and source._shares_features:
-            if any("block" in member.sampler.name.split("+") for member in bagged):
+            if any(member.sampler._draws_blocks for member in bagged):
                 raise ValueError("The jackknife takes rows as independent, which blocks are not. Give them as groups.")
             return _bag_of_pool(source)
     raise ValueError("The jackknife needs each member's sample. Use only members from ek.bag, or those of one forest.")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._analysis.member_subsets.budget import (
-    NO_SHORTCUTS,
+    NO_SHORTCUTS_NOTE,
     check_budget,
     shortcuts_in_words,
     with_stand_ins,
@@ -25,8 +25,8 @@ from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import take_rows
 from ensemblekit._fitting.member import Member
 from ensemblekit._fitting.scheduler import models_for
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import Estimate
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.messages import count, listing
 from ensemblekit._utils.progress import progress
@@ -175,7 +175,7 @@ def _notes(scorer: SubsetScorer, plan: EvaluationPlan, combiner: Combiner, keep:
         f"{score_in_words(scorer.metric)} of {method}, {plan.name}. Each fold has an order learned without it.",
     ]
     if method != combiner.name:
-        notes.append(NO_SHORTCUTS)
+        notes.append(NO_SHORTCUTS_NOTE)
     if plan.note:
         notes.append(plan.note)
     return notes

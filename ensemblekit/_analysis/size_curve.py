@@ -14,9 +14,9 @@ from ensemblekit._analysis.tables import Table, score_in_words
 from ensemblekit._data.classes import encode_labels
 from ensemblekit._data.frames import Features
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, as_supports, column_shape, presence
-from ensemblekit._members.boosters import library_of, stages
+from ensemblekit._members.boosters import booster_library, staged_predictions
 from ensemblekit._members.inspection import final_step
-from ensemblekit._members.sklearn_ensembles import member_weights_of, transformed
+from ensemblekit._members.sklearn_ensembles import ensemble_weights, transform_to_final_step
 from ensemblekit._members.training_rows import check_not_training_rows
 from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
@@ -79,10 +79,10 @@ def size_curve(
     if isinstance(ensemble, Pool):
         return _pool_curve(ensemble, np.ones(len(ensemble.names)), metric)
     model = final_step(ensemble)
-    if library_of(model):
+    if booster_library(model):
         return _boosting_curve(ensemble, X, y, metric, sample_weight, out_of_bag)
     pool = Pool.from_ensemble(ensemble, X, y, sample_weight=sample_weight, out_of_bag=out_of_bag)
-    return _pool_curve(pool, member_weights_of(model), metric)
+    return _pool_curve(pool, ensemble_weights(model), metric)
 
 
 def _check_arguments(ensemble: Any, X: Any, y: Any, sample_weight: Any, out_of_bag: bool | None) -> None:
@@ -124,7 +124,7 @@ def _boosting_curve(
 ) -> Table:
     booster = final_step(fitted)
     check_is_fitted(booster)
-    data = EvaluationData.to(fitted, X, y, sample_weight=sample_weight)
+    data = EvaluationData.for_model(fitted, X, y, sample_weight=sample_weight)
     assert data.y is not None and data.target is not None
     if out_of_bag:
         raise ValueError("In boosting, later rounds learn from every row, so none is out of bag. Give new rows.")
@@ -132,7 +132,7 @@ def _boosting_curve(
         check_not_training_rows(fitted, data.X, data.y)
 
     classes = data.labels.classes
-    columns = stages(booster, transformed(fitted, data.X))
+    columns = staged_predictions(booster, transform_to_final_step(fitted, data.X))
     if classes is not None and len(classes) > len(booster.classes_):  # y has classes that training did not have
         to_all_classes = np.eye(len(classes))[encode_labels(booster.classes_, classes, "The booster")]
         columns = (column @ to_all_classes for column in columns)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import Estimate
+from ensemblekit._metrics.metric import Metric
 
 MAX_DIGITS = 4
 

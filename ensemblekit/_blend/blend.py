@@ -25,7 +25,7 @@ from ensemblekit._fitting.member import Output, average_outputs
 from ensemblekit._fitting.scheduler import MemberError, models_for
 from ensemblekit._members.inspection import presence_method
 from ensemblekit._members.model import Model
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
@@ -243,7 +243,7 @@ class Blend:
         added = pool.names[len(self.pool.names) :]
         fitted = replace(self._fitted, rule=deepcopy(self._fitted.rule), names=self._fitted.names + added)
         updated = replace(self, pool=pool, _fitted=fitted)
-        rows = updated._new_pool(new)
+        rows = updated._member_predictions(new)
         target = pool._encoding.encode(check_row_data(rows.index, y_series).y)
         fitted.combine(rows._predictions, y=target, X=rows.X, sample_weight=rows.sample_weight)  # given y, it learns
         return updated
@@ -265,7 +265,7 @@ class Blend:
             if decide not in self._held_out_columns:
                 self._held_out_columns[decide] = self._predict_held_out(decide)
             return self._held_out_columns[decide], self.pool.index
-        rows = self._new_pool(new)
+        rows = self._member_predictions(new)
         column = self._combine(rows, decide)
         absent = ~presence(column)
         if absent.any():
@@ -274,7 +274,7 @@ class Blend:
         return column, rows.index
 
     def _combine(self, rows: Pool, decide: bool = False, supports: Array | None = None) -> Array:
-        """The column for a pool from `_new_pool`. If its `supports` are known, only the decision is left to do."""
+        """Combine a pool from `_member_predictions`. If its `supports` are known, only the decision is left."""
         row_metadata = {"X": rows.X, "groups": rows.groups, "sample_weight": rows.sample_weight}
         return self._fitted.combine(rows._predictions, decide=decide, supports=supports, **row_metadata)
 
@@ -314,7 +314,7 @@ class Blend:
             )
         return models_for([members[name] for name in names], self.refit)
 
-    def _new_pool(self, new: Any) -> Pool:
+    def _member_predictions(self, new: Any) -> Pool:
         """The members' predictions of new rows, in this blend's order of members and classes."""
         if isinstance(new, Pool):
             return self._match_pool(new)

@@ -15,10 +15,10 @@ from ensemblekit._combiners.protocol import FittedCombiner
 from ensemblekit._data.outputs import LABELS, NUMBERS, scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import Splits, assign_folds, time_blocks
-from ensemblekit._fitting.member import Key
+from ensemblekit._fitting.member import FitKey
 from ensemblekit._fitting.scheduler import run_fits
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import Estimate, ScoreEvaluator
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import ALL, Array, take
 
@@ -27,8 +27,8 @@ MIN_LARGE_FOLD = 2_000  # rows or groups
 MAX_KNOWN_FOLDS = 45  # 990 nested fits a member
 # Factors that widen standard errors. The combiners of different folds learn from each other's rows, which standard
 # errors over rows do not account for.
-SHARED_TRAINING = 1.25
-UNKNOWN_FOLDS = 2 * SHARED_TRAINING
+SHARED_TRAINING_WIDENING = 1.25
+UNKNOWN_FOLDS = 2 * SHARED_TRAINING_WIDENING
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Step:
 
     train: Array
     test: Array
-    nested: list[Key] = field(default_factory=list)
+    nested: list[FitKey] = field(default_factory=list)
 
 
 Fits = list[tuple[Step, FittedCombiner]]
@@ -60,7 +60,7 @@ class EvaluationPlan:
     name: str  # "nested", "held-out" or "cross-fitted"
     repeats: list[Repeat]
     units: Array | None  # each row's independent unit, such as its group; None if each row is one
-    widening: float = SHARED_TRAINING  # the factor on standard errors
+    widening: float = SHARED_TRAINING_WIDENING  # the factor on standard errors
     note: str | None = None
     check_inside_folds: bool = False  # whether a gain could come from leakage, and `inside_folds` can confirm it
     row_by_row: bool = False  # whether a row's target is known by the time of the next row, for online combiners
@@ -300,7 +300,7 @@ def _nested_repeat(pool: Pool, splits: Splits, repeat: list[int]) -> Repeat:
     steps = []
     for fold in repeat:
         train, test = splits.pairs[fold]
-        keys: list[Key] = [(min(fold, other), max(fold, other)) for other in repeat if other != fold]
+        keys: list[FitKey] = [(min(fold, other), max(fold, other)) for other in repeat if other != fold]
         steps.append(Step(np.unique(train[folds[train] >= 0]), test, nested=keys))
     if len(splits.repeats) == 1:
         predictions = pool._predictions
@@ -309,6 +309,6 @@ def _nested_repeat(pool: Pool, splits: Splits, repeat: list[int]) -> Repeat:
     return Repeat(predictions, folds, steps)
 
 
-def _predictions_of_fits(pool: Pool, keys: list[Key]) -> Predictions:
+def _predictions_of_fits(pool: Pool, keys: list[FitKey]) -> Predictions:
     outputs = {name: pool._members[name].assemble(keys) for name in pool.names}
     return Predictions.of(outputs, pool._predictions.n_classes)

@@ -15,12 +15,13 @@ from ensemblekit._combiners.parameters import normalise_weights
 from ensemblekit._combiners.protocol import ROW_INPUTS, SETTINGS, FittedCombiner
 from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, SCORES
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._metrics.definitions import DEFAULT_METRICS, Metric
+from ensemblekit._metrics.definitions import DEFAULT_METRICS
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.pickling import PluginPickleMixin
-from ensemblekit._plugins.registry import combiners
+from ensemblekit._plugins.registry import Plugins, combiners
 from ensemblekit._plugins.signatures import parameter_names, parameters_of
 from ensemblekit._plugins.traits import Traits, traits_of
-from ensemblekit._plugins.workers import Plugins, plugins_named_in, use_plugins
+from ensemblekit._plugins.workers import plugins_named_in, use_plugins
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import ALL, Array, Rows, take
 from ensemblekit._utils.messages import unknown
@@ -249,7 +250,7 @@ class Combiner(PluginPickleMixin):
                 'Use a scorer of rank correlation, or "median".'
             )
 
-    def _among(self, names: list[str], all_names: list[str]) -> tuple[Combiner, list[str]]:
+    def _for_members(self, names: list[str], all_names: list[str]) -> tuple[Combiner, list[str]]:
         """The combiner for the members `names`, and those of them that have any weight.
 
         The user's weights are for `all_names`.

@@ -9,7 +9,7 @@ from sklearn.ensemble import AdaBoostClassifier, AdaBoostRegressor
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.voting import mean
 from ensemblekit._members.inspection import final_step
-from ensemblekit._members.sklearn_ensembles import ensemble_members, member_weights_of
+from ensemblekit._members.sklearn_ensembles import ensemble_members, ensemble_weights
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.types import Estimator
 
@@ -56,7 +56,7 @@ def combiner_of(ensemble: Estimator) -> Combiner:
         rule = lower_median
     else:
         rule = "mean"  # the mean of hard labels is their vote
-    weights = member_weights_of(model)
+    weights = ensemble_weights(model)
     if np.ptp(weights) == 0:
         return Combiner(rule)
     return Combiner(rule, weights=dict(zip(names, weights.tolist())))

@@ -6,14 +6,14 @@ from hashlib import sha1
 
 import numpy as np
 
-from ensemblekit._combiners.greedy_scoring import mixture_for
+from ensemblekit._combiners.greedy_scoring import make_mixture
 from ensemblekit._combiners.greedy_scoring.any_metric import Mixture, as_probabilities
 from ensemblekit._combiners.parameters import check_counts
 from ensemblekit._combiners.protocol import fill_absent
 from ensemblekit._combiners.voting import WeightedMean
 from ensemblekit._data.outputs import PROBABILITIES, as_supports, kind_of
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
 
@@ -37,13 +37,13 @@ class MemberSelector:
 
     A tie goes to the member with least weight. That lets a vote move on when one member outvotes any other, so that no
     single step changes the score. Further ties go to the member that is best alone, and then by a hash of the
-    predictions. Of identical members only the first is used. Members marked in `barred` are never chosen.
+    predictions. Of identical members only the first is used. Members marked in `excluded` are never chosen.
     """
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture = mixture
         self.never_present = ~mixture.present.any(axis=1)
-        self.barred = np.zeros_like(self.never_present)
+        self.excluded = np.zeros_like(self.never_present)
         self.single_losses = self._losses(1.0)
         self.fingerprint = cache(lambda member: sha1(mixture.predictions[member].tobytes()).digest())
 
@@ -51,7 +51,7 @@ class MemberSelector:
         """The member, and the loss if it gets `step` more weight."""
         weights = self.mixture.weights
         losses = self._losses(step) if weights.any() else self.single_losses
-        allowed = np.flatnonzero(~self.barred)
+        allowed = np.flatnonzero(~self.excluded)
         tied = allowed[_is_lowest(losses[allowed])]
         if len(tied) > 1:
             first_copies = {self.fingerprint(member): member for member in tied[::-1]}
@@ -60,7 +60,7 @@ class MemberSelector:
             tied = tied[_is_lowest(self.single_losses[tied])]
         return tied[0], losses[tied[0]]
 
-    def with_step(self, steps: Sequence[float]) -> tuple[int, float, float]:
+    def best_member_and_step(self, steps: Sequence[float]) -> tuple[int, float, float]:
         """The best member, step and loss over all these steps. Of equally good steps the first wins."""
         members, losses = zip(*[self(step) for step in steps])
         best = int(_is_lowest(np.array(losses)).argmax())
@@ -118,7 +118,7 @@ class Greedy(WeightedMean):
         folds: Array | None = None,
     ) -> None:
         evaluator = ScoreEvaluator(metric, y, sample_weight, folds)
-        mixture = mixture_for(predictions, present, evaluator)
+        mixture = make_mixture(predictions, present, evaluator)
         selector = MemberSelector(mixture)
         best_loss = np.inf
         best_weights = np.ones(len(predictions))
@@ -194,7 +194,7 @@ class HillClimb(WeightedMean):
             predictions = fill_absent(predictions.copy(), present)
             present = np.ones_like(present)
         evaluator = ScoreEvaluator(metric, y, sample_weight, folds)
-        self.weights_ = self._climb(mixture_for(predictions, present, evaluator, signed=self.negative))
+        self.weights_ = self._climb(make_mixture(predictions, present, evaluator, signed=self.negative))
 
     def _climb(self, mixture: Mixture) -> Array:
         shares = STEP_SHARES
@@ -205,7 +205,7 @@ class HillClimb(WeightedMean):
         mixture.add(member, 1.0)
         for _ in range(self.rounds):
             steps = mixture.weights.sum() * shares / (1 - shares)
-            member, step, loss = selector.with_step(list(steps))
+            member, step, loss = selector.best_member_and_step(list(steps))
             if not _improves(loss, best_loss, max(self.tolerance, LOSS_RTOL)):
                 break
             best_loss = loss

@@ -5,11 +5,11 @@ import numpy as np
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import nonnegative_least_squares, scaled_cholesky
 from ensemblekit._combiners.solvers.local_search import column_loss, search_simplex
-from ensemblekit._combiners.solvers.simplex import LOSSES, simplex_weights
+from ensemblekit._combiners.solvers.simplex import LOSS_OF_METRIC, simplex_weights
 from ensemblekit._combiners.solvers.subsampling import stratified_subsample
 from ensemblekit._combiners.voting import WeightedMean, mean
 from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack, per_row
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array
 
@@ -52,7 +52,7 @@ class Simplex(WeightedMean):
     def draw_rows(
         self, y: Array, present: Array, sample_weight: Array | None, metric: Metric, n_classes: int
     ) -> tuple[Array, Array] | None:
-        if metric.built_in in LOSSES:
+        if metric.built_in in LOSS_OF_METRIC:
             return None
         return stratified_subsample(SEARCH_ROWS, y, present, sample_weight, n_classes)
 
@@ -68,8 +68,8 @@ class Simplex(WeightedMean):
         row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
         if chances is not None:
             row_weights = row_weights / chances
-        if metric.built_in in LOSSES:
-            self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSSES[metric.built_in])
+        if metric.built_in in LOSS_OF_METRIC:
+            self.weights_ = simplex_weights(predictions, y, present, row_weights, LOSS_OF_METRIC[metric.built_in])
         else:
             start = simplex_weights(predictions, y, present, row_weights, "squared")
             loss = column_loss(y, row_weights, metric, user_weighted=sample_weight is not None)

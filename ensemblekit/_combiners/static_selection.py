@@ -13,8 +13,8 @@ import numpy as np
 from ensemblekit._combiners.parameters import check_counts, check_positive
 from ensemblekit._combiners.voting import WeightedMean, inverse_weights, mean, mean_by_row, mean_or_vote
 from ensemblekit._data.outputs import as_supports
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array
 

@@ -6,7 +6,6 @@ different active members. Its ``"assessment"`` is that of the pool's own rows.
 
 from collections.abc import Container
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -99,7 +98,7 @@ class _BlendOutput:
 
 
 def assess_new_rows(blend: Blend, new: Pool, available: Container[str]) -> Assessment:
-    """Rows from `Blend._new_pool`, calibrated on all held-out rows. `available` names the members that were asked."""
+    """Assess new rows, calibrated on all held-out rows. `available` names the members that were asked."""
     all_members = all(name in available for name in blend._fitted.names)
     calibrator = _calibrator_for_new_rows(blend, all_members)
     output = _BlendOutput(blend, calibrator.active, new)
@@ -121,16 +120,20 @@ def assess_pool_rows(blend: Blend) -> Assessment:
     return blend._calibration["assessment"]
 
 
-def calibration_for_saving(blend: Blend) -> dict[str, Any]:
-    """The `Blend._calibration` that gives the same results on new rows, without the pool's rows."""
+def calibrators_for_saving(blend: Blend) -> list[Calibrator]:
+    """The calibrators that give the same results on new rows, without the pool's rows."""
     if blend.pool._target is None:
-        return {}
+        return []
     try:
         for all_members in (True, False):
             _calibrator_for_new_rows(blend, all_members)
     except ValueError:  # too few rows to hold any out
-        return {}
-    return {"calibrators": [calibrator.without_rows(blend) for calibrator in blend._calibration["calibrators"]]}
+        return []
+    return [calibrator.without_rows(blend) for calibrator in blend._calibration["calibrators"]]
+
+
+def restore_calibrators(blend: Blend, calibrators: list[Calibrator]) -> None:
+    blend._calibration["calibrators"] = calibrators
 
 
 def _calibrator_for_new_rows(blend: Blend, all_members: bool) -> Calibrator:

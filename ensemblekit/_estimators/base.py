@@ -14,7 +14,7 @@ from ensemblekit._blend.blend import blend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import Features, as_table
 from ensemblekit._data.outputs import presence
-from ensemblekit._members.inspection import named_members, parameters_in
+from ensemblekit._members.inspection import get_params_of, named_members
 from ensemblekit._plugins.workers import PluginBundleMixin
 from ensemblekit._pool.cross_fit import cross_fit
 from ensemblekit._utils.arrays import Array
@@ -125,7 +125,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             )
         if getattr(X, "ndim", 0) == 2 and not self._has_same_columns(X):
             validate_data(self, X, skip_check_array=True, reset=False)
-        column = self.blend_._combine(self.blend_._new_pool(X), decide)
+        column = self.blend_._combine(self.blend_._member_predictions(X), decide)
         column[~presence(column)] = self.prior_.argmax() if decide else self.prior_
         return column
 
@@ -170,7 +170,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             return params
         for name, member in self._named_members().items():
             params.setdefault(name, member)
-            params |= {f"{name}__{key}": value for key, value in parameters_in(member).items()}
+            params |= {f"{name}__{key}": value for key, value in get_params_of(member).items()}
         return params
 
     def set_params(self, **params: object) -> Self:

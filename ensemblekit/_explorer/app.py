@@ -250,7 +250,7 @@ class Explorer(widgets.VBox):
     @property
     def rows(self) -> pd.DataFrame:
         """The current blend's table from `confidence`, with ``abstain`` set by the threshold."""
-        with self._working("Judging confidence"):
+        with self._working("Computing confidence"):
             confidence_tab = self.tabs.children[-1]
             return confidence_tab.rows(self._setting())
 

@@ -13,7 +13,7 @@ from ensemblekit._explorer.state import N_COMPARISONS, Setting
 from ensemblekit._html.markup import badge, notes, paragraph
 from ensemblekit._html.sections import gain_in_words
 from ensemblekit._html.tables import format_value
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._utils.messages import count
 
 MAX_LISTED_WEIGHTS = 8

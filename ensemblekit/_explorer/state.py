@@ -11,7 +11,7 @@ from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.protocol import FittedCombiner
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._plugins.signatures import parameters_of
 from ensemblekit._pool.pool import Pool
@@ -112,7 +112,7 @@ class _InteractiveComparison(Comparison):
         if len(plan.repeats) > 1:
             return plan.predict(combiner, self.metric)
         (repeat,) = plan.repeats
-        fits = progress(plan.fits(combiner, self.metric, repeat), len(repeat.steps), f"Teaching {combiner.name}")
+        fits = progress(plan.fits(combiner, self.metric, repeat), len(repeat.steps), f"Fitting {combiner.name}")
         return plan.predict(combiner, self.metric, fits=list(fits))
 
 

@@ -10,12 +10,13 @@ from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.fingerprint import fingerprint
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model
-from ensemblekit._plugins.workers import Plugins, plugins_named_in
+from ensemblekit._plugins.registry import Plugins
+from ensemblekit._plugins.workers import plugins_named_in
 from ensemblekit._utils.arrays import Array
 
 # A fit is named by the splits whose test rows it must not see: one for a fold, two for a nested fit, none for a refit.
-Key = tuple[int, ...]
-REFIT: Key = ()
+FitKey = tuple[int, ...]
+REFIT: FitKey = ()
 # A column of predictions, and the decision function (margins) of a model that gives only labels.
 Output = tuple[Array, Array | None]
 
@@ -49,7 +50,7 @@ class Job:
         return 0 if self.classes is None else len(self.classes)
 
     @property
-    def folds(self) -> list[Key]:
+    def folds(self) -> list[FitKey]:
         """The key of each fold's fit."""
         return [(number,) for number in range(len(self.splits.pairs))]
 
@@ -74,7 +75,7 @@ class Member:
     name: str
     estimator: Any
     job: Job
-    fits: dict[Key, Fit] = field(default_factory=dict)
+    fits: dict[FitKey, Fit] = field(default_factory=dict)
     plugins: Plugins | None = None
 
     def __post_init__(self) -> None:
@@ -85,7 +86,7 @@ class Member:
     def finished(self) -> bool:
         return all(key in self.fits for key in self.job.folds)
 
-    def assemble(self, keys: list[Key]) -> Output:
+    def assemble(self, keys: list[FitKey]) -> Output:
         """The predictions and margins of these fits, each at its test rows."""
         splits = self.job.splits
         columns = []
@@ -115,7 +116,7 @@ class Member:
             return self
         return replace(self, fits={key: replace(fit, model=None) for key, fit in self.fits.items() if key != REFIT})
 
-    def keys_to_predict(self, refit: bool) -> list[Key]:
+    def keys_to_predict(self, refit: bool) -> list[FitKey]:
         """The fits that predict new rows."""
         if is_frozen(self.estimator) or self.job.splits.out_of_bag:
             return self.job.folds[:1]

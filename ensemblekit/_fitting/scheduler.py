@@ -20,20 +20,21 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ensemblekit._data.frames import take_rows
 from ensemblekit._fitting.fingerprint import NoFingerprintError, fingerprint
-from ensemblekit._fitting.member import REFIT, Fit, Job, Key, Member
+from ensemblekit._fitting.member import REFIT, Fit, FitKey, Job, Member
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model, fit_model
 from ensemblekit._plugins.pickling import PROCESS, DeferredPickle, dumps
-from ensemblekit._plugins.workers import Plugins, use_plugins
+from ensemblekit._plugins.registry import Plugins
+from ensemblekit._plugins.workers import use_plugins
 from ensemblekit._samplers.out_of_bag import sample_counts
 from ensemblekit._utils.arrays import take
 from ensemblekit._utils.progress import progress
 
 MAX_REPORTED_FAILURES = 5
 
-Task = tuple[Member, Key]
+Task = tuple[Member, FitKey]
 Outcome = Fit | bytes | BaseException  # a fit from another process comes back pickled
-Failures = dict[str, tuple[Key, BaseException]]  # by the member's name
+Failures = dict[str, tuple[FitKey, BaseException]]  # by the member's name
 
 
 class MemberError(ValueError, TypeError):
@@ -109,18 +110,18 @@ def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False
         raise MemberError(_failure_message(failures)) from first_error
 
 
-def _is_missing(member: Member, key: Key, need_models: bool) -> bool:
+def _is_missing(member: Member, key: FitKey, need_models: bool) -> bool:
     return key not in member.fits or (need_models and member.fits[key].model is None)
 
 
-def _record_fit(member: Member, key: Key, fit: Fit, need_models: bool) -> None:
+def _record_fit(member: Member, key: FitKey, fit: Fit, need_models: bool) -> None:
     """Give the member this fit. If only the model was missing, the earlier predictions stay."""
     keep_model = need_models or key == REFIT or member.job.keep_models or is_frozen(member.estimator)
     model = fit.model if keep_model else None
     member.fits[key] = replace(member.fits.get(key, fit), model=model)
 
 
-def _record_failure(failures: Failures, name: str, key: Key, error: BaseException) -> None:
+def _record_failure(failures: Failures, name: str, key: FitKey, error: BaseException) -> None:
     """Keep the error of the member's earliest fold, whichever worker finishes first. A refit counts as the last."""
     if name in failures:
         recorded, _ = failures[name]
@@ -137,7 +138,7 @@ def _failure_message(failures: Failures) -> str:
     return "\n".join([*lines, "Mend it or leave it out."])
 
 
-def _describe_fit(key: Key) -> str:
+def _describe_fit(key: FitKey) -> str:
     if key == REFIT:
         return "when refitted on all rows"
     if len(key) == 2:
@@ -222,7 +223,7 @@ def _run_task(
     estimator: DeferredPickle,
     plugins: Plugins | None,
     job: Job,
-    key: Key,
+    key: FitKey,
     threads: int | None,
     caller: str,
 ) -> tuple[int, Outcome]:
@@ -247,7 +248,7 @@ def _within_one_worker() -> AbstractContextManager[Any]:
     return parallel_config("threading")
 
 
-def _fit(estimator: Any, job: Job, key: Key, threads: int | None) -> Fit:
+def _fit(estimator: Any, job: Job, key: FitKey, threads: int | None) -> Fit:
     if job.splits.out_of_bag:
         model = fit_model(estimator, job.X, job.y, job.classes, job.sample_weight, job.groups, threads)
         out_of_bag_rows = np.flatnonzero(sample_counts(model.estimator, job.X) == 0)

@@ -10,7 +10,7 @@ from ensemblekit import plot
 from ensemblekit._analysis.confidence_checks import coverage, reliability, risk_coverage, with_whole_labels
 from ensemblekit._analysis.contributions import contributions
 from ensemblekit._analysis.diversity import diversity
-from ensemblekit._analysis.member_subsets.budget import NO_SHORTCUTS
+from ensemblekit._analysis.member_subsets.budget import NO_SHORTCUTS_NOTE
 from ensemblekit._analysis.pairwise.measures import pairwise
 from ensemblekit._analysis.views.layout import ViewLayout
 from ensemblekit._analysis.views.view_contributions import view_contributions
@@ -19,7 +19,7 @@ from ensemblekit._analysis.views.view_presence import view_presence
 from ensemblekit._html.markup import collapsed, heading, notes, paragraph, render_or_error, side_by_side
 from ensemblekit._html.svg import SvgPlot, draw, height_for_rows
 from ensemblekit._html.tables import GAIN_COLUMNS, fixed_decimals, table
-from ensemblekit._members.view import view_in
+from ensemblekit._members.view import find_view
 from ensemblekit._pool.pool import Pool
 
 MAX_PLOTTED_ROWS = 30
@@ -42,7 +42,7 @@ def why_unavailable(section: str, pool: Pool) -> str | None:
 
 
 def _why_no_views(pool: Pool) -> str | None:
-    if any(view_in(member.estimator) for member in pool._members.values()):
+    if any(find_view(member.estimator) for member in pool._members.values()):
         if len(ViewLayout.of(pool).views) > 1:
             return None
         return "All members see the same columns, which are one view."
@@ -154,7 +154,7 @@ def _plot_and_table(compute: Callable[[], pd.DataFrame], plot_function: Callable
         plot_html = draw(plot_function, result, alt_text, height).html()
         table_html = table(result.drop(columns=["shapley_error", "views"], errors="ignore"))
         # That note asks for another budget, which the reader of a page cannot pass.
-        sentences = [note for note in result.attrs.get("notes", []) if note != NO_SHORTCUTS]
+        sentences = [note for note in result.attrs.get("notes", []) if note != NO_SHORTCUTS_NOTE]
         return side_by_side(plot_html, table_html) + notes(sentences)
 
     return render_or_error(render)

@@ -32,7 +32,7 @@ REGRESSOR_LINKS: dict[str, InverseLink] = {
 }
 
 
-def library_of(estimator: Any) -> str | None:
+def booster_library(estimator: Any) -> str | None:
     """The library of a booster; None for anything else."""
     if hasattr(estimator, "staged_predict"):
         return "sklearn"
@@ -45,10 +45,10 @@ def library_of(estimator: Any) -> str | None:
     return None
 
 
-def stages(booster: Any, X: Any) -> Iterator[Array]:
+def staged_predictions(booster: Any, X: Any) -> Iterator[Array]:
     """Probabilities or numbers after 1, 2, ... rounds. Where possible, each round continues from the one before."""
     method = "predict_proba" if hasattr(booster, "classes_") else "predict"
-    library = library_of(booster)
+    library = booster_library(booster)
     if library == "sklearn":
         return getattr(booster, f"staged_{method}")(X)
     if library == "lightgbm":

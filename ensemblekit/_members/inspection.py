@@ -78,7 +78,7 @@ def is_frozen(estimator: Any) -> bool:
     return isinstance(estimator, FrozenEstimator)
 
 
-def parameters_in(estimator: Any) -> dict[str, Any]:
+def get_params_of(estimator: Any) -> dict[str, Any]:
     """The estimator's parameters at every depth; none if it has no `get_params`."""
     if hasattr(estimator, "get_params"):
         return estimator.get_params()
@@ -121,7 +121,7 @@ def splits_by_group(estimator: Any) -> bool:
 
 def needs_encoded_labels(estimator: Any) -> bool:
     """Whether it contains XGBoost, which refuses any labels but 0, 1, 2, ..."""
-    parts = [estimator, *parameters_in(estimator).values()]
+    parts = [estimator, *get_params_of(estimator).values()]
     return any(cls.__module__.startswith("xgboost") for part in parts for cls in type(part).__mro__)
 
 

@@ -15,9 +15,9 @@ from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind
 from ensemblekit._members.inspection import (
     final_step,
     fit_keyword,
+    get_params_of,
     is_frozen,
     needs_encoded_labels,
-    parameters_in,
     presence_method,
     present_rows,
     splits_by_group,
@@ -261,7 +261,7 @@ def fit_estimator(estimator: Any, X: Any, y: Any, sample_weight: Any = None, gro
 
 def _limit_threads(estimator: Any, threads: int) -> None:
     """Workers limit OpenMP and BLAS, but an estimator's `n_jobs` would override that."""
-    parameters = parameters_in(estimator)
+    parameters = get_params_of(estimator)
     for key, value in parameters.items():
         owner, _, name = key.rpartition("__")
         if name not in ("n_jobs", "thread_count"):

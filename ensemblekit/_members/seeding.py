@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.base import clone
 
 from ensemblekit._data.splits import seeded_splitter
-from ensemblekit._members.inspection import parameters_in
+from ensemblekit._members.inspection import get_params_of
 
 
 def seeded(estimator: Any, seed: int, name: str) -> Any:
@@ -16,7 +16,7 @@ def seeded(estimator: Any, seed: int, name: str) -> Any:
         return estimator._seeded_copy(_derive_seed(seed, name, "random_state"))
     estimator = clone(estimator, safe=False)
     updates = {}
-    for key, value in parameters_in(estimator).items():
+    for key, value in get_params_of(estimator).items():
         parameter_seed = _derive_seed(seed, name, key)
         if key.endswith("random_state") and value is None:
             updates[key] = parameter_seed

@@ -22,20 +22,20 @@ VOTERS = (sk.VotingClassifier, sk.VotingRegressor)
 ADABOOSTS = (sk.AdaBoostClassifier, sk.AdaBoostRegressor)
 
 
-def transformed(estimator: Any, X: Any) -> Any:
+def transform_to_final_step(estimator: Any, X: Any) -> Any:
     """X as the last step of a pipeline gets it."""
     if not isinstance(estimator, Pipeline):
         return X
     for _, step in estimator.steps[:-1]:
         if step is not None and not isinstance(step, str):  # a string is "passthrough"
             X = step.transform(X)
-    return transformed(estimator[-1], X)
+    return transform_to_final_step(estimator[-1], X)
 
 
 def member_input(fitted: Any, X: Any) -> Any:
     """X as the ensemble, which may end a pipeline, passes it to its members."""
     ensemble = final_step(fitted)
-    X = transformed(fitted, X)
+    X = transform_to_final_step(fitted, X)
     if isinstance(ensemble, VOTERS):
         return X
     dtype = np.float32 if isinstance(ensemble, FORESTS) else None
@@ -129,7 +129,7 @@ def ensemble_members(fitted: Any) -> dict[str, EnsembleMember]:
     return {name: EnsembleMember(fitted, member, columns) for name, member, columns in zip(names, members, features)}
 
 
-def member_weights_of(ensemble: Any) -> Array:
+def ensemble_weights(ensemble: Any) -> Array:
     """The weights that the ensemble gives its members."""
     if isinstance(ensemble, ADABOOSTS):
         return ensemble.estimator_weights_[: len(ensemble.estimators_)]  # it may have stopped early

@@ -25,7 +25,7 @@ from sklearn.utils import get_tags
 
 from ensemblekit._data.frames import count_rows
 from ensemblekit._data.outputs import PROBABILITIES, kind_of
-from ensemblekit._members.boosters import library_of, stages
+from ensemblekit._members.boosters import booster_library, staged_predictions
 from ensemblekit._members.inspection import final_step, fit_keyword
 from ensemblekit._members.sklearn_ensembles import (
     ADABOOSTS,
@@ -34,7 +34,7 @@ from ensemblekit._members.sklearn_ensembles import (
     EnsembleMember,
     ensemble_members,
     member_input,
-    transformed,
+    transform_to_final_step,
 )
 from ensemblekit._utils.arrays import Array
 
@@ -103,7 +103,7 @@ def _drew(part: EnsembleMember, rows: Array, table: Any, y: Array) -> bool:
 def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
     """Whether there is strong evidence that X holds the training rows, in any order."""
     model = final_step(fitted)
-    X = transformed(fitted, X)
+    X = transform_to_final_step(fitted, X)
     if isinstance(model, AdaBoostRegressor):  # its trees count repeated rows, but it keeps the first one's loss
         errors = np.abs(next(model.staged_predict(X)) - y)
         errors /= errors.max() or 1
@@ -123,14 +123,14 @@ def was_fitted_on(fitted: Any, X: Any, y: Array) -> bool:
             exact = trees[0][0].tree_.n_node_samples[0] == int(model.subsample * len(y))
         if log_chance < (SAME_SIZE if exact else FULL_ENOUGH) or (exact and _starts_from_mean(model, y)):
             return True
-        if not (exact and library_of(model)):  # a few stumps prove little, but are quick to fit again
+        if not (exact and booster_library(model)):  # a few stumps prove little, but are quick to fit again
             return False
     if isinstance(model, VOTERS):
         codes = np.searchsorted(model.classes_, y) if hasattr(model, "classes_") else y
         return any(was_fitted_on(member, X, codes) for member in model.estimators_)
     if isinstance(model, BAGS):
         return samples_drawn_from(model, X, y) is not None
-    if library_of(model) is None:
+    if booster_library(model) is None:
         return _agree(model, _refitted(model, X, y), X)
     return _agree(model, _refitted(_with_few_rounds(model), X, y), X)
 
@@ -170,7 +170,7 @@ def _scores_as_recorded(model: Any, X: Any, y: Array) -> bool:
     held = model.validation_fraction
     share = (held if isinstance(held, int) else np.ceil(held * len(y))) / len(y)
     recorded = -(1 - share) * model.train_score_[1] - share * model.validation_score_[1]
-    first = next(stages(model, X))
+    first = next(staged_predictions(model, X))
     if kind_of(first) is not PROBABILITIES:
         loss = np.mean((first - y) ** 2) / 2
     else:
@@ -223,8 +223,10 @@ def _agree(model: Any, again: Any, X: Any, strict: bool = True) -> bool:
     """Whether two fits give the same outputs; if `strict`, more varied ones than any easy task would give."""
     if again is None:
         return False
-    if library_of(model):
-        original, refitted = (list(islice(stages(booster, X), ROUNDS_REFITTED))[-1] for booster in (model, again))
+    if booster_library(model):
+        original, refitted = (
+            list(islice(staged_predictions(booster, X), ROUNDS_REFITTED))[-1] for booster in (model, again)
+        )
     else:
         method = next(name for name in ("decision_function", "predict_proba", "predict") if hasattr(model, name))
         original = getattr(model, method)(X)

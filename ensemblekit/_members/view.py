@@ -254,7 +254,7 @@ def selected_columns(view: View, X: Any) -> list[Any] | None:
     return list(dict.fromkeys(keys))
 
 
-def view_in(estimator: Any) -> View | None:
+def find_view(estimator: Any) -> View | None:
     """The view that a member is, or wraps."""
     while not isinstance(estimator, View):
         if not hasattr(estimator, "estimator"):

@@ -31,9 +31,10 @@ class Pickler(cloudpickle.Pickler):
         if isinstance(obj, PluginBundle):  # members and combiners already hold the plugins that they name
             return NoneType, ()
         if isinstance(obj, np.ufunc):  # it names no module, and pickle's search may settle on the user's script
+            name = obj.__name__
             for library in (np, special):
-                if vars(library).get(obj.__name__) is obj:
-                    return getattr, (library, obj.__name__)
+                if vars(library).get(name) is obj:
+                    return getattr, (library, name)
         reduced = super().reducer_override(obj)
         by_value = isinstance(obj, type) and reduced is not NotImplemented and len(reduced) > 2
         if by_value and not issubclass(obj, Enum):  # an enumeration's members are compared by identity

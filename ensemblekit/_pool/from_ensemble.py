@@ -39,7 +39,7 @@ class EvaluationData:
     sample_weight: Array | None
 
     @classmethod
-    def to(cls, fitted: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> EvaluationData:
+    def for_model(cls, fitted: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> EvaluationData:
         """Validate the rows, and encode y with the classes of the fitted model and any more that y has."""
         X = as_table(X)
         y_series = as_vector(y, "y")
@@ -69,7 +69,7 @@ def pool_from_ensemble(
 ) -> Pool:
     """The body of `Pool.from_ensemble`."""
     estimators = ensemble_members(fitted)
-    data = EvaluationData.to(fitted, X, y, groups, sample_weight)
+    data = EvaluationData.for_model(fitted, X, y, groups, sample_weight)
     X = copy_table(data.X)
     member_X = member_input(fitted, X)
     out_of_bag_rows = _out_of_bag_rows(fitted, data, out_of_bag)

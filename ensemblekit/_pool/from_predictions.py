@@ -260,7 +260,7 @@ def _normalise_proba(proba: Array, index: pd.Index, owner: str) -> None:
     proba[rows] = values / totals[:, None]
 
 
-def names_class(heading: Any, label: Any) -> bool:
+def heading_names_class(heading: Any, label: Any) -> bool:
     """Whether a column's heading names this class, as 'bad' or 'prob_bad' do. A number may be just a position."""
     if not isinstance(heading, str):
         return False
@@ -272,7 +272,7 @@ def names_class(heading: Any, label: Any) -> bool:
 def _check_is_last_class(values: Array, heading: Any, classes: Array, has_target: bool, owner: str) -> None:
     """A single probability is that of the last of two classes. Refuse one that seems to be about the first."""
     first, last = classes.tolist()
-    if names_class(heading, first) and not names_class(heading, last):
+    if heading_names_class(heading, first) and not heading_names_class(heading, last):
         raise ValueError(
             f"{owner} gives the probability of {first!r}, but a single probability is that of the last class, "
             f"{last!r}. Give that one or both, or pass classes={[last, first]!r}."

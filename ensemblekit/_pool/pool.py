@@ -15,8 +15,9 @@ from ensemblekit._data.outputs import NUMBERS, OutputKind
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._fitting.member import Job, Member
-from ensemblekit._metrics.definitions import DEFAULT_METRICS, Metric
+from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._metrics.scorers import get_metric
 from ensemblekit._pool.display import predictions_frame, summarise_pool
 from ensemblekit._pool.from_predictions import pool_from_predictions

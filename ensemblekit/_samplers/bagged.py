@@ -11,7 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.classes import encode_labels, sorted_classes
 from ensemblekit._data.frames import Features, as_table, count_columns, take_columns, take_rows
-from ensemblekit._members.inspection import fit_keyword, parameters_in, task_of
+from ensemblekit._members.inspection import fit_keyword, get_params_of, task_of
 from ensemblekit._members.model import Model, fit_model, output_kind
 from ensemblekit._members.wrappers import Wrapper, optional_array
 from ensemblekit._plugins.registry import samplers
@@ -202,7 +202,7 @@ class Bagged(PluginBundleMixin, Wrapper):
         return sorted_classes(y, len(y))
 
     def _seeded_estimator(self, rng: np.random.Generator) -> Any:
-        seeds = {key: _draw_seed(rng) for key in parameters_in(self.estimator) if key.endswith("random_state")}
+        seeds = {key: _draw_seed(rng) for key in get_params_of(self.estimator) if key.endswith("random_state")}
         if not seeds:
             return self.estimator
         return clone(self.estimator).set_params(**seeds)

@@ -146,6 +146,12 @@ class Sampler(PluginPickleMixin):
         parameters = self._extra_parameters()
         return any(parameter.name == "groups" and parameter.default is Parameter.empty for parameter in parameters)
 
+    @property
+    def _draws_blocks(self) -> bool:
+        if isinstance(self.plugin, tuple):
+            return any(part._draws_blocks for part in self.plugin)
+        return traits_of(self.plugin).draws_blocks
+
     def draw(
         self,
         X: Features,

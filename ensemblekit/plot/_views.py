@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from ensemblekit._analysis.views.layout import in_words
+from ensemblekit._analysis.views.layout import describe_views
 from ensemblekit._utils.arrays import Array
 from ensemblekit.plot._contributions import contributions
 from ensemblekit.plot._decorator import table_plot
@@ -260,7 +260,7 @@ def view_subsets(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     all_views = table.attrs.get("views")
     if not all_views:
         all_views = list(dict.fromkeys(view for subset in table["views"] for view in subset))
-    names = [in_words(subset, all_views) for subset in table["views"]]
+    names = [describe_views(subset, all_views) for subset in table["views"]]
     ax = row_axes(ax, names, counts=table.index, max_length=44)
     _draw_against_all_views(ax, table)
     ax.set_ylabel("Best views (cost)")

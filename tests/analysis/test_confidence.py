@@ -230,7 +230,7 @@ def test_the_features_of_the_pool_are_not_needed():
     X, y = data(2)
     blend = ek.blend(ek.cross_fit(members(2), X, y, cv=3), LogisticRegression())
     bare = replace(blend, pool=replace(blend.pool, X=None, _job=None, _members={}))
-    pd.testing.assert_frame_equal(ek.confidence(bare, blend._new_pool(X[:9])), ek.confidence(blend, X[:9]))
+    pd.testing.assert_frame_equal(ek.confidence(bare, blend._member_predictions(X[:9])), ek.confidence(blend, X[:9]))
 
 
 def test_members_that_the_blend_has_no_use_for_are_not_fitted_but_count_where_they_are_given():

@@ -8,7 +8,7 @@ from sklearn.metrics import make_scorer, matthews_corrcoef, max_error
 
 import ensemblekit as ek
 from ensemblekit._combiners.greedy import Greedy
-from ensemblekit._combiners.greedy_scoring import any_metric, label_metrics, mixture_for, ranking_metrics, row_losses
+from ensemblekit._combiners.greedy_scoring import any_metric, label_metrics, make_mixture, ranking_metrics, row_losses
 from ensemblekit._combiners.voting import mean
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.scorers import get_metric
@@ -65,7 +65,7 @@ def problem(n_classes, metric, kind="smooth", absent=0.0, weighted=False, folded
 
 
 def check_losses(given, supports, present, evaluator, steps, signed=False):
-    mixture, untouched = mixture_for(given, present, evaluator, signed), given.copy()
+    mixture, untouched = make_mixture(given, present, evaluator, signed), given.copy()
     for member, step in steps:
         candidates = mixture.weights + step * np.eye(len(given))
         expected = [plain_loss(supports, weights, present, evaluator, signed) for weights in candidates]

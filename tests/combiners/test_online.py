@@ -112,7 +112,7 @@ def test_an_update_from_features_and_labels():
     updated = blend.update(X[100:], y[100:])
     assert not np.allclose(updated.weights, blend.weights)
     shuffled = pd.Series(y[100:]).sample(frac=1, random_state=0)
-    assert_allclose(blend.update(blend._new_pool(X[100:]), shuffled).weights, updated.weights)
+    assert_allclose(blend.update(blend._member_predictions(X[100:]), shuffled).weights, updated.weights)
 
 
 @pytest.mark.parametrize(

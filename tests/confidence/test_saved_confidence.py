@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ensemblekit as ek
-from ensemblekit._confidence.assessment import calibration_for_saving
+from ensemblekit._confidence.assessment import calibrators_for_saving
 from ensemblekit._confidence.row_features import pattern_keys
 from tests.support import data, members, noisy_pool
 
@@ -40,7 +40,7 @@ def test_what_is_saved_holds_nothing_by_row():
     saved = []
     for rows in (5000, 20_000):
         pool = noisy_pool(0, 2, rows, groups=[f"patient{row // 2}" for row in range(rows)])
-        saved.append(pickle.dumps(calibration_for_saving(ek.blend(pool, "mean"))))
+        saved.append(pickle.dumps(calibrators_for_saving(ek.blend(pool, "mean"))))
         assert b"patient" not in saved[-1] and not any(value.tobytes() in saved[-1] for value in pool._target[:50])
     assert len(saved[1]) < 1.2 * len(saved[0])
 

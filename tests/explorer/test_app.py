@@ -134,7 +134,7 @@ def test_nested_fits_wait_to_be_asked_for_and_show_progress(monkeypatch):
     assert len(Spy.log) == before and explorer.result.evaluation == "cross-fitted"
     explorer.status.observe(lambda change: shown.append(Page(change.new).text.strip()), "value")
     explorer.controls["nested"].value = True
-    assert len(Spy.log) == before + 12 and {"Nested fits: 5 of 12", "Teaching greedy: 2 of 4"} <= set(shown)
+    assert len(Spy.log) == before + 12 and {"Nested fits: 5 of 12", "Fitting greedy: 2 of 4"} <= set(shown)
     row = ek.compare(pool).loc["greedy"]
     assert explorer.result[row.index].to_dict() == row.to_dict() and row.evaluation == "nested"
     assert ek.explore(pool).controls["nested"].value

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 
-from ensemblekit._members.boosters import _lightgbm_inverse_link, stages
+from ensemblekit._members.boosters import _lightgbm_inverse_link, staged_predictions
 from tests.support import data
 
 FOREST = {"boosting_type": "rf", "subsample": 0.7, "subsample_freq": 1}
@@ -47,5 +47,5 @@ def test_each_stage_is_lightgbms_prediction_after_that_many_rounds(n_classes, pa
         booster = LGBMRegressor(**common, **params).fit(X, (y - y.min() + 1) / (np.ptp(y) + 2))
         predict = booster.predict
     expected = [predict(X, num_iteration=rounds) for rounds in range(1, 7)]
-    np.testing.assert_allclose(list(stages(booster, X)), expected, rtol=1e-12, strict=True)
+    np.testing.assert_allclose(list(staged_predictions(booster, X)), expected, rtol=1e-12, strict=True)
     assert (_lightgbm_inverse_link(booster) is not None) == continues

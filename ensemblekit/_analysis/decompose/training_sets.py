@@ -14,7 +14,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from ensemblekit._data.frames import take_rows
 from ensemblekit._fitting.member import Job
 from ensemblekit._fitting.scheduler import MemberError
-from ensemblekit._members.inspection import parameters_in
+from ensemblekit._members.inspection import get_params_of
 from ensemblekit._members.model import fit_model
 from ensemblekit._members.seeding import seeded
 from ensemblekit._samplers.protocol import Sampler
@@ -105,7 +105,7 @@ def differ_only_in_seeds(a: Any, b: Any) -> bool:
 def unseeded(estimator: Any) -> Any:
     """A clone with every `random_state` set to None."""
     estimator = clone(estimator, safe=False)
-    parameters = parameters_in(estimator)
+    parameters = get_params_of(estimator)
     seeds = [key for key, value in parameters.items() if key.endswith("random_state") and value is not None]
     if not seeds:
         return estimator

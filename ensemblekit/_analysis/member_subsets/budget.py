@@ -12,15 +12,15 @@ from ensemblekit._blend.evaluation import EvaluationPlan, Repeat, Step
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.greedy import Greedy
 from ensemblekit._combiners.optimal_weights import Simplex
-from ensemblekit._combiners.solvers.simplex import LOSSES
+from ensemblekit._combiners.solvers.simplex import LOSS_OF_METRIC
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.outputs import LABELS, SCORES
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, take
 
-NO_SHORTCUTS = "budget=None takes no shortcuts, however long that is."
+NO_SHORTCUTS_NOTE = "budget=None takes no shortcuts, however long that is."
 MIN_ROWS = 5000  # with fewer, a faster combiner on more rows tells more
 LAST_RESORT_ROWS = 2000
 # Rough seconds on one core, as (for each call, for each row): to score a column, and one of greedy's candidates.
@@ -62,9 +62,9 @@ def _cost(plan: EvaluationPlan, combiner: Combiner, metric: Metric, n_members: f
         close_classes = max(width / 4, 1) if metric.needs is LABELS else 1  # those that may outvote the true one
         candidate = np.array(CANDIDATE_COSTS.get(metric_name, CANDIDATE_COSTS[None])) * passes * [1, close_classes]
         fit = reading + combiner.params.get("rounds", 50) * (n_members * candidate + [2e-5, 0])
-    elif combiner.plugin is Simplex and metric.built_in in LOSSES:
-        one_step = LOSSES[metric.built_in] == "squared" and plan.pool._predictions.complete
-        read = 1 if LOSSES[metric.built_in] == "log" else width
+    elif combiner.plugin is Simplex and metric.built_in in LOSS_OF_METRIC:
+        one_step = LOSS_OF_METRIC[metric.built_in] == "squared" and plan.pool._predictions.complete
+        read = 1 if LOSS_OF_METRIC[metric.built_in] == "log" else width
         step = np.array([1e-4 + 2e-10 * n_members**3, (4e-9 + 3e-11 * n_members) * n_members * read])
         fit = reading + step * (1 if one_step else 8)
     elif combiner.name == "best":
@@ -80,7 +80,7 @@ def with_stand_ins(combiner: Combiner, pool: Pool, metric: Metric) -> list[Combi
         return [combiner, Combiner("mean")]
     if not combiner._learns(pool) or combiner.name == "greedy":
         return [combiner]
-    if metric.built_in in LOSSES and combiner.name != "simplex":
+    if metric.built_in in LOSS_OF_METRIC and combiner.name != "simplex":
         return [combiner, Combiner("simplex"), Combiner("greedy")]
     return [combiner, Combiner("greedy")]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, Rows, take
 

@@ -5,11 +5,11 @@ import numpy as np
 from ensemblekit._analysis.member_subsets.fallback import constant_prediction
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.greedy import MemberSelector
-from ensemblekit._combiners.greedy_scoring import mixture_for
+from ensemblekit._combiners.greedy_scoring import make_mixture
 from ensemblekit._combiners.voting import WeightedMean
 from ensemblekit._data.outputs import LABELS, as_codes, as_supports, kind_of_stack
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.traits import Traits, marked
 from ensemblekit._utils.arrays import Array
 
@@ -48,15 +48,15 @@ class OrderedAggregation(WeightedMean):
             else:
                 predictions = np.concatenate([as_supports(predictions, n_classes), [constant]])
             present = np.vstack([present, np.ones(len(y), bool)])
-        mixture = mixture_for(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds))
+        mixture = make_mixture(predictions, present, ScoreEvaluator(metric, y, sample_weight, folds))
         if has_missing:
             mixture.add(n_members, CONSTANT_WEIGHT)
 
         selector = MemberSelector(mixture)
         order: list[int] = []
         while len(order) < min(n_members, MAX_SEARCHES):
-            selector.barred = mixture.weights > 0
-            member, step, _ = selector.with_step(self.steps if order else [1.0])
+            selector.excluded = mixture.weights > 0
+            member, step, _ = selector.best_member_and_step(self.steps if order else [1.0])
             mixture.add(member, step)
             order.append(member)
         if len(order) < n_members:

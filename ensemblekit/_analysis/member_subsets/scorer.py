@@ -9,7 +9,7 @@ from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, Repeat, Step
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.outputs import absent_like, presence, scatter
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import ALL, Array, Rows
 from ensemblekit._utils.types import MetricLike
@@ -86,7 +86,7 @@ class SubsetScorer:
     def _predict_steps(self, members: Iterable[int], repeat: Repeat, steps: list[Step], prior: Array) -> Array:
         """The column for some steps of one repeat. The combiner is fitted again in each step."""
         pool = self.plan.pool
-        combiner, names = self.combiner._among([pool.names[member] for member in sorted(members)], pool.names)
+        combiner, names = self.combiner._for_members([pool.names[member] for member in sorted(members)], pool.names)
         if not names:
             return prior
 

@@ -11,7 +11,7 @@ import pandas as pd
 from ensemblekit._data.column_selection import mask_columns
 from ensemblekit._data.frames import same_values
 from ensemblekit._members.inspection import presence_method
-from ensemblekit._members.view import EARLY, EarlyFusion, View, selected_columns, view_in
+from ensemblekit._members.view import EARLY, EarlyFusion, View, find_view, selected_columns
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing, unknown
@@ -85,7 +85,7 @@ class ViewLayout:
         jobs_on_pool_X = {job for job in jobs if same_values(job.X, self.pool.X)}
         columns = []
         for member in members:
-            view = view_in(member.estimator)
+            view = find_view(member.estimator)
             if view is not None and member.job in jobs_on_pool_X:
                 columns += selected_columns(view, self.pool.X) or []
         return dict.fromkeys(columns)
@@ -98,10 +98,10 @@ def as_names(names: str | Iterable[str]) -> list[str]:
     return list(names)
 
 
-def in_words(some: Sequence[str], views: Sequence[str]) -> str:
+def describe_views(some: Sequence[str], views: Sequence[str]) -> str:
     """Describe some of the views, by those that are included or by those that are not.
 
-    >>> in_words("ab", "abcd"), in_words("abc", "abcd")
+    >>> describe_views("ab", "abcd"), describe_views("abc", "abcd")
     ('a + b', 'all but d')
     """
     missing = [view for view in views if view not in some]
@@ -115,7 +115,7 @@ def in_words(some: Sequence[str], views: Sequence[str]) -> str:
 def _view_of(pool: Pool, name: str) -> View | None:
     if name not in pool._members:
         return None
-    return view_in(pool._members[name].estimator)
+    return find_view(pool._members[name].estimator)
 
 
 def _is_early_fusion(pool: Pool, name: str) -> bool:

@@ -93,7 +93,7 @@ class ViewScorer:
 
     def fit(self, fold: FoldData, views: Iterable[str], X: Any) -> FittedCombiner | None:
         """The combiner fitted on these views alone; None if they give it nothing to learn from."""
-        combiner, names = self.combiner._among(self.layout.members(views), self.weighted_names)
+        combiner, names = self.combiner._for_members(self.layout.members(views), self.weighted_names)
         if not names:
             return None
         predictions = fold.train_predictions.select(names)

@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from ensemblekit._analysis.views.layout import ViewMembers, in_words
+from ensemblekit._analysis.views.layout import ViewMembers, describe_views
 from ensemblekit._analysis.views.scorer import FoldData, ViewScorer
 from ensemblekit._blend.blend import Blend
 from ensemblekit._combiners.combiner import CombinerLike
@@ -95,7 +95,7 @@ def view_patterns(
         rows = np.isin(patterns, group) & scorer.scored
         if len(group) == 1:
             present_views = list(compress(scorer.views, present[:, rows.argmax()]))
-            labels.append(in_words(present_views, scorer.views))
+            labels.append(describe_views(present_views, scorer.views))
             n_views = len(present_views)
         else:
             labels.append(f"{len(group):,} rarer patterns")

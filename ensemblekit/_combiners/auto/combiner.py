@@ -13,12 +13,12 @@ from ensemblekit._combiners.auto.tuning import tune_class_factors, tune_shift
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.solvers.local_search import column_loss, search_simplex
-from ensemblekit._combiners.solvers.simplex import LOSSES, Loss
+from ensemblekit._combiners.solvers.simplex import LOSS_OF_METRIC, Loss
 from ensemblekit._combiners.solvers.threads import one_thread
 from ensemblekit._combiners.stack import smoothed_log
 from ensemblekit._combiners.voting import mean
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, per_row
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
 
@@ -125,7 +125,7 @@ class Auto:
             else:
                 tuning_data, column = self._fit_layers(data, metric, ordered, user_weighted)
 
-        if metric is None or metric.built_in in (*LOSSES, "accuracy"):
+        if metric is None or metric.built_in in (*LOSS_OF_METRIC, "accuracy"):
             return
         loss = column_loss(tuning_data.y, tuning_data.weights, metric, user_weighted)
         if metric.needs is LABELS and np.ptp(tuning_data.y) > 0:
@@ -158,7 +158,7 @@ class Auto:
         held_out = data[np.concatenate([test for _, test in splits])]
 
         self.shares_ = best_shares(columns, held_out, held_out.weights * row_importance, share_loss)
-        if metric is not None and metric.built_in not in LOSSES and metric.needs in (NUMBERS, PROBABILITIES):
+        if metric is not None and metric.built_in not in LOSS_OF_METRIC and metric.needs in (NUMBERS, PROBABILITIES):
             loss = column_loss(held_out.y, held_out.weights, metric, user_weighted)
             self.shares_ = search_simplex(columns, np.ones(columns.shape[:2], bool), self.shares_, loss)
 
@@ -219,8 +219,8 @@ def _inner_splits(data: TrainingData, ordered: bool) -> TrainTestPairs:
 
 def _closest_loss(data: TrainingData, metric: Metric | None) -> Loss:
     """Of the losses that the solver can minimise, the one most like the metric."""
-    if metric is not None and metric.built_in in LOSSES:
-        return LOSSES[metric.built_in]
+    if metric is not None and metric.built_in in LOSS_OF_METRIC:
+        return LOSS_OF_METRIC[metric.built_in]
     if data.kind is PROBABILITIES:
         return "log"
     if metric is not None and "absolute" in metric.name:

@@ -9,12 +9,12 @@ from ensemblekit._combiners.greedy_scoring.label_metrics import HardVoteMixture,
 from ensemblekit._combiners.greedy_scoring.ranking_metrics import RankingMixture
 from ensemblekit._combiners.greedy_scoring.row_losses import LogLossMixture, RowLossMixture, SquaredErrorMixture
 from ensemblekit._data.outputs import LABELS, PROBABILITIES, kind_of_stack
-from ensemblekit._metrics.definitions import Metric
 from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._utils.arrays import Array
 
 
-def mixture_for(predictions: Array, present: Array, evaluator: ScoreEvaluator, signed: bool = False) -> Mixture:
+def make_mixture(predictions: Array, present: Array, evaluator: ScoreEvaluator, signed: bool = False) -> Mixture:
     """The fastest mixture for the metric. With `signed`, steps may be negative and no member may be absent."""
     mixture_class = _fastest_class(predictions, present, evaluator.metric, signed)
     return mixture_class(predictions, present, evaluator, signed)

@@ -7,7 +7,7 @@ import numpy as np
 from ensemblekit._combiners.solvers.subsampling import systematic_sample
 from ensemblekit._combiners.voting import mean, zero_absent
 from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack, per_row
-from ensemblekit._metrics.definitions import Metric
+from ensemblekit._metrics.metric import Metric
 from ensemblekit._utils.arrays import ALL, Array, Rows, weighted_sum
 
 ColumnLoss = Callable[[Array], float]

@@ -17,7 +17,7 @@ from ensemblekit._utils.arrays import ALL, Array, Rows, floored_log
 
 Loss = Literal["log", "squared", "absolute"]
 # The built-in metrics that this solver minimises, and the loss of one row under each.
-LOSSES: dict[str | None, Loss] = {
+LOSS_OF_METRIC: dict[str | None, Loss] = {
     "log_loss": "log",
     "mae": "absolute",
     "rmse": "squared",

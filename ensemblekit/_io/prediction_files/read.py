@@ -16,7 +16,7 @@ from ensemblekit._io.prediction_files.file_table import read_table
 from ensemblekit._io.prediction_files.ids import Ids
 from ensemblekit._io.prediction_files.joining import JoinedFiles, describe_shape, join_files
 from ensemblekit._io.prediction_files.names import as_label, match_columns, named_paths
-from ensemblekit._pool.from_predictions import names_class
+from ensemblekit._pool.from_predictions import heading_names_class
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.messages import listing
 from ensemblekit._utils.types import FilePath, Vector
@@ -178,7 +178,7 @@ def _classes_with_positive_last(members: dict[str, pd.Series], truth: Any) -> li
     if len(labels) != 2:
         return None
     for negative, positive in (labels, labels[::-1]):
-        if all(names_class(values.name, positive) for values in members.values()):
+        if all(heading_names_class(values.name, positive) for values in members.values()):
             return [negative, positive]
     return None
 

@@ -187,7 +187,7 @@ def _read(
             f"{path} holds a blend that is pickled with {listing(dict.fromkeys(needs_trust))}, and opening it runs "
             "code. If you trust it, pass trusted=True."
         )
-    contents = {}
+    contents: dict[str, Any] = {}
     if trusted and versions:
         check_versions(path, versions, check_libraries, opens_untrusted=not needs_trust)
         with _damage_reported(path):

@@ -48,7 +48,7 @@ from ensemblekit._samplers.bag import Bag
 from ensemblekit._samplers.bagged import Bagged
 from ensemblekit._samplers.protocol import Sampler
 
-COMBINER_NAMES = combiners._built_in() | {"adaboost_samme": samme, "adaboost_median": lower_median}
+COMBINER_NAMES: dict[str, Any] = combiners._built_in() | {"adaboost_samme": samme, "adaboost_median": lower_median}
 
 
 def _combiner(name: str, fields: str) -> dict[str, Record]:
@@ -84,7 +84,9 @@ PLAIN_RECORDS = {
     **_combiner("simplex", "weights_"),
     **_combiner("stack", "alpha weights_ intercept_"),
     **_combiner("top_k", "k order_ used_ weights_"),
-    "rank_mean": Record(type(COMBINER_NAMES["rank_mean"]), "rank_tables_ quantiles_ traits=_ensemblekit_traits", "own_"),
+    "rank_mean": Record(
+        type(COMBINER_NAMES["rank_mean"]), "rank_tables_ quantiles_ traits=_ensemblekit_traits", "own_"
+    ),
     # The parts of `auto`
     "layers": Record(Layers, "weights seen_members imputer stacks"),
     "factor_imputer": Record(FactorImputer, "centre loadings noise_variances"),

@@ -157,7 +157,7 @@ def group(
     return whole_groups(Sample(rows=drawn), group_ids)
 
 
-@samplers.register("block")
+@samplers.register("block", draws_blocks=True)
 def block(X: Features, y: np.ndarray, rng: Generator, length: float | None = None, size: float = 1.0) -> Sample:
     """Draw blocks of consecutive rows, for time series.
 

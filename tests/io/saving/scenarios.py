@@ -8,8 +8,8 @@ The code of format 1 runs these modules too, so they may use only the public API
     assert_same(scenario.answers(ek.load(path, trusted=True)), scenario.answers(item))
 """
 
-import re
 import math
+import re
 
 from . import scenario_combiners, scenario_members, scenario_plugins, scenario_pools
 
