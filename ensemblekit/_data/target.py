@@ -32,14 +32,21 @@ def extend_classes(classes: Array, *, in_model: set[Any], in_y: set[Any], n_rows
 
 @dataclass(frozen=True, eq=False)
 class TargetEncoding:
-    """The target's classes, name and categorical dtype. `named` is false if the classes are only column positions."""
+    """The target's classes, name and categorical dtype.
+
+    `named` is false if the classes are only column positions. `positive` is the position of the positive class where
+    there are two classes, by default the last, and otherwise None.
+    """
 
     classes: Array | None
     name: Hashable = None
     categories: pd.CategoricalDtype | None = None
     named: bool = True
+    positive: int | None = None
 
     def __post_init__(self) -> None:
+        if self.positive is None and self.n_classes == 2:
+            object.__setattr__(self, "positive", 1)
         if self.classes is not None:
             object.__setattr__(self, "classes", self.classes.copy())  # the array may belong to a fitted estimator
             self.classes.flags.writeable = False
@@ -57,6 +64,13 @@ class TargetEncoding:
     def n_classes(self) -> int:
         """The number of classes, or 0 for regression."""
         return 0 if self.classes is None else len(self.classes)
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the target is an ordered categorical, and `classes` run from its lowest to its highest."""
+        if self.classes is None or self.categories is None or not self.categories.ordered:
+            return False
+        return bool((np.diff(self.categories.categories.get_indexer(self.classes)) > 0).all())
 
     def encode(self, y: Array | None) -> Array | None:
         """Labels as class positions, or numbers as floats. None stays None."""

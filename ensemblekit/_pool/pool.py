@@ -40,7 +40,9 @@ class Pool:
     index : Index of shape (n_rows,)
         The rows' labels.
     classes : ndarray of shape (n_classes,) or None
-        The class labels, the positive one last. None for regression.
+        The class labels. None for regression.
+    positive : label or None
+        The positive class, if there are two classes.
     task : {"classification", "regression"}
         What the members predict.
     y : Series of shape (n_rows,) or None
@@ -205,8 +207,13 @@ class Pool:
 
     @property
     def classes(self) -> Array | None:
-        """The class labels, the positive one last. None for regression."""
+        """The class labels. None for regression."""
         return self._encoding.classes
+
+    @property
+    def positive(self) -> Any:
+        """The positive class, or None unless there are two classes."""
+        return None if self.classes is None or self._positive is None else self.classes.tolist()[self._positive]
 
     @property
     def task(self) -> str:
@@ -339,6 +346,10 @@ class Pool:
     @property
     def _kind(self) -> OutputKind:
         return self._predictions.kind
+
+    @property
+    def _positive(self) -> int | None:
+        return self._encoding.positive
 
     @cached_property
     def _held_out(self) -> Array:

@@ -266,6 +266,11 @@ def _model(state: Fields) -> Fields:
     return state | {"kind": NUMBERS if state["classes"] is None else kind}
 
 
+def _target_encoding(state: Fields) -> Fields:
+    is_binary = state["classes"] is not None and len(state["classes"]) == 2
+    return state | {"positive": 1 if is_binary else None}
+
+
 def _prepare(state: Fields) -> Fields:
     if "steps_" in state:
         state["steps_"] = [_prepare_step(*step) for step in state["steps_"]]
@@ -316,6 +321,7 @@ CONVERSIONS: dict[str, Callable[[Fields], Fields]] = {
     "traits": _traits,
     "metric": _metric,
     "model": _model,
+    "target_encoding": _target_encoding,
     "prepare": _prepare,
     **dict.fromkeys(["knora_e", "knora_u", "local_error", "ola"], _neighbours),
     **dict.fromkeys(["ensemble_classifier", "ensemble_regressor", "bagged"], _estimator),

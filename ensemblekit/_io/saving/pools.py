@@ -29,6 +29,7 @@ def write_pool(archive: ZipFile, pool: Pool) -> dict[str, Any]:
         for number, (name, column) in enumerate(predictions.columns.items())
     ]
     entry = {"members": members, "classes_named": pool._encoding.named, "target_name": to_json(pool._encoding.name)}
+    entry["positive"] = pool._positive
     labels = {"index": pool.index, "groups": pool.groups, "classes": pool.classes, "target_type": None}
     if pool._encoding.categories is not None:
         labels["target_type"] = pd.CategoricalIndex([], dtype=pool._encoding.categories)
@@ -48,10 +49,11 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
     categories = None
     if entry["target_type"] is not None:
         categories = read_labels(archive, entry["target_type"]).dtype
+    target_name = from_json(entry["target_name"])
     return Pool(
         _predictions=Predictions.of(outputs, 0 if classes is None else len(classes)),
         index=read_labels(archive, entry["index"]),
-        _encoding=TargetEncoding(classes, from_json(entry["target_name"]), categories, entry["classes_named"]),
+        _encoding=TargetEncoding(classes, target_name, categories, entry["classes_named"], entry.get("positive")),
         groups=_read_vector(archive, entry["groups"]),
         **{attribute: _read_array(archive, entry.get(name)) for name, attribute in ARRAYS.items()},
         **{name: entry[name] for name in FLAGS},

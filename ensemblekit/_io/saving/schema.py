@@ -127,7 +127,7 @@ PICKLED_RECORDS = {
         "target=_target members=_members job=_job known_from=_known_from",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
-    "target_encoding": Record(TargetEncoding, "classes name categories named"),
+    "target_encoding": Record(TargetEncoding, "classes name categories named positive"),
     "blend": BlendRecord(Blend, "pool combiner fitted=_fitted metric refit", "_held_out_columns _calibration"),
     "member": Record(Member, "name estimator job fits plugins"),
     "job": Record(Job, "X y classes groups sample_weight splits n_jobs seed keep_models", "cache"),
