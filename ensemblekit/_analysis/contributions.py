@@ -13,7 +13,6 @@ from ensemblekit._analysis.member_subsets.budget import (
     NO_SHORTCUTS_NOTE,
     check_budget,
     shortcuts_in_words,
-    with_stand_ins,
     within_budget,
 )
 from ensemblekit._analysis.member_subsets.scorer import SubsetScorer, resolve_combiner_and_metric
@@ -29,7 +28,6 @@ from ensemblekit._utils.types import MetricLike
 
 MAX_EXACT_MEMBERS = 16
 MAX_SETS = 1_000_000
-SHAPLEY_BUDGET_SHARE = 0.3
 
 
 def contributions(
@@ -56,12 +54,11 @@ def contributions(
         By default the metric of the blend, if one is given, or else as in `compare`.
     shapley : bool, "exact" or int, default=True
         True gives exact values for a few members and sampled values for more, within the budget. False gives none.
-        ``"exact"`` (at most 16 members) or a number of sampling sweeps (2 or more) uses the combiner itself and all
-        rows, however long that takes.
+        ``"exact"`` (at most 16 members) or a number of sampling sweeps (2 or more) uses all rows, however long
+        that takes.
     budget : float or None, default=10
-        Roughly the most seconds to spend on refitting. If that is too little, these shortcuts are taken in order: a
-        sample of the rows; `simplex` or `greedy` in place of a slow combiner; and `mean` for the Shapley values. The
-        notes under the table say which. None takes no shortcut.
+        Roughly the most seconds to spend on the gains, and again on the Shapley values. If that is too little, a sample
+        of the rows is used, and Shapley values may be left out. The notes under the table say so. None sets no limit.
     nested : bool, default=False
         Whether members may be fitted once more for each pair of folds, as in `compare`.
     members : dict of str to list of str, optional
@@ -105,10 +102,10 @@ def contributions(
     _check_shapley(shapley, len(players))
 
     ablation = _Ablation(evaluation_plan(pool, nested), combiner, metric, list(players.values()))
-    scorer = ablation.scorer_for_gains(budget * (1 - SHAPLEY_BUDGET_SHARE))
+    scorer = ablation.scorer_for_gains(budget)
     table = Table({"score": ablation.scores_alone(scorer), "weight": ablation.weights()}, index=list(players))
     table[["gain", "gain_low", "gain_high"]] = ablation.gains(scorer)
-    table["shapley"], table["shapley_error"] = ablation.shapley_values(shapley, budget * SHAPLEY_BUDGET_SHARE)
+    table["shapley"], table["shapley_error"] = ablation.shapley_values(shapley, budget)
     total = table["shapley"].sum()
     table["share"] = np.nan
     if total > 0:
@@ -181,8 +178,7 @@ class _Ablation:
         if any(len(player) > 1 for player in self.players):
             n_sets += 1  # scoring each player alone costs about as much as scoring all members once
             description = f"Score: of its members alone. {description}"
-        candidates = with_stand_ins(self.combiner, self.plan.pool, self.metric)
-        scorer, _ = within_budget(self.plan, candidates, self.metric, n_sets, len(self.all_members), seconds)
+        scorer, _ = within_budget(self.plan, self.combiner, self.metric, n_sets, len(self.all_members), seconds)
         return self._use(scorer, description, method=self.plan.name)
 
     def scores_alone(self, scorer: SubsetScorer) -> list[float]:
@@ -239,28 +235,23 @@ class _Ablation:
         return exact_values(payoff, n_players), 0.0
 
     def _choose_shapley_method(self, shapley: Any, seconds: float) -> tuple[int, SubsetScorer | None]:
-        """The number of sweeps, 0 for exact values, and the scorer, None if all are too slow."""
+        """The number of sweeps, 0 for exact values, and the scorer, None if it is too slow."""
         if shapley == "exact":
             return 0, self.full_scorer
         if shapley is not True:
             return shapley, self.full_scorer
 
-        pool = self.plan.pool
-        candidates = with_stand_ins(self.combiner, pool, self.metric)
-        if self.combiner._learns(pool):
-            candidates.append(Combiner("mean"))
+        n_sweeps, n_sets = _default_sweeps(len(self.players), self.combiner._learns(self.plan.pool))
         mean_set_size = len(self.all_members) / 2
-        for candidate in candidates:
-            n_sweeps, n_sets = _default_sweeps(len(self.players), candidate._learns(pool))
-            scorer, in_time = within_budget(self.plan, [candidate], self.metric, n_sets, mean_set_size, seconds)
-            if in_time:
-                return n_sweeps, scorer
-        return 0, None
+        scorer, in_time = within_budget(self.plan, self.combiner, self.metric, n_sets, mean_set_size, seconds)
+        if not in_time:
+            return 0, None
+        return n_sweeps, scorer
 
     def _use(self, scorer: SubsetScorer, description: str, method: str) -> SubsetScorer:
         """Note the scorer's shortcuts and return it. If it takes none, return `full_scorer`, for its cached scores."""
-        self.method_notes.append(f"{description} ({method}; {shortcuts_in_words(scorer, self.plan, self.combiner)}).")
-        if scorer.plan is self.plan and scorer.combiner is self.combiner:
+        self.method_notes.append(f"{description} ({method}; {shortcuts_in_words(scorer, self.plan)}).")
+        if scorer.plan is self.plan:
             return self.full_scorer
         self.took_shortcuts = True
         return scorer

@@ -13,7 +13,6 @@ from ensemblekit._analysis.member_subsets.budget import (
     NO_SHORTCUTS_NOTE,
     check_budget,
     shortcuts_in_words,
-    with_stand_ins,
     within_budget,
 )
 from ensemblekit._analysis.member_subsets.ordering import ordering_combiner
@@ -142,9 +141,8 @@ def _scorer_within_budget(
     n_sets = len(sizes)
     if not combiner._learns(plan.pool):
         n_sets *= 10  # a fixed rule is quick, but here it is called in every step
-    candidates = with_stand_ins(combiner, plan.pool, metric)
     # Finding the order takes about the other half of the time.
-    scorer, _ = within_budget(plan, candidates, metric, n_sets, n_members=float(np.mean(sizes)), seconds=budget / 2)
+    scorer, _ = within_budget(plan, combiner, metric, n_sets, n_members=float(np.mean(sizes)), seconds=budget / 2)
     return scorer
 
 
@@ -168,7 +166,7 @@ def _score_sizes(scorer: SubsetScorer, ordering: Combiner, sizes: list[int]) -> 
 
 
 def _notes(scorer: SubsetScorer, plan: EvaluationPlan, combiner: Combiner, keep: list[str]) -> list[str]:
-    method = shortcuts_in_words(scorer, plan, combiner)
+    method = shortcuts_in_words(scorer, plan)
     notes = [
         f"Keep {len(keep)} of {count(len(plan.pool.names), 'member')} ({listing(keep, 10)}): the fewest within one "
         'standard error of the best. Their names are in .attrs["keep"].',

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.base import clone
 
-from ensemblekit._combiners.final_estimator import FinalEstimator, PassthroughEstimator, estimator_traits
+from ensemblekit._combiners.final_estimator import FinalEstimator, estimator_traits, meta_learner, passes_features
 from ensemblekit._combiners.parameters import normalise_weights
 from ensemblekit._combiners.protocol import ROW_INPUTS, SETTINGS, FittedCombiner
 from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, SCORES
@@ -41,7 +41,7 @@ class Combiner(PluginPickleMixin):
         A name from `ek.combiners`, a plugin (function, class or instance), or a scikit-learn estimator to use as the
         meta-learner. Another `Combiner` is copied, and `params` replace its parameters of the same names.
     **params : dict
-        The plugin's parameters. An estimator also takes ``passthrough=True``, to see the original features too.
+        The plugin's parameters. An estimator also takes ``passthrough``: True or some columns, to see features too.
 
     Attributes
     ----------
@@ -196,7 +196,7 @@ class Combiner(PluginPickleMixin):
     def _asks_for(self, name: str) -> bool:
         """Whether any part of the plugin names this input."""
         if self._is_estimator:
-            return name == "X" and bool(self.params.get("passthrough"))
+            return name == "X" and passes_features(self.params.get("passthrough"))
         parts = [getattr(self.plugin, method) for method in ("fit", "combine") if hasattr(self.plugin, method)]
         if isclass(self.plugin) or not self._is_object:
             parts.append(self.plugin)
@@ -283,8 +283,8 @@ class Combiner(PluginPickleMixin):
         }
         fitted = self._fitted_class(self.name, self._traits, self.plugin, names, settings)
         if self._is_estimator:
-            wrapper = PassthroughEstimator if params.pop("passthrough", False) else FinalEstimator
-            fitted.rule = wrapper(clone(self.plugin).set_params(**params), pool.classes)
+            passthrough = params.pop("passthrough", False)
+            fitted.rule = meta_learner(clone(self.plugin).set_params(**params), pool.classes, pool.X, passthrough)
         elif isclass(self.plugin):
             fitted.rule = fitted.call(self.plugin, **params)
         elif self._is_object:

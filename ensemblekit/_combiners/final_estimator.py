@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit._data.column_selection import resolve_columns, select_columns
 from ensemblekit._data.outputs import PROBABILITIES, SCORES, as_supports
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.inspection import task_of
@@ -45,18 +46,40 @@ class FinalEstimator:
 class PassthroughEstimator(FinalEstimator):
     """A meta-learner that sees the original features too, after the members' predictions."""
 
+    columns: list[Any] | None = None  # None for all
+
+    def __init__(self, estimator: Any, classes: Array | None, columns: list[Any] | None) -> None:
+        super().__init__(estimator, classes)
+        self.columns = columns
+
     def fit(  # type: ignore[override]
         self, predictions: Array, y: Array, features: Array, X: Any, sample_weight: Any = None, groups: Any = None
     ) -> None:
         self.schema_ = None
         if isinstance(X, Sources):
             self.schema_ = X._schema()
-        super().fit(predictions, y, _append_columns(features, X), sample_weight, groups)
+        super().fit(predictions, y, _append_columns(features, select_columns(X, self.columns)), sample_weight, groups)
 
     def combine(self, predictions: Array, features: Array, n_classes: int, X: Any) -> Array:  # type: ignore[override]
         if isinstance(X, Sources) and self.schema_ is not None:
             X = X._like(self.schema_)
-        return super().combine(predictions, _append_columns(features, X), n_classes)
+        return super().combine(predictions, _append_columns(features, select_columns(X, self.columns)), n_classes)
+
+
+def meta_learner(estimator: Any, classes: Array | None, X: Any, passthrough: Any) -> FinalEstimator:
+    """`passthrough` is True for all columns of X, False or None for none, or else the columns."""
+    if not passes_features(passthrough):
+        return FinalEstimator(estimator, classes)
+    if isinstance(passthrough, bool | np.bool_) or X is None:  # the lack of X is reported where it is read
+        return PassthroughEstimator(estimator, classes, None)
+    return PassthroughEstimator(estimator, classes, resolve_columns(X, passthrough))
+
+
+def passes_features(passthrough: Any) -> bool:
+    """Whether this value of `passthrough` asks for any features."""
+    if isinstance(passthrough, bool | np.bool_):
+        return bool(passthrough)
+    return passthrough is not None and np.size(passthrough) > 0
 
 
 def _append_columns(features: Array, X: Any) -> Any:

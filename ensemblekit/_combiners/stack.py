@@ -14,6 +14,8 @@ SMOOTHING = 1e-3  # trees and neighbours give probabilities of exactly 0
 # The size of a sample that is enough to learn one weight for each member.
 MAX_CELLS = 25_000_000
 MIN_SAMPLE_ROWS = 10_000
+# A number is wild if it lies this many times the target's range from the member's median.
+WILD_RANGES = 10
 
 
 def smoothed_log(proba: Array, out: Array | None = None) -> Array:
@@ -30,8 +32,9 @@ class Stack:
     ridge regression on their numbers, or logistic regression on their log probabilities, with an intercept. Weights
     may be negative, and need not sum to 1.
 
-    An absent member is imputed with the mean of those present. If members times rows times classes exceed 25 million,
-    it learns from a sample of the rows.
+    An absent member is imputed with the mean of those present. So is a wild number, which lies more than ten times the
+    target's range from the member's median. If members times rows times classes exceed 25 million, it learns from a
+    sample of the rows.
 
     Parameters
     ----------
@@ -60,6 +63,7 @@ class Stack:
     """
 
     uses_all = True
+    limits_: Array | None = None  # the lowest and highest number of each member that is not wild
 
     def __init__(self, alpha: float = 1.0) -> None:
         if not 0 <= alpha < np.inf:
@@ -91,7 +95,8 @@ class Stack:
         if kind_of_stack(predictions) is PROBABILITIES:
             self._fit_logistic(predictions, y, row_weights, equal_weights)
         else:
-            self._fit_ridge(predictions, y, row_weights, equal_weights)
+            self.limits_ = _usual_limits(predictions, y)
+            self._fit_ridge(_impute_wild(predictions, self.limits_), y, row_weights, equal_weights)
 
     def _fit_logistic(self, predictions: Array, y: Array, row_weights: Array, prior: Array) -> None:
         features = smoothed_log(predictions, out=predictions)
@@ -117,4 +122,24 @@ class Stack:
     def combine(self, predictions: Array) -> Array:
         if kind_of_stack(predictions) is PROBABILITIES:
             return softmax(weighted_sum(self.weights_, smoothed_log(predictions)) + self.intercept_)
+        if self.limits_ is not None:
+            predictions = _impute_wild(predictions, self.limits_)
         return self.weights_ @ predictions + self.intercept_
+
+
+def _usual_limits(predictions: Array, y: Array) -> Array:
+    """Limits of shape (2, n_members, 1). A member in other units than the target is judged by its own spread."""
+    sample = predictions[:, :: 1 + len(y) // 500]
+    low, median, high = np.quantile(sample, [0.1, 0.5, 0.9], axis=1, method="nearest", keepdims=True)
+    reach = WILD_RANGES * np.maximum(np.ptp(y), high - low)
+    return np.array([median - reach, median + reach])
+
+
+def _impute_wild(predictions: Array, limits: Array) -> Array:
+    """Replace wild numbers by the mean of the row's others. A row on which all members extrapolate is kept."""
+    low, high = limits
+    wild = (predictions < low) | (predictions > high)
+    if not wild.any():
+        return predictions
+    wild &= ~wild.all(axis=0)
+    return np.where(wild, predictions.mean(axis=0, where=~wild), predictions)

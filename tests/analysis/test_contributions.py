@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 import ensemblekit as ek
-from ensemblekit._analysis.member_subsets.budget import with_stand_ins
 from ensemblekit._analysis.member_subsets.shapley import exact_values, sampled_values, sets_in_sweep
 from ensemblekit._combiners.stack import Stack
 from tests.support import Spy, data, members, noisy_pool, noisy_predictions
@@ -124,11 +123,23 @@ def test_sampled_values_agree_with_exact_ones():
     assert "sampled in 10 sweeps" in repr(sampled)
 
 
-@pytest.mark.parametrize(("metric", "stand_in"), [("rmse", "simplex"), ("neg_max_error", "greedy")])
-def test_a_stand_in_suits_the_metric(metric, stand_in):
+@pytest.mark.parametrize("question", [ek.contributions, ek.prune])
+def test_past_the_budget_the_answer_is_still_that_of_the_named_combiner(question):
     pool = noisy_pool(0, 3)
-    choices = with_stand_ins(ek.Combiner("auto"), pool, pool._resolve_metric(metric))
-    assert [choice.name for choice in choices[:2]] == ["auto", stand_in]
+    quick, whole = (question(pool, "stack", budget=budget) for budget in (0.001, None))
+    np.testing.assert_array_equal(quick["gain"], whole["gain"])
+
+
+def test_a_plugin_may_say_that_it_is_quick():
+    class Slow(Stack):
+        pass
+
+    class Quick(Stack):
+        fit_seconds = staticmethod(lambda n_members, width, metric: np.zeros(2))
+
+    pool = noisy_pool(0, 3)
+    assert ek.contributions(pool, Slow, budget=0.5)["shapley"].isna().all()
+    assert ek.contributions(pool, Quick, budget=0.5)["shapley"].notna().all()
 
 
 def test_teams_are_scored_alone_within_the_budget_too(monkeypatch):
@@ -136,25 +147,18 @@ def test_teams_are_scored_alone_within_the_budget_too(monkeypatch):
     monkeypatch.setattr(Stack, "fit", lambda self, predictions, y: fits.append(len(y)) or fit(self, predictions, y))
     teams = {"first": ["m0", "m1"], "last": ["m2", "m3"]}
     table = ek.contributions(pool, "stack", shapley=False, budget=0.05, members=teams)
-    assert fits == [30_000]  # for the weights
-    alone = ek.compare(pool[teams["first"]], "simplex").loc["simplex", "score"]
+    assert [rows for rows in fits if rows > 2000] == [30_000]  # for the weights
+    monkeypatch.undo()
+    alone = ek.compare(pool[teams["first"]], "stack").loc["stack", "score"]
     assert table.loc["first", "score"] == pytest.approx(alone, rel=0.05)
 
 
 def test_shortcuts_are_named_and_can_be_refused():
     pool = noisy_pool(0, 3, rows=30_000, groups=np.arange(30_000) // 3)
     quick, whole = (ek.contributions(pool, "stack", shapley=False, budget=budget) for budget in (0.015, None))
-    assert "simplex in place of stack, on a sample of" in repr(quick)
-    assert "in place of" not in repr(whole)
+    assert "stack, on a sample of" in repr(quick)
     assert "sample" not in repr(whole)
     assert quick.index.tolist() == whole.index.tolist() == ["m0", "m1", "m2"]
-
-
-def test_out_of_bag_the_shortcut_for_auto_is_its_own_mean():
-    pool = ek.cross_fit(ek.bag(members(0)["tree"], 8), *data(0), cv="oob")
-    quick, whole = (ek.contributions(pool, shapley=False, budget=budget) for budget in (0.1, None))
-    assert "mean in place of auto" in repr(quick)
-    np.testing.assert_allclose(quick["gain"], whole["gain"])
 
 
 def test_shapley_values_past_the_budget_are_left_out():

@@ -14,8 +14,7 @@ import pandas as pd
 from ensemblekit._analysis.views.layout import ViewLayout, ViewMembers
 from ensemblekit._analysis.views.scorer import FoldData, ViewScorer
 from ensemblekit._blend.blend import Blend
-from ensemblekit._combiners.combiner import Combiner, CombinerLike
-from ensemblekit._data.outputs import LABELS
+from ensemblekit._combiners.combiner import CombinerLike
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, sample_rows, take
 from ensemblekit._utils.messages import listing
@@ -67,7 +66,7 @@ def view_subsets(
         By default the metric of the blend, if one is given, or else as in `compare`.
     search : str, Combiner, plugin, estimator or Blend, optional
         The combiner that ranks the subsets; `combiner` is then fitted and scored on the chosen ones. By default it is
-        `combiner` itself, but `stack` for `auto` on numbers and probabilities, where `auto` would be many times slower.
+        `combiner` itself. With many views, ``"stack"`` is many times quicker than `auto`.
     views : dict of str to list of str, optional
         The members of each view. The default is as in `view_presence`.
     nested : bool, default=False
@@ -109,7 +108,7 @@ def view_subsets(
     if not budget >= 0:
         raise ValueError(f"budget must be 0 or more, not {budget!r}.")
     if search is None:
-        search = _default_search(scorer.combiner, pool)
+        search = scorer.combiner
     search_scorer = ViewScorer(pool, search, scorer.metric, views, nested)
 
     fold_losses = [cache(partial(_training_loss, search_scorer, fold)) for fold in scorer.folds()]
@@ -155,12 +154,6 @@ def _check_costs(costs: Mapping[str, float] | pd.Series | None, layout: ViewLayo
 def _total_cost(costs: dict[str, float], subset: Subset) -> float:
     total = fsum(costs[view] for view in subset)
     return float(f"{total:.12g}")  # rounded, so that 0.1 + 0.2 fits a budget of 0.3
-
-
-def _default_search(combiner: Combiner, pool: Pool) -> CombinerLike:
-    if combiner.name == "auto" and not (pool.out_of_bag or pool._kind is LABELS):
-        return "stack"
-    return combiner
 
 
 def _training_loss(scorer: ViewScorer, fold: FoldData, subset: Subset) -> float:

@@ -82,7 +82,7 @@ PLAIN_RECORDS = {
     **_combiner("online", "half_life rate decay loss_sums_"),
     **_combiner("score_weighted", "power weights_"),
     **_combiner("simplex", "weights_"),
-    **_combiner("stack", "alpha weights_ intercept_"),
+    **_combiner("stack", "alpha weights_ intercept_ limits_"),
     **_combiner("top_k", "k order_ used_ weights_"),
     "rank_mean": Record(
         type(COMBINER_NAMES["rank_mean"]), "rank_tables_ quantiles_ traits=_ensemblekit_traits", "own_"
@@ -136,7 +136,7 @@ PICKLED_RECORDS = {
     "model": Record(Model, "estimator classes class_positions kind fitted_on_codes"),
     "named_plugin": DeferredPickleRecord(DeferredPickle, "description value error"),
     "final_estimator": Record(FinalEstimator, "estimator classes model_"),
-    "passthrough_estimator": Record(PassthroughEstimator, "estimator classes model_ schema_"),
+    "passthrough_estimator": Record(PassthroughEstimator, "estimator classes columns model_ schema_"),
     "sources": Record(Sources, "index values=_values positions=_positions has_order=_has_order"),
     "view": Record(View, VIEW),
     "early_fusion": Record(EarlyFusion, VIEW),
