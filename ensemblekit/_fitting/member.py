@@ -35,6 +35,7 @@ class Job:
     seed: int
     cache: Cache | None = None
     keep_models: bool = True
+    X_test: Any = None  # no fit depends on it, so it is no part of the fingerprint
 
     def __getstate__(self) -> dict[str, Any]:
         """The cache is a folder on this machine, so it goes neither to workers nor into files."""

@@ -20,7 +20,8 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from ensemblekit._data.frames import take_rows
 from ensemblekit._fitting.fingerprint import NoFingerprintError, fingerprint
-from ensemblekit._fitting.member import REFIT, Fit, FitKey, Job, Member
+from ensemblekit._fitting.member import REFIT, Fit, FitKey, Job, Member, Output
+from ensemblekit._fitting.new_rows import OnTest, predict_test_rows
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model, fit_model
 from ensemblekit._plugins.pickling import PROCESS, DeferredPickle, dumps
@@ -34,6 +35,7 @@ MAX_REPORTED_FAILURES = 5
 
 Task = tuple[Member, FitKey]
 Outcome = Fit | bytes | BaseException  # a fit from another process comes back pickled
+Result = tuple[int, Outcome, Output | BaseException | None]  # the task's number, its fit, and its test predictions
 Failures = dict[str, tuple[FitKey, BaseException]]  # by the member's name
 
 
@@ -78,9 +80,15 @@ def models_for(members: list[Member], refit: bool) -> dict[str, list[Model]]:
     return models
 
 
-def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False) -> None:
-    """Make the fits that are missing. A member that fails does not stop the others; its error is raised last."""
-    missing = [(member, key) for member, key in wanted if _is_missing(member, key, need_models)]
+def run_fits(
+    wanted: Iterable[Task], description: str, need_models: bool = False, on_test: OnTest | None = None
+) -> None:
+    """Make the fits that are missing. A member that fails does not stop the others; its error is raised last.
+
+    The fits in `on_test` also predict their job's test rows into it, unless their model is at hand already.
+    """
+    on_test = on_test or {}
+    missing = [task for task in wanted if _is_missing(*task, need_models or task in on_test)]
     entries = _cache_entries(missing)
     tasks = []
     for member, key in missing:
@@ -89,16 +97,20 @@ def run_fits(wanted: Iterable[Task], description: str, need_models: bool = False
             tasks.append((member, key))
         else:
             _record_fit(member, key, cached, need_models)
+            if (member, key) in on_test:
+                on_test[member, key] = predict_test_rows(cached.model, member.job.X_test)
     if not tasks:
         return
 
     failures: Failures = {}
-    with closing(_run_in_parallel(tasks, failures)) as outcomes:  # an interrupt stops the workers at once
-        for number, outcome in progress(outcomes, len(tasks), description):
+    with closing(_run_in_parallel(tasks, failures, on_test)) as outcomes:  # an interrupt stops the workers at once
+        for number, outcome, test_output in progress(outcomes, len(tasks), description):
             member, key = tasks[number]
             if isinstance(outcome, BaseException):
                 _record_failure(failures, member.name, key, outcome)
                 continue
+            if (member, key) in on_test:
+                on_test[member, key] = test_output
             if isinstance(outcome, Fit):
                 _record_fit(member, key, outcome, need_models)
             else:
@@ -183,7 +195,7 @@ def _warn_uncached(member: Member, reason: Exception) -> None:
     warnings.warn(f"Member {member.name!r} cannot be cached, so it is fitted each time: {reason}.", stacklevel=2)
 
 
-def _run_in_parallel(tasks: list[Task], failures: Failures) -> Generator[tuple[int, Outcome], None, None]:
+def _run_in_parallel(tasks: list[Task], failures: Failures, on_test: OnTest) -> Generator[Result, None, None]:
     """Each task's number and outcome, as they finish. Once a member is in `failures`, its other tasks are skipped."""
     first_member, _ = tasks[0]
     n_jobs = first_member.job.n_jobs
@@ -197,7 +209,14 @@ def _run_in_parallel(tasks: list[Task], failures: Failures) -> Generator[tuple[i
         jobs = {job: _send_to_cluster(client, job) for job in jobs}
     calls = (
         delayed(_run_task)(
-            number, DeferredPickle("It", member.estimator), member.plugins, jobs[member.job], key, threads, PROCESS
+            number,
+            DeferredPickle("It", member.estimator),
+            member.plugins,
+            jobs[member.job],
+            key,
+            threads,
+            PROCESS,
+            (member, key) in on_test,
         )
         for number, (member, key) in enumerate(tasks)
         if member.name not in failures
@@ -226,19 +245,23 @@ def _run_task(
     key: FitKey,
     threads: int | None,
     caller: str,
-) -> tuple[int, Outcome]:
+    predicts_test: bool,
+) -> Result:
     """Make one fit, possibly in a worker. An error is returned and not raised, so that the other tasks go on."""
     same_process = caller == PROCESS
     try:
         with use_plugins(plugins), _within_one_worker():
             fit = _fit(estimator.open(), job, key, threads)
+            test_output = predict_test_rows(fit.model, job.X_test) if predicts_test else None
         if same_process:
-            return number, fit
-        return number, dumps(fit)
+            return number, fit, test_output
+        if isinstance(test_output, Exception):
+            test_output = _picklable_error(test_output)
+        return number, dumps(fit), test_output
     except Exception as error:
         if same_process:
-            return number, error
-        return number, _picklable_error(error)
+            return number, error, None
+        return number, _picklable_error(error), None
 
 
 def _within_one_worker() -> AbstractContextManager[Any]:

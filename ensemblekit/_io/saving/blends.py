@@ -46,7 +46,7 @@ def members_in_use(blend: Blend) -> dict[str, Member]:
         return {}
     job = members[blend.uses[0]].job
     splits = replace(job.splits, pairs=[(NO_ROWS, NO_ROWS)] * len(job.folds), n_rows=0)
-    job = replace(job, X=schema_of(job.X), y=NO_ROWS, groups=None, sample_weight=None, splits=splits)
+    job = replace(job, X=schema_of(job.X), y=NO_ROWS, groups=None, sample_weight=None, splits=splits, X_test=None)
     in_use = {}
     for name, models in blend._models.items():
         keys = members[name].keys_to_predict(blend.refit)

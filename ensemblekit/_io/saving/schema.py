@@ -130,7 +130,7 @@ PICKLED_RECORDS = {
     "target_encoding": Record(TargetEncoding, "classes name categories named positive"),
     "blend": BlendRecord(Blend, "pool combiner fitted=_fitted metric refit", "_held_out_columns _calibration"),
     "member": Record(Member, "name estimator job fits plugins"),
-    "job": Record(Job, "X y classes groups sample_weight splits n_jobs seed keep_models", "cache"),
+    "job": Record(Job, "X y classes groups sample_weight splits n_jobs seed keep_models X_test", "cache"),
     "splits": Record(Splits, "pairs n_rows ordered out_of_bag"),
     "fit": Record(Fit, "model column margins"),
     "model": Record(Model, "estimator classes class_positions kind fitted_on_codes"),

@@ -1,0 +1,19 @@
+"""Predicting a job's test rows where the model is fitted, so that the model need not be kept."""
+
+from typing import Any
+
+from ensemblekit._data.frames import copy_table
+from ensemblekit._fitting.member import FitKey, Member, Output
+from ensemblekit._members.model import Model
+
+# The fits that are to predict the test rows, each with what it predicted or raised. None until then.
+OnTest = dict[tuple[Member, FitKey], Output | BaseException | None]
+
+
+def predict_test_rows(model: Model | None, X_test: Any) -> Output | BaseException:
+    """An error is returned and not raised, as the fit is good whatever is wrong with the test rows."""
+    assert model is not None
+    try:
+        return model.predict(copy_table(X_test))  # a transformer may edit its input
+    except Exception as error:
+        return error
