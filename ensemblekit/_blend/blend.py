@@ -93,7 +93,7 @@ class Blend:
     refit : bool
         Whether new rows are predicted by members refitted on all rows, and not by the fold models.
     classes : ndarray of shape (n_classes,) or None
-        The class labels, the positive one last. None for regression.
+        The class labels. None for regression.
     weights : Series of shape (n_members,) or None
         Each member's weight, if the combiner has weights.
     uses : list of str
@@ -122,7 +122,7 @@ class Blend:
 
     @property
     def classes(self) -> Array | None:
-        """The class labels, the positive one last. None for regression."""
+        """The class labels. None for regression."""
         return self.pool.classes
 
     @property
@@ -198,7 +198,7 @@ class Blend:
         if self.pool._kind is NUMBERS:
             raise ValueError("A regression blend has no probabilities. Use predict.")
         column, index = self._column(new, decide=False)
-        return pd.DataFrame(column, index=index, columns=self.classes, copy=new is None)  # the own rows are cached
+        return self.pool._encoding.frame(column, index, copy=new is None)  # the own rows are cached
 
     def update(self, new: Features | Pool, y: Vector | None = None) -> Blend:
         """Let a blend by ``"online"`` learn from later rows, so that its weights follow drift.

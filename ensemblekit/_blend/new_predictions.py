@@ -11,14 +11,18 @@ from ensemblekit._utils.messages import listing
 
 def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: bool) -> dict[str, Output]:
     """The predictions in `new` of those `names` that it has, with the classes in the order of `pool`."""
-    positions = _class_positions(pool, new)
+    class_positions = _class_positions(pool, new)
     trained = pool._predictions
+    lone_members = _open_to_reading(pool, new)
     outputs = {}
     for name in names:
         if name not in new:
             continue
         column = new._predictions.columns[name]
         margins = None
+        positions = class_positions
+        if name in lone_members:
+            positions = np.array([1, 0]) if pool._encoding.lone == 0 else None
         if positions is not None:
             column = _reorder_classes(column, positions, trained.n_classes)
         elif name in trained.margins:
@@ -33,6 +37,13 @@ def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: 
     return outputs
 
 
+def _open_to_reading(pool: Pool, new: Pool) -> tuple[str, ...]:
+    """The members of `new` whose single probability is of the class that it would be of in `pool`."""
+    if pool._positive is not None and (pool._encoding.positive_given or not new._encoding.named):
+        return new._encoding.lone_members
+    return ()
+
+
 def _class_positions(pool: Pool, new: Pool) -> Array | None:
     """The position in `pool.classes` of each class of `new`, or None if nothing has to move."""
     if new.task != pool.task:
@@ -41,8 +52,10 @@ def _class_positions(pool: Pool, new: Pool) -> Array | None:
         return None
     classes = pool.classes.tolist()
     new_classes = new.classes.tolist()
-    if classes == new_classes or (len(classes) == len(new_classes) and not new._encoding.named):
+    if classes == new_classes:
         return None
+    if len(classes) == len(new_classes) and not new._encoding.named:
+        return pool._encoding.column_positions if pool._encoding.sorted_columns else None
     if not (new._encoding.named and set(new_classes) <= set(classes)):
         raise ValueError(
             f"The new predictions have the classes {listing(new_classes, 10)}, but the blend has "

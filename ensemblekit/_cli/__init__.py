@@ -16,6 +16,7 @@ _AS_OPTIONS = {
     r"\bexact=True\b": "--exact",
     r'\btask="(\w+)"': r"--task \1",
     r'\bmetric="(\w+)"': r"--metric \1",
+    r"\bpositive=(?=\S)": "--positive ",
     r"\by= \(truth= for files\)": "out-of-fold files with --oof and --truth",
     r"(?<= )(id|columns|truth|folds)=(?=[ ,.]|$)": r"--\1",
 }

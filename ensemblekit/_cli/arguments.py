@@ -96,6 +96,7 @@ def _add_files(parser: ArgumentParser) -> None:
 
 def _add_scoring(parser: ArgumentParser) -> None:
     parser.add_argument("--truth-file", type=_path, metavar="FILE", help="a table with the ids and the --truth column")
+    parser.add_argument("--positive", metavar="CLASS", help="the positive class, which a single probability is of")
     parser.add_argument("--metric", help="by default log_loss, accuracy for labels, or rmse")
     _add_plugins(parser)
 

@@ -63,6 +63,8 @@ def _blend_without_oof(paths: dict[str, Path], arguments: Namespace) -> _Result:
     """Combine the files by a fixed rule, which learns nothing."""
     if arguments.metric or arguments.truth_file:
         raise ValueError("--metric and --truth-file are for learning a blend. Give the files to learn from with --oof.")
+    if arguments.positive is not None:
+        raise ValueError("--positive is for learning a blend. Give the files to learn from with --oof.")
     combiner = _make_combiner(arguments, default="mean")
     files = read_files(paths, arguments, arguments.task)
     if not holds_numbers(files):
@@ -96,7 +98,8 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
     _check_suits_text_labels(combiner, files, arguments)
     if has_several_targets(files, oof_pool.task):
         raise unclear_roles_error(files.first_table, "the predictions are not of the kind that the --oof files hold")
-    test_pool = make_pool(files.without_truth(), oof_pool.task, oof_pool.classes)
+    positive = oof_pool.positive if oof_pool._encoding.positive_given else None
+    test_pool = make_pool(files.without_truth(), oof_pool.task, oof_pool.classes, positive=positive)
     fitted = blend(oof_pool, combiner, arguments.metric)
     predictions = _predict(fitted, test_pool)
 

@@ -54,7 +54,7 @@ def scored_pool(paths: dict[str, Path], arguments: Namespace, task: str | None) 
     truth = None
     if arguments.truth_file:
         truth = read_truth(arguments.truth_file, arguments.truth, files, labels=task == "classification")
-    return make_pool(files, task, truth=truth)
+    return make_pool(files, task, truth=truth, positive=arguments.positive)
 
 
 def holds_numbers(files: JoinedFiles) -> bool:

@@ -26,10 +26,10 @@ def given_positive(positive: Any, classes: Array | None) -> int:
     return labels.index(positive)
 
 
-def default_positive(classes: Array, target: Array | None) -> int:
+def default_positive(classes: Array, y: Array | None) -> int:
     """Of two classes without an order: the last number or boolean, else a word such as yes, else the rarer one.
 
-    >>> default_positive(np.array(["died", "survived"]), np.array([0, 1, 1]))
+    >>> default_positive(np.array(["died", "survived"]), np.array(["died", "survived", "survived"]))
     0
     """
     labels = classes.tolist()
@@ -38,7 +38,7 @@ def default_positive(classes: Array, target: Array | None) -> int:
     is_word = [str(label).strip().casefold() in POSITIVE_WORDS for label in labels]
     if sum(is_word) == 1:
         return is_word.index(True)
-    if target is None:
+    if y is None:
         return 1
-    first_is_rarer = 2 * np.count_nonzero(target) > len(target)
+    first_is_rarer = 2 * np.count_nonzero(y == labels[0]) < len(y)
     return 0 if first_is_rarer else 1

@@ -1,13 +1,14 @@
 """Encoding the user's target as class positions or floats, and decoding predictions."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ensemblekit._data.classes import encode_labels, sorted_classes
+from ensemblekit._data.positive import default_positive, given_positive
 from ensemblekit._data.validation import as_numbers
 from ensemblekit._utils.arrays import Array
 
@@ -35,7 +36,9 @@ class TargetEncoding:
     """The target's classes, name and categorical dtype.
 
     `named` is false if the classes are only column positions. `positive` is the position of the positive class where
-    there are two classes, by default the last, and otherwise None.
+    there are two classes, by default the last, and otherwise None. `sorted_columns` says that `classes` were put in
+    the target's order, which columns without headings do not follow. `lone_members` gave a single probability that
+    was taken to be of the last class, as nothing said which it is of.
     """
 
     classes: Array | None
@@ -43,6 +46,9 @@ class TargetEncoding:
     categories: pd.CategoricalDtype | None = None
     named: bool = True
     positive: int | None = None
+    positive_given: bool = False
+    sorted_columns: bool = False
+    lone_members: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.positive is None and self.n_classes == 2:
@@ -52,13 +58,51 @@ class TargetEncoding:
             self.classes.flags.writeable = False
 
     @classmethod
-    def of(cls, y: pd.Series | None, classes: Array | None, named: bool = True) -> "TargetEncoding":
-        """The encoding that gives predictions the name and dtype of y."""
-        if y is None:
-            return cls(classes, named=named)
-        if classes is not None and isinstance(y.dtype, pd.CategoricalDtype) and set(classes) <= set(y.dtype.categories):
-            return cls(classes, name=y.name, categories=y.dtype)
-        return cls(classes, name=y.name)
+    def of(
+        cls,
+        y: pd.Series | None,
+        classes: Array | None,
+        named: bool = True,
+        positive: Any = None,
+        keep_order: bool = False,
+    ) -> "TargetEncoding":
+        """The encoding that gives predictions the name and dtype of y. `positive` is a label.
+
+        The sorted `classes` take the order of an ordered y, unless `keep_order` says that the user chose theirs.
+        """
+        encoding = cls(classes, None if y is None else y.name, named=named)
+        dtype = getattr(y, "dtype", None)
+        if classes is not None and isinstance(dtype, pd.CategoricalDtype) and set(classes) <= set(dtype.categories):
+            encoding = replace(encoding, categories=dtype)
+            if dtype.ordered and not encoding.ordered and not keep_order:
+                classes = classes[np.argsort(dtype.categories.get_indexer(classes))]
+                encoding = replace(encoding, classes=classes, sorted_columns=True)
+        if positive is not None:
+            return replace(encoding, positive=given_positive(positive, classes), positive_given=True)
+        if classes is None or len(classes) != 2 or encoding.ordered:
+            return encoding
+        return replace(encoding, positive=default_positive(classes, None if y is None else y.to_numpy()))
+
+    @property
+    def lone(self) -> int:
+        """The position of the class that a single probability is of."""
+        return self.positive if self.positive_given and self.positive is not None else 1
+
+    @property
+    def column_positions(self) -> Array:
+        """The position in `classes` of each column of probabilities that has no heading."""
+        if self.classes is not None and self.sorted_columns:
+            return np.argsort(self.classes)
+        return np.arange(self.n_classes)
+
+    def join(self, other: "TargetEncoding") -> "TargetEncoding":
+        """The encoding of two pools with these classes. A positive class that was given beats one that was chosen."""
+        if self.positive_given and other.positive_given and self.positive != other.positive:
+            raise ValueError("The pools have different positive classes. Make both with the same positive=.")
+        joined = replace(self, lone_members=self.lone_members + other.lone_members)
+        if other.positive_given:
+            return replace(joined, positive=other.positive, positive_given=True)
+        return joined
 
     @property
     def n_classes(self) -> int:
@@ -91,3 +135,10 @@ class TargetEncoding:
 
     def series(self, column: Array, index: pd.Index) -> pd.Series:
         return pd.Series(self.values(column), index, name=self.name, copy=False)
+
+    def frame(self, supports: Array, index: pd.Index, copy: bool) -> pd.DataFrame:
+        """A column for each class. It remembers which of them `write_predictions` takes for a single probability."""
+        frame = pd.DataFrame(supports, index=index, columns=self.classes, copy=copy)
+        if self.positive_given:
+            frame.attrs["given_positive"] = frame.columns.tolist()[self.lone]
+        return frame

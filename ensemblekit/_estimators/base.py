@@ -94,6 +94,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             n_jobs=self.n_jobs,
             random_state=self.random_state,
             task=self._task,
+            positive=getattr(self, "positive", None),
             refit=self.refit and uses_all,
         )
         self.blend_ = blend(self.pool_, combiner, metric=self.metric, refit=self.refit)
@@ -104,8 +105,9 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         if self.pool_.classes is None:
             self.prior_ = np.average(target, weights=weights)
         else:
-            self.classes_ = self.pool_.classes
-            totals = np.bincount(target, weights, minlength=len(self.classes_))
+            order = self.pool_._encoding.column_positions  # scikit-learn's metrics take the classes to be sorted
+            self.classes_ = self.pool_.classes[order]
+            totals = np.bincount(target, weights, minlength=len(order))[order]
             self.prior_ = totals / totals.sum()
         return self
 
@@ -126,6 +128,10 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         if getattr(X, "ndim", 0) == 2 and not self._has_same_columns(X):
             validate_data(self, X, skip_check_array=True, reset=False)
         column = self.blend_._combine(self.blend_._member_predictions(X), decide)
+        encoding = self.blend_.pool._encoding
+        if encoding.sorted_columns:
+            order = encoding.column_positions
+            column = np.append(order.argsort(), -1)[column] if decide else column[:, order]
         column[~presence(column)] = self.prior_.argmax() if decide else self.prior_
         return column
 

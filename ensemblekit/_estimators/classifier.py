@@ -6,11 +6,12 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
+from ensemblekit._combiners.combiner import CombinerLike
 from ensemblekit._data.frames import Features, as_table
 from ensemblekit._data.outputs import SCORES
 from ensemblekit._data.sources import align_to_sources
 from ensemblekit._estimators.base import BaseEnsemble
-from ensemblekit._utils.types import Vector
+from ensemblekit._utils.types import CV, Members, MetricLike, Seed, Vector
 
 
 class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
@@ -36,6 +37,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
         The number of joblib workers, shared by all members and folds.
     random_state : int, RandomState or None, default=0
         Seeds the folds, and every member that has no seed.
+    positive : label, optional
+        The positive one of two classes, for `metric`. By default it is chosen as in `cross_fit`.
 
     Attributes
     ----------
@@ -44,7 +47,7 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
     blend_ : Blend
         The fitted combiner.
     classes_ : ndarray of shape (n_classes,)
-        The class labels.
+        The class labels, sorted as scikit-learn expects. ``pool_.classes`` follows an ordered target.
     prior_ : ndarray of shape (n_classes,)
         The classes' shares of the training rows. They are the prediction for a row where every member is absent.
 
@@ -66,6 +69,20 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
     """
 
     _task = "classification"
+
+    def __init__(
+        self,
+        members: Members,
+        combiner: CombinerLike = "auto",
+        cv: CV = 5,
+        metric: MetricLike | None = None,
+        refit: bool = True,
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+        positive: object = None,
+    ) -> None:
+        super().__init__(members, combiner, cv, metric, refit, n_jobs, random_state)
+        self.positive = positive
 
     def predict(self, X: Features) -> np.ndarray:
         """Predict the class of each row.

@@ -37,6 +37,7 @@ def cross_fit(
     task: str | None = None,
     keep_models: bool = True,
     refit: bool = False,
+    positive: object = None,
 ) -> Pool:
     """Cross-validate several models on the same folds, and keep their out-of-fold predictions.
 
@@ -72,6 +73,9 @@ def cross_fit(
         If False, only the predictions of the fold models are kept, to save memory.
     refit : bool, default=False
         Whether to fit each member on all rows now, with the same workers, and not when a blend first needs that.
+    positive : label, optional
+        The positive one of two classes. By default the last of an ordered, boolean or numeric target, else a word
+        such as "yes", else the rarer one.
 
     Returns
     -------
@@ -102,7 +106,7 @@ def cross_fit(
     {'bayes': 0.96, 'linear': 0.98}
     """
     estimators = named_members(members)
-    pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task)
+    pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task, positive)
     assert pool._job is not None
     if cache is not None:
         cache = Cache(cache)
@@ -120,6 +124,7 @@ def empty_pool(
     n_jobs: int | None = None,
     random_state: Any = 0,
     task: str | None = None,
+    positive: Any = None,
 ) -> Pool:
     """A pool without members: the validated data and their splits, ready to fit these estimators."""
     if y is None:
@@ -133,11 +138,13 @@ def empty_pool(
     assert data.y is not None
 
     if _resolve_task(estimators, task) == "classification":
-        classes = _find_classes(estimators, data.y)
+        encoding = TargetEncoding.of(y_series, _find_classes(estimators, data.y), positive=positive)
+        classes = encoding.classes
         target = encode_target(data.y, classes)
         member_y = data.y  # members are fitted on the original labels
         strata = target
     else:
+        encoding = TargetEncoding.of(y_series, None, positive=positive)
         classes = None
         target = encode_target(data.y, classes)
         member_y = target
@@ -164,7 +171,7 @@ def empty_pool(
     return Pool(
         _predictions=Predictions({}, job.n_classes),
         index=index,
-        _encoding=TargetEncoding.of(y_series, classes),
+        _encoding=encoding,
         _target=target,
         folds=folds,
         groups=data.groups,

@@ -41,6 +41,10 @@ def _heading(pool: Pool) -> str:
     task = "regression"
     if pool._kind is not NUMBERS:
         task = count(pool._predictions.n_classes, "class")
+    if pool._encoding.ordered:
+        task += " in order"
+    if pool._positive is not None and pool._encoding.named:
+        task += f" (positive: {pool.positive!r})"
     facts = [task, _describe_split(pool)]
     if pool.groups is not None:
         facts.append(count(len(pd.unique(pool.groups)), "group"))

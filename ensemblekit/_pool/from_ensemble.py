@@ -39,7 +39,9 @@ class EvaluationData:
     sample_weight: Array | None
 
     @classmethod
-    def for_model(cls, fitted: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None) -> EvaluationData:
+    def for_model(
+        cls, fitted: Any, X: Any, y: Any, groups: Any = None, sample_weight: Any = None, positive: Any = None
+    ) -> EvaluationData:
         """Validate the rows, and encode y with the classes of the fitted model and any more that y has."""
         X = as_table(X)
         y_series = as_vector(y, "y")
@@ -52,7 +54,7 @@ class EvaluationData:
             advice = "Give y in the labels that it learned."
             check_same_coding(list(in_model), list(in_y), len(index), "The ensemble", advice)
             classes = extend_classes(classes, in_model=in_model, in_y=in_y, n_rows=len(index))
-        encoding = TargetEncoding.of(y_series, classes)
+        encoding = TargetEncoding.of(y_series, classes, positive=positive)
         return cls(
             X=X,
             index=index,
@@ -65,11 +67,18 @@ class EvaluationData:
 
 
 def pool_from_ensemble(
-    cls: type[Pool], fitted: Any, X: Any, y: Any, groups: Any, sample_weight: Any, out_of_bag: bool | None
+    cls: type[Pool],
+    fitted: Any,
+    X: Any,
+    y: Any,
+    groups: Any,
+    sample_weight: Any,
+    out_of_bag: bool | None,
+    positive: Any,
 ) -> Pool:
     """The body of `Pool.from_ensemble`."""
     estimators = ensemble_members(fitted)
-    data = EvaluationData.for_model(fitted, X, y, groups, sample_weight)
+    data = EvaluationData.for_model(fitted, X, y, groups, sample_weight, positive)
     X = copy_table(data.X)
     member_X = member_input(fitted, X)
     out_of_bag_rows = _out_of_bag_rows(fitted, data, out_of_bag)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 from ensemblekit._data.alignment import align_rows, common_index, positions_in
 from ensemblekit._data.classes import encode_labels
 from ensemblekit._data.frames import as_table, copy_table, is_pandas
-from ensemblekit._data.outputs import column_shape, scatter
+from ensemblekit._data.outputs import PROBABILITIES, column_shape, kind_of, scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import check_dates, fold_numbers
 from ensemblekit._data.target import TargetEncoding
@@ -25,6 +25,12 @@ from ensemblekit._pool.task_inference import (
     normalise_label,
     resolve_classes,
 )
+from ensemblekit._pool.unlabelled import (
+    check_columns_are_sorted,
+    check_lone_probability,
+    check_not_upside_down,
+    class_named_by,
+)
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 
@@ -33,8 +39,6 @@ if TYPE_CHECKING:
 
 SUM_TOLERANCE = 0.05  # probabilities may have been rounded when they were saved
 NUMERIC_INFERRED_TYPES = ("integer", "floating", "mixed-integer-float", "integer-na", "empty")
-# What stands around a class in headings such as 'prob_bad', '.pred_bad' and 'P(bad)'.
-PROBABILITY_AFFIXES = re.compile(r"^[.]?(p|prob[a-z]*|pred[a-z]*)[ _.(:]+|[)]$")
 
 
 def pool_from_predictions(
@@ -42,10 +46,10 @@ def pool_from_predictions(
     predictions: Any,
     y: Any,
     row_metadata: dict[str, Any],
-    *,
     classes: Any,
     task: str | None,
     ordered: bool,
+    positive: Any,
 ) -> Pool:
     """The body of `Pool.from_predictions`. `row_metadata` holds its folds, groups, sample_weight and X."""
     members = _by_member(predictions)
@@ -56,12 +60,18 @@ def pool_from_predictions(
     sample_weight = align_rows(row_metadata["sample_weight"], index, "sample_weight")
     data = check_row_data(index, y_series, groups, sample_weight)
 
-    if task is None and y_series is not None and isinstance(y_series.dtype, pd.CategoricalDtype):
+    is_categorical = y_series is not None and isinstance(y_series.dtype, pd.CategoricalDtype)
+    if task is None and (is_categorical or positive is not None):
         task = "classification"
     member_values = {name: _as_plain_values(values) for name, values in members.items()}
+    keep_order = classes is not None
     classes, named = resolve_classes(member_values, data.y, classes, task, n_rows=len(index))
-    encoding = TargetEncoding.of(y_series, classes, named)
-    columns = _aligned_columns(members, member_values, index, encoding, has_target=data.y is not None)
+    if not named and positive not in (None, 0, 1):
+        raise ValueError(f"Nothing names the classes, so {positive!r} is not among them. Give both with classes=.")
+    encoding = TargetEncoding.of(y_series, classes, named, positive, keep_order)
+    columns = _aligned_columns(members, member_values, index, encoding)
+    target = encoding.encode(data.y)
+    encoding = _check_unlabelled(members, member_values, columns, target, encoding)
 
     folds = check_no_missing(fold_names, "folds", index)
     if folds is not None:
@@ -76,7 +86,7 @@ def pool_from_predictions(
         _predictions=Predictions(columns, encoding.n_classes),
         index=index,
         _encoding=encoding,
-        _target=encoding.encode(data.y),
+        _target=target,
         folds=folds,
         groups=data.groups,
         sample_weight=data.sample_weight,
@@ -131,28 +141,53 @@ def _as_plain_values(values: Any) -> Any:
 
 
 def _aligned_columns(
-    members: dict[str, Any], member_values: dict[str, Any], index: pd.Index, encoding: TargetEncoding, has_target: bool
+    members: dict[str, Any], member_values: dict[str, Any], index: pd.Index, encoding: TargetEncoding
 ) -> dict[str, Array]:
     """Each member's column, on the pool's rows. `members` gives their indexes and headings."""
-    classes = encoding.classes
     buffers = _buffers(len(members), len(index), encoding.n_classes)
     columns = {}
     for name, given in members.items():
         values = member_values[name]
         owner = f"Member {name!r}"
-        if classes is not None and len(classes) == 2 and given.ndim == 1 and given.dtype.kind == "f":
-            heading = getattr(given, "name", None)
-            if heading == name:  # it names the member, and not a class
-                heading = None
-            _check_is_last_class(values, heading, classes, has_target, owner)
         rows = positions_in(index, given, owner)
         if rows is None:
-            columns[name] = _as_column(values, classes, index, owner, buffers)
+            columns[name] = _as_column(values, encoding, index, owner, buffers)
         else:
             _refuse_rows(rows < 0, given.index, owner, "y has no such row. Give both the same index.")
-            column = _as_column(values, classes, given.index, owner, _buffers(1, len(rows), encoding.n_classes))
+            column = _as_column(values, encoding, given.index, owner, _buffers(1, len(rows), encoding.n_classes))
             columns[name] = scatter([(rows, column)], len(index))
     return columns
+
+
+def _check_unlabelled(
+    members: dict[str, Any],
+    member_values: dict[str, Any],
+    columns: dict[str, Array],
+    target: Array | None,
+    encoding: TargetEncoding,
+) -> TargetEncoding:
+    """Refuse probabilities that seem to be of other classes, and note the members whose class was only assumed."""
+    if encoding.classes is None:
+        return encoding
+    lone_columns = {}
+    assumed = []
+    for name, values in member_values.items():
+        owner = f"Member {name!r}"
+        if values.ndim == 2:
+            if encoding.sorted_columns and target is not None and _match_headings(values, encoding.classes) is None:
+                check_columns_are_sorted(columns[name], target, encoding, owner)
+        elif encoding.n_classes == 2 and values.dtype.kind == "f":
+            heading = getattr(members[name], "name", None)
+            if heading == name:  # it names the member, and not a class
+                heading = None
+            check_lone_probability(values, heading, encoding, target is not None, owner)
+            if kind_of(columns[name]) is PROBABILITIES:
+                lone_columns[name] = columns[name]
+                if not encoding.positive_given and class_named_by(heading, encoding.classes.tolist()) is None:
+                    assumed.append(name)
+    if target is not None:
+        check_not_upside_down(lone_columns, target, encoding)
+    return replace(encoding, lone_members=tuple(assumed))
 
 
 def _buffers(n_members: int, n_rows: int, n_classes: int) -> Iterator[Array]:
@@ -165,8 +200,9 @@ def _refuse_rows(bad: Array, index: pd.Index, owner: str, problem: str) -> None:
         raise ValueError(f"{owner}, {count(int(bad.sum()), 'row')} ({listing(index[bad])}): {problem}")
 
 
-def _as_column(values: Any, classes: Array | None, index: pd.Index, owner: str, buffers: Iterator[Array]) -> Array:
+def _as_column(values: Any, encoding: TargetEncoding, index: pd.Index, owner: str, buffers: Iterator[Array]) -> Array:
     """A copy of the values as a column. Floats are written to the next of the `buffers`."""
+    classes = encoding.classes
     if classes is None:
         if values.ndim == 2:
             raise ValueError(f"{owner} has shape {values.shape}, but regression takes one number a row.")
@@ -175,7 +211,7 @@ def _as_column(values: Any, classes: Array | None, index: pd.Index, owner: str, 
         _refuse_rows(np.isinf(numbers), index, owner, "infinity is no prediction. Use NaN for absent.")
         return numbers
     if values.ndim == 2:
-        in_class_order = _class_columns(values, classes, owner)
+        in_class_order = _class_columns(values, classes, owner, encoding.sorted_columns)
         proba = next(buffers)
         proba[:] = in_class_order
         _normalise_proba(proba, index, owner)
@@ -191,8 +227,8 @@ def _as_column(values: Any, classes: Array | None, index: pd.Index, owner: str, 
         advice = 'a probability lies between 0 and 1. Convert scores first, or pass task="regression".'
         _refuse_rows(outside, index, owner, advice)
     proba = next(buffers)
-    proba[:, 1] = values
-    np.subtract(1, proba[:, 1], out=proba[:, 0])
+    proba[:, encoding.lone] = values
+    np.subtract(1, proba[:, encoding.lone], out=proba[:, 1 - encoding.lone])
     return proba
 
 
@@ -205,19 +241,20 @@ def _holds_labels(values: Array, classes: Array) -> bool:
     return True
 
 
-def _class_columns(values: Any, classes: Array, owner: str) -> Array:
+def _class_columns(values: Any, classes: Array, owner: str, sorted_columns: bool) -> Array:
     """A table of probabilities as an array with a column for each class, in the order of `classes`."""
-    if isinstance(values, pd.DataFrame):
-        positions = _match_headings(values, classes)
-        if positions is not None:
-            proba = np.zeros((len(values), len(classes)))
-            proba[:, positions] = values.to_numpy(float, na_value=np.nan)
-            proba[values.isna().all(axis=1).to_numpy()] = np.nan
-            return proba
+    positions = _match_headings(values, classes)
+    if positions is not None:
+        proba = np.zeros((len(values), len(classes)))
+        proba[:, positions] = values.to_numpy(float, na_value=np.nan)
+        proba[values.isna().all(axis=1).to_numpy()] = np.nan
+        return proba
     if has_class_columns(values):
         found = listing(values.columns, 10)
     elif values.shape[1] != len(classes):
         found = count(values.shape[1], "column")
+    elif sorted_columns:
+        return as_numbers(np.asarray(values), owner)[:, classes.argsort().argsort()]
     else:
         return as_numbers(np.asarray(values), owner)
     raise ValueError(
@@ -226,8 +263,10 @@ def _class_columns(values: Any, classes: Array, owner: str) -> Array:
     )
 
 
-def _match_headings(table: pd.DataFrame, classes: Array) -> list[int] | None:
+def _match_headings(table: Any, classes: Array) -> list[int] | None:
     """The position in `classes` of each column's heading, or None if the headings are not classes."""
+    if not isinstance(table, pd.DataFrame):
+        return None
     if not has_class_columns(table) and table.shape[1] != len(classes):
         return None
     for as_text in (str, normalise_label):  # exact names first: two classes may differ only in case
@@ -258,27 +297,3 @@ def _normalise_proba(proba: Array, index: pd.Index, owner: str) -> None:
     advice = "these are not probabilities that sum to 1. Normalise scores; for several targets, make a pool each."
     _refuse_rows(invalid, index, owner, advice)
     proba[rows] = values / totals[:, None]
-
-
-def heading_names_class(heading: Any, label: Any) -> bool:
-    """Whether a column's heading names this class, as 'bad' or 'prob_bad' do. A number may be just a position."""
-    if not isinstance(heading, str):
-        return False
-    heading = normalise_label(heading)
-    stem = PROBABILITY_AFFIXES.sub("", heading)
-    return not stem.isdigit() and normalise_label(label) in (stem, heading)
-
-
-def _check_is_last_class(values: Array, heading: Any, classes: Array, has_target: bool, owner: str) -> None:
-    """A single probability is that of the last of two classes. Refuse one that seems to be about the first."""
-    first, last = classes.tolist()
-    if heading_names_class(heading, first) and not heading_names_class(heading, last):
-        raise ValueError(
-            f"{owner} gives the probability of {first!r}, but a single probability is that of the last class, "
-            f"{last!r}. Give that one or both, or pass classes={[last, first]!r}."
-        )
-    if not has_target and first == 1 and (values == 1).all():
-        raise ValueError(
-            f"{owner} gives only 1.0, which could be the label {first!r} or the probability of {last!r}. Give labels "
-            "as integers, or a column for each class."
-        )

@@ -125,6 +125,7 @@ def join_pools(left: Pool, right: Pool) -> Pool:
     return replace(
         left,
         _predictions=left._predictions.join(right._predictions),
+        _encoding=left._encoding.join(right._encoding),
         _members={**left._members, **right._members},
         frozen=left.frozen and right.frozen,
         _job=job,

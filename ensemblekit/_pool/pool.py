@@ -105,13 +105,14 @@ class Pool:
         X: Features | None = None,
         ordered: bool = False,
         sample_weight: Vector | None = None,
+        positive: object = None,
     ) -> Pool:
         """Make a pool of out-of-fold or test predictions that were made elsewhere.
 
         Parameters
         ----------
         predictions : dict of str to array-like, or DataFrame of shape (n_rows, n_members)
-            For each member: labels, numbers, the probability of the last class, or a column for each class. Use NaN,
+            For each member: labels, numbers, one probability (of `positive`), or a column for each class. Use NaN,
             or leave out the row, where a member is absent. pandas inputs are aligned by index and class label.
         y : array-like of shape (n_rows,), optional
             The target. No member may have been fitted on the row that it predicts.
@@ -130,6 +131,8 @@ class Pool:
             Whether the rows run forward in time (by fold, if `folds` is given).
         sample_weight : array-like of shape (n_rows,), optional
             How much each row counts.
+        positive : label, optional
+            The positive one of two classes, by default as in `cross_fit`. Without it, one probability is of the last.
 
         Returns
         -------
@@ -148,7 +151,7 @@ class Pool:
         {'a': 1.0, 'b': 0.67}
         """
         row_metadata = {"folds": folds, "groups": groups, "sample_weight": sample_weight, "X": X}
-        return pool_from_predictions(cls, predictions, y, row_metadata, classes=classes, task=task, ordered=ordered)
+        return pool_from_predictions(cls, predictions, y, row_metadata, classes, task, ordered, positive)
 
     @classmethod
     def from_ensemble(
@@ -159,6 +162,7 @@ class Pool:
         groups: Vector | None = None,
         sample_weight: Vector | None = None,
         out_of_bag: bool | None = None,
+        positive: object = None,
     ) -> Pool:
         """Make a pool of the members of a fitted random forest, extra trees, bagging, voting or AdaBoost ensemble.
 
@@ -177,6 +181,8 @@ class Pool:
             True for the training rows, False for new ones. By default the training set is recognised, from the rows
             in each leaf or from one more fit of a member, and refused if it has no out-of-bag rows. A subset of it is
             recognised only by deep regression trees.
+        positive : label, optional
+            The positive one of two classes, by default as in `cross_fit`.
 
         Returns
         -------
@@ -198,7 +204,7 @@ class Pool:
         """
         from ensemblekit._pool.from_ensemble import pool_from_ensemble  # scikit-learn's ensembles are slow to import
 
-        return pool_from_ensemble(cls, ensemble, X, y, groups, sample_weight, out_of_bag)
+        return pool_from_ensemble(cls, ensemble, X, y, groups, sample_weight, out_of_bag, positive)
 
     @property
     def names(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ensemblekit._data.outputs import presence
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._pool.task_inference import normalise_label
 from ensemblekit._utils.arrays import Array
@@ -12,6 +13,7 @@ from ensemblekit._utils.messages import listing
 
 # What stands around a class in headings such as 'prob_bad', '.pred_bad' and 'P(bad)'.
 PROBABILITY_AFFIXES = re.compile(r"^[.]?(p|prob[a-z]*|pred[a-z]*)[ _.(:]+|[)]$")
+MIN_ROWS = 20
 MAX_ROWS = 2000  # enough to tell a reading that is clearly wrong
 CLEARLY_LOW_AUC = 0.45
 STANDARD_ERRORS = 3
@@ -88,15 +90,13 @@ def _ranks_below_chance(of_class: Array, of_other: Array) -> bool:
 def check_columns_are_sorted(column: Array, target: Array, encoding: TargetEncoding, owner: str) -> None:
     """Refuse columns that were read in sorted order, if they fit the target clearly better in its own order."""
     assert encoding.classes is not None
-    rows = _spread(np.arange(len(target)))
-    y = target[rows]
-    gains = column[rows, encoding.column_positions[y]] - column[rows, y]
-    gains = gains[~np.isnan(gains)]
-    if len(gains) < 2:
+    rows = _spread(np.flatnonzero(presence(column)))
+    if len(rows) < MIN_ROWS:
         return
-    as_read = np.nanmean(column[rows], axis=0)
-    gains -= np.mean(as_read[encoding.column_positions[y]] - as_read[y])  # what the classes' shares alone would give
-    if gains.mean() > STANDARD_ERRORS * np.sqrt(gains.var(ddof=1) / len(gains)) and len(gains) >= 20:
+    y = target[rows]
+    centred = column[rows] - column[rows].mean(axis=0)  # so that the classes' shares alone decide nothing
+    gains = centred[np.arange(len(y)), encoding.column_positions[y]] - centred[np.arange(len(y)), y]
+    if gains.mean() > STANDARD_ERRORS * np.sqrt(gains.var(ddof=1) / len(gains)):
         raise ValueError(
             f"{owner} has columns without headings, which are read in sorted order, as predict_proba gives them. They "
             f"fit y clearly better in its own order. If that is theirs, pass classes={encoding.classes.tolist()!r}."

@@ -16,8 +16,9 @@ from ensemblekit._io.prediction_files.file_table import read_table
 from ensemblekit._io.prediction_files.ids import Ids
 from ensemblekit._io.prediction_files.joining import JoinedFiles, describe_shape, join_files
 from ensemblekit._io.prediction_files.names import as_label, match_columns, named_paths
-from ensemblekit._pool.from_predictions import heading_names_class
 from ensemblekit._pool.pool import Pool
+from ensemblekit._pool.task_inference import normalise_label
+from ensemblekit._pool.unlabelled import class_named_by
 from ensemblekit._utils.messages import listing
 from ensemblekit._utils.types import FilePath, Vector
 
@@ -31,6 +32,7 @@ def read_predictions(
     task: str | None = None,
     classes: Vector | None = None,
     allow_absent: bool = False,
+    positive: object = None,
 ) -> Pool:
     r"""Read CSV, Parquet or NPY files of predictions into a pool, with a member for each file.
 
@@ -60,6 +62,9 @@ def read_predictions(
     allow_absent : bool, default=False
         If True, an empty cell, or an id that only a later file lacks, makes that member absent on that row. If False,
         such missing values are an error.
+    positive : label, optional
+        The positive one of two classes, and the class that a single probability is of. By default the class that
+        heads that column in every file. Failing that it is chosen as in `cross_fit`, and the column is of the last.
 
     Returns
     -------
@@ -86,7 +91,7 @@ def read_predictions(
     truth_column, truth_values = _column_or_values(truth)
     folds_column, folds_values = _column_or_values(folds)
     options = ColumnOptions(id, columns, truth=truth_column or None, folds=folds_column)
-    labels = task == "classification" or classes is not None
+    labels = task == "classification" or classes is not None or positive is not None
     files = join_files(named_paths(paths), options, allow_absent, labels)
     if has_several_targets(files, task):
         names = files.roles.predictions
@@ -98,7 +103,7 @@ def read_predictions(
         )
     truth_values = _align_to_ids(truth_values, files.index)
     folds_values = _align_to_ids(folds_values, files.index)
-    return make_pool(files, task, classes, truth=truth_values, folds=folds_values)
+    return make_pool(files, task, classes, truth=truth_values, folds=folds_values, positive=positive)
 
 
 def _column_or_values(argument: Any) -> tuple[str | Literal[False] | None, Any]:
@@ -116,34 +121,37 @@ def has_several_targets(files: JoinedFiles, task: str | None) -> bool:
 
 
 def make_pool(
-    files: JoinedFiles, task: str | None, classes: Any = None, target: int = 0, truth: Any = None, folds: Any = None
+    files: JoinedFiles,
+    task: str | None,
+    classes: Any = None,
+    target: int = 0,
+    truth: Any = None,
+    folds: Any = None,
+    positive: Any = None,
 ) -> Pool:
     """The pool of the files' class columns, or of one of their targets. `truth` and `folds` replace the files'."""
     if truth is None:
         truth = files.truth
     if folds is None:
         folds = files.folds
+    labels = [] if task == "regression" else _known_classes(truth, classes)
+    positive = _spelled_as(positive, labels)
     if len(files.roles.predictions) > 1 and not has_several_targets(files, task):
-        return Pool.from_predictions(_probability_frames(files, truth, classes), truth, classes, task, folds)
+        return Pool.from_predictions(_probability_frames(files, labels), truth, classes, task, folds, positive=positive)
 
     members = {
         name: pd.Series(columns[target], files.index, name=files.column_names[name][target], copy=False)
         for name, columns in files.members.items()
     }
-    if classes is None and truth is not None and task != "regression":
-        classes = _classes_with_positive_last(members, truth)
-    if task is None and truth is None and classes is None and any(map(_has_fractions, members.values())):
+    if positive is None:
+        positive = _class_of_headings(members, labels)
+    if task is None and not labels and positive is None and any(map(_has_fractions, members.values())):
         task = "regression"
-    return Pool.from_predictions(members, truth, classes, task, folds)
+    return Pool.from_predictions(members, truth, classes, task, folds, positive=positive)
 
 
-def _probability_frames(files: JoinedFiles, truth: Any, classes: Any) -> dict[str, pd.DataFrame]:
+def _probability_frames(files: JoinedFiles, known_classes: list[Any]) -> dict[str, pd.DataFrame]:
     """For each member, a table with a column for each class."""
-    known_classes = []
-    if classes is not None:
-        known_classes = np.asarray(classes).tolist()
-    elif truth is not None:
-        known_classes = pd.unique(np.asarray(truth)).tolist()
     labels = None
     if files.first_table.has_header:
         labels = _class_labels(files.roles.predictions, known_classes)
@@ -170,17 +178,27 @@ def read_truth(path: Path, name: str, files: JoinedFiles, labels: bool = False) 
     return pd.Series(truth[positions], files.index, name=name)
 
 
-def _classes_with_positive_last(members: dict[str, pd.Series], truth: Any) -> list[Any] | None:
-    """The two classes, if every file's one probability column is named after the same class. That one comes last."""
-    if not all(map(_has_fractions, members.values())):
+def _known_classes(truth: Any, classes: Any) -> list[Any]:
+    if classes is not None:
+        return np.asarray(classes).tolist()
+    if truth is not None:
+        return pd.unique(np.asarray(truth)).tolist()
+    return []
+
+
+def _spelled_as(positive: Any, labels: list[Any]) -> Any:
+    """The label that `positive` stands for. The command line gives numbers and booleans as text."""
+    if not isinstance(positive, str) or positive in labels:
+        return positive
+    return next((label for label in labels if normalise_label(label) == normalise_label(positive)), positive)
+
+
+def _class_of_headings(members: dict[str, pd.Series], labels: list[Any]) -> Any:
+    """The one of two classes after which every file's one probability column is named, or None."""
+    if len(labels) != 2 or not all(map(_has_fractions, members.values())):
         return None
-    labels = pd.unique(pd.Series(truth)).tolist()
-    if len(labels) != 2:
-        return None
-    for negative, positive in (labels, labels[::-1]):
-        if all(heading_names_class(values.name, positive) for values in members.values()):
-            return [negative, positive]
-    return None
+    position, *others = {class_named_by(values.name, labels) for values in members.values()}
+    return None if position is None or others else labels[position]
 
 
 def _has_fractions(values: pd.Series) -> bool:

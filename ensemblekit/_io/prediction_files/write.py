@@ -19,6 +19,7 @@ from ensemblekit._io.prediction_files.csv_reader import COMPRESSED
 from ensemblekit._io.prediction_files.file_table import N_THREADS, PARQUET, SUFFIXES, FileTable, as_text, read_table
 from ensemblekit._io.prediction_files.ids import Ids
 from ensemblekit._io.prediction_files.names import match_columns, without_compression
+from ensemblekit._pool.unlabelled import class_named_by
 from ensemblekit._utils.atomic import atomic_write
 from ensemblekit._utils.messages import count, listing
 from ensemblekit._utils.types import FilePath
@@ -43,7 +44,8 @@ def write_predictions(
     ----------
     predictions : Series of shape (n_rows,) or DataFrame of shape (n_rows, n_columns)
         From `Blend.predict` or `Blend.predict_proba`, or a column for each target. Rows are matched by id, and columns
-        by name. Where `like` has a single probability, it gets that of the last class.
+        by name. Where `like` has a single probability, it gets that of the class in its heading, else of the class
+        that was given as ``positive=``, else of the last class.
     path : str or path
         The file to write. Its suffix picks the format: ``.csv``, ``.tsv``, either with ``.gz``, ``.parquet`` or
         ``.npy``.
@@ -114,10 +116,9 @@ def as_columns(predictions: pd.Series | pd.DataFrame, table: FileTable, names: l
     n_columns = predictions.shape[1]
     positions = match_columns(names, list(predictions))
     if len(names) == 1 and n_columns <= 2:
-        # As on reading, a lone probability is that of the last class, whatever the column is called.
         names_one_of_two_targets = n_columns == 2 and not _rows_sum_to_one(predictions) and positions[0] is not None
         if not names_one_of_two_targets:
-            return {names[0]: predictions.iloc[:, -1]}
+            return {names[0]: predictions.iloc[:, _lone_column(predictions, names[0])]}
     if None in positions and names == [str(position) for position in range(n_columns)]:
         positions = list(range(n_columns))
     if None in positions or (len(names) != n_columns and len(names) > 1):
@@ -126,6 +127,17 @@ def as_columns(predictions: pd.Series | pd.DataFrame, table: FileTable, names: l
             f"{listing(predictions, 10)}. Use predict_proba for a column a class and predict for a single column."
         )
     return {name: predictions.iloc[:, position] for name, position in zip(names, positions)}
+
+
+def _lone_column(predictions: pd.DataFrame, heading: str) -> int:
+    """The position of the class that a single probability would be read as."""
+    labels = predictions.columns.tolist()
+    named = class_named_by(heading, labels)
+    if named is not None:
+        return named
+    if predictions.attrs.get("given_positive") in labels:
+        return labels.index(predictions.attrs["given_positive"])
+    return -1
 
 
 def _rows_sum_to_one(predictions: pd.DataFrame) -> bool:

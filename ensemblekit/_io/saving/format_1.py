@@ -268,7 +268,12 @@ def _model(state: Fields) -> Fields:
 
 def _target_encoding(state: Fields) -> Fields:
     is_binary = state["classes"] is not None and len(state["classes"]) == 2
-    return state | {"positive": 1 if is_binary else None}
+    return state | {
+        "positive": 1 if is_binary else None,
+        "positive_given": False,
+        "sorted_columns": False,
+        "lone_members": (),
+    }
 
 
 def _prepare(state: Fields) -> Fields:
@@ -295,6 +300,10 @@ def _estimator(state: Fields) -> Fields:
     if plugins:
         state["_plugin_bundle"] = PluginBundle(plugins, process="")
     return state
+
+
+def _classifier(state: Fields) -> Fields:
+    return _estimator(state) | {"positive": None}
 
 
 def _correctness_model(state: Fields) -> Fields:
@@ -324,7 +333,8 @@ CONVERSIONS: dict[str, Callable[[Fields], Fields]] = {
     "target_encoding": _target_encoding,
     "prepare": _prepare,
     **dict.fromkeys(["knora_e", "knora_u", "local_error", "ola"], _neighbours),
-    **dict.fromkeys(["ensemble_classifier", "ensemble_regressor", "bagged"], _estimator),
+    **dict.fromkeys(["ensemble_regressor", "bagged"], _estimator),
+    "ensemble_classifier": _classifier,
     "correctness_model": _correctness_model,
     "error_size_model": _error_size_model,
     "conformal": _conformal,

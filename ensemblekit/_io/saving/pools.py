@@ -14,6 +14,7 @@ from ensemblekit._utils.arrays import Array
 
 # By their stored names, the pool's attributes that are optional arrays.
 ARRAYS = {"target": "_target", "folds": "folds", "sample_weight": "sample_weight", "known_from": "_known_from"}
+ENCODING = ("positive", "positive_given", "sorted_columns", "lone_members")
 FLAGS = ("ordered", "out_of_bag", "frozen")
 
 
@@ -29,7 +30,7 @@ def write_pool(archive: ZipFile, pool: Pool) -> dict[str, Any]:
         for number, (name, column) in enumerate(predictions.columns.items())
     ]
     entry = {"members": members, "classes_named": pool._encoding.named, "target_name": to_json(pool._encoding.name)}
-    entry["positive"] = pool._positive
+    entry |= {name: getattr(pool._encoding, name) for name in ENCODING}
     labels = {"index": pool.index, "groups": pool.groups, "classes": pool.classes, "target_type": None}
     if pool._encoding.categories is not None:
         labels["target_type"] = pd.CategoricalIndex([], dtype=pool._encoding.categories)
@@ -49,11 +50,13 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
     categories = None
     if entry["target_type"] is not None:
         categories = read_labels(archive, entry["target_type"]).dtype
+    details = {name: entry[name] for name in ENCODING if name in entry}
+    details["lone_members"] = tuple(details.get("lone_members", ()))
     target_name = from_json(entry["target_name"])
     return Pool(
         _predictions=Predictions.of(outputs, 0 if classes is None else len(classes)),
         index=read_labels(archive, entry["index"]),
-        _encoding=TargetEncoding(classes, target_name, categories, entry["classes_named"], entry.get("positive")),
+        _encoding=TargetEncoding(classes, target_name, categories, entry["classes_named"], **details),
         groups=_read_vector(archive, entry["groups"]),
         **{attribute: _read_array(archive, entry.get(name)) for name, attribute in ARRAYS.items()},
         **{name: entry[name] for name in FLAGS},

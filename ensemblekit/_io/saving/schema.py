@@ -127,7 +127,9 @@ PICKLED_RECORDS = {
         "target=_target members=_members job=_job known_from=_known_from",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
-    "target_encoding": Record(TargetEncoding, "classes name categories named positive"),
+    "target_encoding": Record(
+        TargetEncoding, "classes name categories named positive positive_given sorted_columns lone_members"
+    ),
     "blend": BlendRecord(Blend, "pool combiner fitted=_fitted metric refit", "_held_out_columns _calibration"),
     "member": Record(Member, "name estimator job fits plugins"),
     "job": Record(Job, "X y classes groups sample_weight splits n_jobs seed keep_models X_test", "cache"),
@@ -150,7 +152,7 @@ PICKLED_RECORDS = {
         "feature_names=_feature_names n_features=_n_features uses_fast_path=_uses_fast_path",
         "_plugin_bundle",
     ),
-    "ensemble_classifier": Record(EnsembleClassifier, f"{ESTIMATOR} classes_", "_plugin_bundle"),
+    "ensemble_classifier": Record(EnsembleClassifier, f"{ESTIMATOR} positive classes_", "_plugin_bundle"),
     "ensemble_regressor": Record(EnsembleRegressor, ESTIMATOR, "_plugin_bundle"),
 }
 
