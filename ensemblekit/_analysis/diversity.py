@@ -8,7 +8,7 @@ import pandas as pd
 from ensemblekit._analysis.pairwise.contingency import joint_counts, row_chunks
 from ensemblekit._analysis.pairwise.measures import MEASURES, accuracies, undefined_note, warn_undefined
 from ensemblekit._combiners.voting import mean, vote
-from ensemblekit._data.outputs import LABELS, NUMBERS
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array, Rows, take
@@ -18,6 +18,11 @@ CORRECTNESS_MEASURES = ("q", "correlation", "disagreement", "double_fault")
 PAIR_MEASURES = (*CORRECTNESS_MEASURES, "label_disagreement", "error_pearson")
 N_ERROR_BINS = 30
 MAX_VOTE_STEPS = 100
+RARE_SHARE = 0.4  # of the mean size of a class
+RARE_CLASS_NOTE = (
+    "Members tend to miss a rare class together, so q and the other measures of being right understate their "
+    "diversity. Read effective_members and error_pearson, which are taken within classes."
+)
 
 # By name, an array with a value for each row.
 RowStatistics = dict[str, Array]
@@ -37,15 +42,15 @@ def diversity(pool: Pool) -> pd.Series:
     Returns
     -------
     Series
-        The first ten are Kuncheva and Whitaker's (2003) measures of being right or wrong. (+) marks those that rise
-        with diversity.
+        (+) marks the measures that rise with diversity.
 
-        - ``q``, ``correlation``, ``disagreement`` (+), ``double_fault``: means over the pairs that share rows.
+        - ``effective_members`` (+): how many independent members would average out errors as well as these M do,
+          M / (1 + (M - 1) error_pearson).
+        - ``error_pearson``, ``label_disagreement`` (+): means over the pairs that share rows; see `pairwise`.
+        - ``q``, ``correlation``, ``disagreement`` (+), ``double_fault``: Kuncheva and Whitaker's (2003) measures of
+          being right or wrong, also means over pairs.
         - ``kohavi_wolpert`` (+), ``interrater_kappa``, ``entropy`` (+), ``difficulty``, ``generalized_diversity``
           (+), ``coincident_failure`` (+): from how many members are right on each row that has two or more.
-        - ``label_disagreement`` (+), ``error_pearson``: also means over pairs; see `pairwise`.
-        - ``effective_members``: how many independent members would average out errors as well as these M do,
-          M / (1 + (M - 1) error_pearson).
         - ``oracle``: the accuracy, or for regression the RMSE, of choosing each row's best member with hindsight.
         - ``member_loss``, ``ambiguity``, ``ensemble_loss``: the members' mean squared error (for classes, the Brier
           score), their variance around their mean, and that mean's error. The last is exactly the first minus the
@@ -93,11 +98,22 @@ def diversity(pool: Pool) -> pd.Series:
             values[name] = _average(by_row[name], by_row["weight"])
 
     warn_undefined(notes)
-    series = pd.Series(values, name="diversity", dtype=float)
+    if _has_rare_class(pool):
+        notes.append(RARE_CLASS_NOTE)
+    headline = {name: values[name] for name in ("effective_members", "error_pearson") if name in values}
+    series = pd.Series(headline | values, name="diversity", dtype=float)
     series.attrs = {"notes": notes, "task": pool.task}
     if pool._target is not None:
         series.attrs |= _difficulty_histogram(pool, by_row)
     return series
+
+
+def _has_rare_class(pool: Pool) -> bool:
+    """Whether the members give probabilities, and one of the classes is rare."""
+    if pool._kind is not PROBABILITIES or pool._target is None:
+        return False
+    counts = np.bincount(pool._target)
+    return bool(counts.min() < RARE_SHARE * counts.mean())
 
 
 def _average(values: Array, weights: Array) -> float:

@@ -1,4 +1,7 @@
+import warnings
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -32,7 +35,7 @@ def test_published_values():
         "generalized_diversity": 0.4365,
         "coincident_failure": 0.4889,
     }
-    assert ek.diversity(pool_of(PUBLISHED))[:10].to_dict() == pytest.approx(expected, abs=1e-4)
+    assert ek.diversity(pool_of(PUBLISHED))[list(expected)].to_dict() == pytest.approx(expected, abs=1e-4)
 
 
 def test_by_hand_where_disagreement_and_coincident_failure_differ():
@@ -104,7 +107,7 @@ def test_a_perfect_member_gives_nan_and_one_warning():
     with pytest.warns(UndefinedMetricWarning, match="'perfect'") as caught:
         result = ek.diversity(ek.Pool.from_predictions(predictions | {"perfect": y}, y))
     assert len(caught) == 1 and caught[0].filename == __file__
-    assert list(result.index[result.isna()]) == ["q", "correlation", "error_pearson", "effective_members"]
+    assert list(result.index[result.isna()]) == ["effective_members", "error_pearson", "q", "correlation"]
     assert result["oracle"] == 1
 
 
@@ -137,3 +140,17 @@ def test_rows_that_are_equally_hard_but_for_rounding_share_a_bar():
     y = np.random.default_rng(0).normal(size=50)
     values = ek.diversity(ek.Pool.from_predictions({"a": y + 0.3, "b": y + 1}, y))
     assert max(values.attrs["shares"]) == pytest.approx(1)
+
+
+def test_a_rare_class_does_not_hide_that_members_are_independent():
+    rng = np.random.default_rng(0)
+    y = (rng.random(20_000) < 0.02).astype(int)
+    logits = 0.8 * (rng.normal(size=(4, len(y))) + 0.8 * y) - 4.2
+    members = dict(zip("abcd", 1 / (1 + np.exp(-logits))))
+    with warnings.catch_warnings(action="ignore"):  # Q may be undefined
+        result = ek.diversity(ek.Pool.from_predictions(members, y))
+    assert result.index[0] == "effective_members"
+    assert result["effective_members"] == pytest.approx(4, rel=0.1)
+
+    within = pd.DataFrame(members).rsub(y, axis=0).abs().groupby(y).transform(lambda errors: errors - errors.mean())
+    np.testing.assert_allclose(ek.pairwise(ek.Pool.from_predictions(members, y)), within.corr(), atol=1e-9)

@@ -21,12 +21,20 @@ def digits(text):
     return [int(digit) for digit in text]
 
 
-def by_definition(measure, a, b, y):
-    """One pair's measure, from predictions with none absent."""
+def errors_of(predictions, y):
+    if predictions.ndim == 1:
+        return predictions - y
+    errors = pd.Series(1 - predictions[np.arange(len(y)), y])
+    return (errors - errors.groupby(y).transform("mean")).round(12).to_numpy()
+
+
+def by_definition(measure, a, b, y, shared):
+    """One pair's measure, on the rows that both predict."""
+    if measure.startswith("error_"):
+        return CORRELATIONS[measure[6:]](errors_of(a, y)[shared], errors_of(b, y)[shared])[0]
+    a, b, y = a[shared], b[shared], y[shared]
     if measure in CORRELATIONS:
         return CORRELATIONS[measure](*(v if v.ndim == 1 else v[:, 1] for v in (a, b)))[0]
-    if measure.startswith("error_"):
-        return CORRELATIONS[measure[6:]](*(v - y if v.ndim == 1 else 1 - v[np.arange(len(y)), y] for v in (a, b)))[0]
     a, b = a.argmax(axis=1), b.argmax(axis=1)
     n11, n10, n01, n00 = (np.mean(((a == y) == i) & ((b == y) == j)) for i in (True, False) for j in (True, False))
     return {
@@ -55,7 +63,7 @@ def test_every_measure_matches_its_definition_on_shared_rows(n_classes, absent, 
         assert table.equals(table.T)
         for first, second in [("m0", "m1"), ("m2", "m1"), ("m0", "twin"), ("twin", "m2"), ("m2", "m2")]:
             shared = pool.present[[first, second]].all(axis=1).to_numpy()
-            expected = by_definition(measure, predictions[first][shared], predictions[second][shared], y[shared])
+            expected = by_definition(measure, predictions[first], predictions[second], y, shared)
             assert table.loc[first, second] == pytest.approx(expected), (measure, first, second)
 
 

@@ -16,7 +16,7 @@ from ensemblekit._analysis.pairwise.contingency import (
     row_chunks,
 )
 from ensemblekit._analysis.pairwise.kendall_exact import concordance, untied_pairs
-from ensemblekit._data.outputs import LABELS, NUMBERS, kind_of, presence
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, kind_of, presence
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import ALL, Array, Rows, take
 from ensemblekit._utils.progress import progress
@@ -43,7 +43,7 @@ def correlations(pool: Pool, method: str, of_errors: bool = False, pairs: Array 
         covariances, variances = _label_moments(pool)
     else:
         if of_errors:
-            readers: list[Reader] = [partial(_read_error, pool._require_target("Correlating errors"))]
+            readers: list[Reader] = [_error_reader(pool)]
         else:
             readers = prediction_readers(pool)
         if method == "pearson" or only_labels:  # on zeros and ones the three methods are the same
@@ -68,6 +68,32 @@ def _read_prediction(label: int, column: Array, rows: Rows) -> Array:
     if kind is LABELS:
         return np.where(column[rows] < 0, np.nan, column[rows] == label)
     return column[rows, label]
+
+
+def _error_reader(pool: Pool) -> Reader:
+    """Errors in probability are taken within each class. Otherwise a rare class makes all members look alike.
+
+    Every member gives its rows little probability, however differently they rank them.
+    """
+    y = pool._require_target("Correlating errors")
+    if pool._kind is not PROBABILITIES:
+        return partial(_read_error, y)
+    class_means = {id(column): _mean_error_by_class(pool, y, column) for column in pool._predictions.columns.values()}
+
+    def read(column: Array, rows: Rows) -> Array:
+        centred = _read_error(y, column, rows) - class_means[id(column)][y[rows]]
+        return centred.round(12)  # so that a constant member stays constant
+
+    return read
+
+
+def _mean_error_by_class(pool: Pool, y: Array, column: Array) -> Array:
+    errors = _read_error(y, column, ALL)
+    weights = pool._usable & ~np.isnan(errors)
+    if pool.sample_weight is not None:
+        weights = weights * pool.sample_weight
+    n_classes = pool._predictions.n_classes
+    return np.bincount(y, np.nan_to_num(errors) * weights, n_classes) / np.bincount(y, weights, n_classes)
 
 
 def _read_error(target: Array, column: Array, rows: Rows) -> Array:

@@ -166,7 +166,8 @@ def pairwise(pool: Pool, measure: str | None = None, exact: bool = False) -> pd.
           2003).
         - ``label_disagreement``, ``kappa``: of the predicted labels (Cohen, 1960). No target is needed.
         - ``pearson``, ``spearman``, ``kendall``: of the predicted numbers or probabilities. No target is needed.
-        - ``error_pearson``, ``error_spearman``: of the residuals, or of the probability given to wrong classes.
+        - ``error_pearson``, ``error_spearman``: of the residuals, or of the probability given to wrong classes, less
+          the member's mean in the row's class.
     exact : bool, default=False
         Compute ``kendall`` exactly however long it takes. By default, where that means sorting over 100 million
         rows, it is estimated from a seeded sample with a standard error of at most 0.001, and a note says so.

@@ -169,7 +169,8 @@ def test_a_search_among_many_views_finds_the_pair_that_matters():
 
 
 def test_the_search_only_chooses_and_the_combiner_is_scored(pool):
-    table = ek.view_subsets(pool, {"strong": 5, "weak": 1, "noise": 5}, budget=1)
+    table = ek.view_subsets(pool, {"strong": 5, "weak": 1, "noise": 5}, budget=1, search="stack")
+    assert "by 'auto'" in repr(ek.view_subsets(pool, budget=1))
     assert "by 'stack'" in repr(table) and table["views"].iloc[-1] == ("weak",)
     assert table["score"].iloc[-1] == pytest.approx(log_loss(pool.y, ek.blend(pool["weak"]).predict_proba()))
 
