@@ -19,15 +19,18 @@ def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: 
         if name not in new:
             continue
         column = new._predictions.columns[name]
-        margins = None
+        margins = new._predictions.margins.get(name)
+        reads_margins = name in trained.margins and kind_of(trained.columns[name]) is LABELS
+        if kind_of(column) is LABELS and not reads_margins:
+            margins = None
         positions = class_positions
         if name in lone_members:
             positions = np.array([1, 0]) if pool._encoding.lone == 0 else None
         if positions is not None:
             column = _reorder_classes(column, positions, trained.n_classes)
-        elif name in trained.margins:
-            margins = new._predictions.margins.get(name)
-        lacks_margins = margins is None and name in trained.margins
+            has_decisions = margins is not None and kind_of(column) is not LABELS
+            margins = _reorder_classes(margins, positions, trained.n_classes) if has_decisions else None
+        lacks_margins = margins is None and reads_margins
         if require_same_kind and (lacks_margins or kind_of(column) is not kind_of(trained.columns[name])):
             raise ValueError(
                 f"The new predictions of {name!r} are not of the kind (labels, probabilities or a decision "

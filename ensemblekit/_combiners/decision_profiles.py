@@ -163,6 +163,7 @@ class NaiveBayes:
         n_classes: int = 0,
         sample_weight: Array | None = None,
         present: Array | None = None,
+        decisions: Array | None = None,
     ) -> None:
         if not n_classes:
             n_classes = predictions.shape[2]
@@ -171,21 +172,21 @@ class NaiveBayes:
         with np.errstate(divide="ignore"):
             self.log_prior_ = np.log(np.bincount(y, sample_weight, minlength=n_classes) / len(y))
         self.log_likelihoods_ = np.zeros((len(predictions), n_classes + 1, n_classes))
-        for table, codes in zip(self.log_likelihoods_, _member_codes(predictions, present)):
+        for table, codes in zip(self.log_likelihoods_, _member_codes(predictions, present, decisions)):
             cells = (codes.astype(np.intp) + 1) * n_classes + y  # an absent member's -1 is counted in row 0
             counts = np.bincount(cells, sample_weight, minlength=table.size).reshape(table.shape)
             confusion = counts[1:] + self.alpha
             table[:-1] = np.log(confusion / confusion.sum(axis=0))
 
-    def combine(self, predictions: Array, present: Array | None = None) -> Array:
+    def combine(self, predictions: Array, present: Array | None = None, decisions: Array | None = None) -> Array:
         log_posterior = self.log_prior_
-        for table, codes in zip(self.log_likelihoods_, _member_codes(predictions, present)):
+        for table, codes in zip(self.log_likelihoods_, _member_codes(predictions, present, decisions)):
             log_posterior = log_posterior + table.take(codes, axis=0)
         return softmax(log_posterior, axis=1)
 
 
-def _member_codes(predictions: Array, present: Array | None) -> Array:
-    codes = np.array([as_codes(column) for column in predictions])
+def _member_codes(predictions: Array, present: Array | None, decisions: Array | None) -> Array:
+    codes = np.array([as_codes(column) for column in predictions]) if decisions is None else decisions
     if present is None:
         return codes
     return np.where(present, codes, -1)

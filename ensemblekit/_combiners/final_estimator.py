@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.column_selection import resolve_columns, select_columns
-from ensemblekit._data.outputs import PROBABILITIES, SCORES, as_supports
+from ensemblekit._data.outputs import PROBABILITIES, SCORES, as_codes, as_supports, decisions_of
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.inspection import task_of
 from ensemblekit._members.model import fit_model
@@ -37,10 +38,18 @@ class FinalEstimator:
         if self.classes is not None:
             y = self.classes[y]
         self.model_ = fit_model(self.estimator, features, y, self.classes, sample_weight, groups)
+        self.decides_ = self.classes is not None
 
     def combine(self, predictions: Array, features: Any, n_classes: int) -> Array:
         column, _ = self.model_.predict(features)
         return as_supports(column, n_classes)
+
+    @available_if(lambda self: self.decides_)
+    def decide(self, supports: Array, features: Any) -> Array:
+        """The classes that the estimator's own `predict` gives."""
+        if not self.model_.has_own_decision:
+            return as_codes(supports)
+        return decisions_of(*self.model_.predict(features))
 
 
 class PassthroughEstimator(FinalEstimator):
@@ -61,9 +70,16 @@ class PassthroughEstimator(FinalEstimator):
         super().fit(predictions, y, _append_columns(features, select_columns(X, self.columns)), sample_weight, groups)
 
     def combine(self, predictions: Array, features: Array, n_classes: int, X: Any) -> Array:  # type: ignore[override]
+        return super().combine(predictions, self._with_columns(features, X), n_classes)
+
+    @available_if(lambda self: self.decides_)
+    def decide(self, supports: Array, features: Array, X: Any) -> Array:
+        return super().decide(supports, self._with_columns(features, X))
+
+    def _with_columns(self, features: Array, X: Any) -> Any:
         if isinstance(X, Sources) and self.schema_ is not None:
             X = X._like(self.schema_)
-        return super().combine(predictions, _append_columns(features, select_columns(X, self.columns)), n_classes)
+        return _append_columns(features, select_columns(X, self.columns))
 
 
 def meta_learner(estimator: Any, classes: Array | None, X: Any, passthrough: Any) -> FinalEstimator:

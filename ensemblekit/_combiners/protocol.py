@@ -26,7 +26,7 @@ from ensemblekit._plugins.traits import Traits
 from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, pattern_ids
 
 # A plugin gets these by naming them as parameters. Row inputs describe the rows at hand, and settings the whole task.
-ROW_INPUTS = {"present", "features", "X", "groups", "sample_weight", "folds"}
+ROW_INPUTS = {"present", "decisions", "features", "X", "groups", "sample_weight", "folds"}
 SETTINGS = {"weights", "metric", "n_classes", "ordered", "out_of_bag", "overwrite"}
 CHUNK_CELLS = 2**19  # keeps a chunk and a rule's temporary arrays near the processor's cache
 MIN_CHUNK_ROWS = 1024
@@ -161,7 +161,11 @@ class FittedCombiner(PluginPickleMixin):
         if not decide:
             return output
         if hasattr(self.rule, "decide"):
-            return self._decide_by_rule(output)
+            inputs = {}
+            if parameter_names(self.rule.decide) & ROW_INPUTS:
+                values = self._read(predictions, rows, present)
+                inputs = self._prepare_inputs(self.rule.decide, values, predictions, rows, present, row_metadata)
+            return self._decide_by_rule(output, inputs)
         return _decide_by_support(output, predictions, rows, present)
 
     def _apply_rule(self, predictions: Predictions, rows: Rows, present: Array, row_metadata: dict[str, Any]) -> Array:
@@ -187,7 +191,10 @@ class FittedCombiner(PluginPickleMixin):
         outputs = []
         for rows in np.split(order, boundaries):
             members = present[:, rows[0]]
-            pattern_inputs = {name: take_rows(given, rows) for name, given in inputs.items()}
+            pattern_inputs = {name: take_rows(given, rows) for name, given in inputs.items() if name != "decisions"}
+            if "decisions" in inputs:
+                decisions = inputs["decisions"]
+                pattern_inputs["decisions"] = None if decisions is None else decisions[np.ix_(members, rows)]
             if weights is not None:
                 pattern_inputs["weights"] = weights[members] / weights[members].sum()
             output = self.call(self.rule, values[np.ix_(members, rows)], **pattern_inputs, **self.params)
@@ -225,6 +232,9 @@ class FittedCombiner(PluginPickleMixin):
             inputs["present"] = present
         elif hasattr(self.rule, "combine") and self.input_kind(predictions) is not LABELS:
             fill_absent(values, present)
+        if "decisions" in parameters and predictions.n_classes:
+            codes = values if self.input_kind(predictions) is LABELS else predictions.codes(rows)
+            inputs["decisions"] = codes if present.all() else np.where(present, codes, -1)
         if "features" in parameters:
             inputs["features"] = predictions.features(rows, values)
         for name in parameters.keys() & (ROW_INPUTS - inputs.keys()):
@@ -274,9 +284,9 @@ class FittedCombiner(PluginPickleMixin):
             return supports
         return supports / totals[:, None]
 
-    def _decide_by_rule(self, supports: Array) -> Array:
+    def _decide_by_rule(self, supports: Array, inputs: dict[str, Any]) -> Array:
         n_rows, n_classes = supports.shape
-        codes = np.asarray(self.call(self.rule.decide, supports))
+        codes = np.asarray(self.call(self.rule.decide, supports, **inputs))
         if codes.shape != (n_rows,) or not np.isin(codes, range(n_classes)).all():
             raise PluginError(f"The combiner {self.name!r} must decide on one class position for each row.")
         return codes

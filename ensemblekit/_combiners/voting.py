@@ -71,7 +71,13 @@ def _mean_of_used(predictions: Array, weights: Array, present: Array | None) -> 
 
 
 @combiners.register("vote", tasks="classification", takes_codes=True)
-def vote(predictions: Array, weights: Array | None = None, present: Array | None = None, n_classes: int = 0) -> Array:
+def vote(
+    predictions: Array,
+    weights: Array | None = None,
+    present: Array | None = None,
+    n_classes: int = 0,
+    decisions: Array | None = None,
+) -> Array:
     """Each class's share of the members' weighted votes, also called hard or majority voting.
 
     Use it when the members give only labels (Kuncheva, Combining Pattern Classifiers, ch. 4). In a blend, a tie goes to
@@ -87,6 +93,8 @@ def vote(predictions: Array, weights: Array | None = None, present: Array | None
         Which members predict which rows. By default, all do. A blend passes it.
     n_classes : int, default=0
         The number of classes. With 0, it is read from the predictions.
+    decisions : ndarray of shape (members, rows), optional
+        The class positions from each member's own ``predict``, by default its likeliest class. A blend passes them.
 
     Returns
     -------
@@ -109,7 +117,7 @@ def vote(predictions: Array, weights: Array | None = None, present: Array | None
     codes = predictions
     if kind_of_stack(predictions) is PROBABILITIES:
         n_classes = predictions.shape[2]
-        codes = predictions.argmax(axis=2)
+        codes = predictions.argmax(axis=2) if decisions is None else decisions
     if not n_classes:
         n_classes = int(codes.max()) + 1
     if present is not None and not present.all():

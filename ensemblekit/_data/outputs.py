@@ -105,6 +105,15 @@ def as_codes(column: Array) -> Array:
     return np.where(presence(column), winners, -1).astype(code_type(n_classes))
 
 
+def decisions_of(column: Array, margins: Array | None) -> Array:
+    """A member's class positions: those that it gives beside its probabilities, or else its likeliest class."""
+    if margins is None or kind_of(column) is LABELS:
+        return as_codes(column)
+    if margins.min(initial=0) >= 0:
+        return margins
+    return np.where(margins >= 0, margins, as_codes(column))
+
+
 def as_supports(values: Array, n_classes: int) -> Array:
     """Codes one-hot, and floats as they are, for a column or a stack of them."""
     if values.dtype.kind != "i":

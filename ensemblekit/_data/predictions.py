@@ -15,18 +15,20 @@ from ensemblekit._data.outputs import (
     as_supports,
     code_type,
     column_shape,
+    decisions_of,
     kind_of,
     presence,
 )
-from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows
+from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """A read-only column for each member, so that selecting and joining members copies nothing.
 
-    `n_classes` is 0 for regression. `margins` holds the decision function of members that give hard labels and have
-    one; only `features` reads it.
+    `n_classes` is 0 for regression. `margins` holds what some members give besides their column. Beside labels it is
+    the decision function, which `features` reads. Beside probabilities it is the codes of the member's own `predict`,
+    which `decisions` reads.
     """
 
     columns: Mapping[str, Array]
@@ -141,15 +143,24 @@ class Predictions:
         return proba
 
     def codes(self, rows: Rows = ALL) -> Array:
-        """New class positions of shape (members, rows); absent is -1."""
-        codes = [as_codes(select_rows(column, rows)) for column in self.columns.values()]
-        return np.array(codes, code_type(self.n_classes))
+        """The members' `decisions`, as a new array of shape (members, rows)."""
+        return np.array([self.decisions(name, rows) for name in self.columns], code_type(self.n_classes))
+
+    def decisions(self, name: str, rows: Rows = ALL) -> Array:
+        """The class positions that a member itself predicts; absent is -1."""
+        return decisions_of(select_rows(self.columns[name], rows), take(self.margins.get(name), rows))
+
+    def column_for(self, name: str, needs: OutputKind) -> Array:
+        """What a metric with these needs scores a member by."""
+        if needs is LABELS and name in self.margins:
+            return self.decisions(name)
+        return self.columns[name]
 
     def features(self, rows: Rows, supports: Array) -> Array:
         """A meta-learner's input as in scikit-learn's stacking, from these rows' `supports` with no missing values."""
         blocks = []
         for (name, column), filled in zip(self.columns.items(), supports):
-            if name in self.margins:
+            if name in self.margins and kind_of(column) is LABELS:
                 blocks.append(np.nan_to_num(self.margins[name][rows]))
             elif kind_of(column) is LABELS:
                 blocks.append(as_codes(filled))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ensemblekit._data.outputs import average, scatter
+from ensemblekit._data.outputs import PROBABILITIES, as_codes, as_supports, average, decisions_of, kind_of, scatter
 from ensemblekit._data.splits import Splits
 from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.fingerprint import fingerprint
@@ -17,7 +17,7 @@ from ensemblekit._utils.arrays import Array
 # A fit is named by the splits whose test rows it must not see: one for a fold, two for a nested fit, none for a refit.
 FitKey = tuple[int, ...]
 REFIT: FitKey = ()
-# A column of predictions, and the decision function (margins) of a model that gives only labels.
+# A column of predictions, and what the model gives besides: see `Predictions.margins`.
 Output = tuple[Array, Array | None]
 
 
@@ -134,4 +134,7 @@ def average_outputs(outputs: list[Output], n_classes: int) -> Output:
     margins = [margin for _, margin in outputs if margin is not None]
     if not margins:
         return mean, None
+    if kind_of(mean) is PROBABILITIES:  # the models vote, and their mean probability settles a tie
+        votes = average([as_supports(decisions_of(*output), n_classes) for output in outputs], n_classes)
+        return mean, as_codes(votes + mean / (2 * len(outputs)))
     return mean, average(margins, n_classes=0)

@@ -1,6 +1,6 @@
 """Fit one estimator, and turn its predictions into a column of the pool."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from inspect import signature
 from typing import Any
 
@@ -12,6 +12,7 @@ from sklearn.dummy import DummyClassifier
 from ensemblekit._data.classes import encode_labels
 from ensemblekit._data.frames import copy_table, count_rows, take_rows
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, scatter
+from ensemblekit._members.decisions import predicts_likeliest_class
 from ensemblekit._members.inspection import (
     final_step,
     fit_keyword,
@@ -42,6 +43,8 @@ class Model:
         The position in `classes` of each of the estimator's classes.
     fitted_on_codes
         Whether the estimator was fitted on 0, 1, 2, ... in place of the labels.
+    has_own_decision
+        Whether it gives probabilities, and a `predict` that may not be their likeliest class.
     """
 
     estimator: Any
@@ -49,9 +52,15 @@ class Model:
     classes: Array | None = None
     class_positions: Array | None = None
     fitted_on_codes: bool = False
+    has_own_decision: bool = field(default=False, init=False)
+
+    def __post_init__(self) -> None:
+        has_choice = self.kind is PROBABILITIES and self.class_positions is not None and len(self.class_positions) > 1
+        if has_choice and hasattr(self.estimator, "predict") and not predicts_likeliest_class(self.estimator):
+            object.__setattr__(self, "has_own_decision", True)
 
     def predict(self, X: Any, served: Array | None = None) -> tuple[Array, Array | None]:
-        """The column for X, and the margins: the decision function behind hard labels, if there is one.
+        """The column for X, and what the estimator gives besides, as in `Predictions.margins`.
 
         Only the rows at the positions `served` are predicted; by default, those where the estimator is present.
         """
@@ -73,7 +82,8 @@ class Model:
             numbers = np.ravel(self.estimator.predict(X))
             return _check_finite(numbers, shape=(count_rows(X),)), None
         if self.kind is PROBABILITIES:
-            return self._predict_proba(X), None
+            decisions = self._predict_codes(X) if self.has_own_decision else None
+            return self._predict_proba(X), decisions
         return self._predict_codes(X), self._predict_margins(X)
 
     def _predict_proba(self, X: Any) -> Array:
@@ -86,7 +96,7 @@ class Model:
 
     def _predict_codes(self, X: Any) -> Array:
         assert self.classes is not None and self.class_positions is not None
-        labels = np.ravel(self.estimator.predict(copy_table(X)))  # it may edit X, which the margins need too
+        labels = np.ravel(self.estimator.predict(copy_table(X)))  # it may edit X, which is needed again
         if self.fitted_on_codes:
             codes = self.class_positions[labels]
         else:

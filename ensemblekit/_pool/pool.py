@@ -334,7 +334,7 @@ class Pool:
         """
         resolved = self._resolve_metric(metric)
         evaluator = ScoreEvaluator(resolved, self._require_target("Scoring"), self.sample_weight, self.folds)
-        scores = [evaluator.score(column) for column in self._predictions.columns.values()]
+        scores = [evaluator.score(self._predictions.column_for(name, resolved.needs)) for name in self.names]
         return pd.Series(scores, index=self.names, name=resolved.name)
 
     def __getitem__(self, names: str | Iterable[str]) -> Pool:

@@ -263,7 +263,7 @@ def _metric(state: Fields) -> Fields:
 
 def _model(state: Fields) -> Fields:
     kind = LABELS if state.pop("gives_labels") else PROBABILITIES
-    return state | {"kind": NUMBERS if state["classes"] is None else kind}
+    return state | {"kind": NUMBERS if state["classes"] is None else kind, "has_own_decision": False}
 
 
 def _target_encoding(state: Fields) -> Fields:
@@ -274,6 +274,10 @@ def _target_encoding(state: Fields) -> Fields:
         "sorted_columns": False,
         "lone_members": (),
     }
+
+
+def _final_estimator(state: Fields) -> Fields:
+    return state | {"decides_": False}
 
 
 def _prepare(state: Fields) -> Fields:
@@ -332,6 +336,7 @@ CONVERSIONS: dict[str, Callable[[Fields], Fields]] = {
     "model": _model,
     "target_encoding": _target_encoding,
     "prepare": _prepare,
+    **dict.fromkeys(["final_estimator", "passthrough_estimator"], _final_estimator),
     **dict.fromkeys(["knora_e", "knora_u", "local_error", "ola"], _neighbours),
     **dict.fromkeys(["ensemble_regressor", "bagged"], _estimator),
     "ensemble_classifier": _classifier,
