@@ -11,6 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ensemblekit._combiners.final_estimator import FinalEstimator, estimator_traits, meta_learner, passes_features
+from ensemblekit._combiners.fold_offsets import hide_fold_offsets
 from ensemblekit._combiners.parameters import normalise_weights
 from ensemblekit._combiners.protocol import ROW_INPUTS, SETTINGS, FittedCombiner
 from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, SCORES
@@ -302,6 +303,8 @@ class Combiner(PluginPickleMixin):
     def _fit_rule(self, fitted: FittedCombiner, pool: Pool, predictions: Predictions, rows: Rows) -> None:
         """Call the plugin's `fit` with what it names."""
         rows = self._training_rows(pool, predictions, rows)
+        if self._learns(pool):
+            predictions = hide_fold_offsets(pool, predictions, rows)
         present = predictions.present_on(rows)
         sample_inputs = {}
         sample = _draw_rows(fitted, pool, rows, present)
