@@ -17,15 +17,17 @@ from ensemblekit._blend.new_predictions import matched_outputs
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.protocol import FittedCombiner
 from ensemblekit._data.alignment import align_rows
-from ensemblekit._data.frames import Features, align_columns, as_table, copy_table, index_of
+from ensemblekit._data.frames import Features, align_columns, as_table, index_of
 from ensemblekit._data.outputs import NUMBERS, absent_like, presence
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.member import Output, average_outputs
-from ensemblekit._fitting.scheduler import MemberError, models_for
+from ensemblekit._fitting.scheduler import MemberError, check_unchanged, models_for
 from ensemblekit._members.inspection import presence_method
 from ensemblekit._members.model import Model
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._plugins.pickling import RequiredPickle, RequiredPickleMixin
+from ensemblekit._plugins.snapshot import snapshot
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
@@ -70,16 +72,17 @@ def blend(
     if isinstance(combiner, Blend):
         combiner = combiner.combiner
     combiner = Combiner(combiner, **params)
-    if combiner._is_estimator:  # it is fitted again later, and the user may change the original before then
+    if combiner._is_estimator:
         combiner.plugin = clone(combiner.plugin)
+    combiner = snapshot(combiner).value  # it is used again later, and a later cell may change the original
     if metric is not None:
         combiner._check_compatible(pool, pool._resolve_metric(metric))
-    resolved = combiner._resolve_metric(pool, metric)
+    resolved = snapshot(combiner._resolve_metric(pool, metric)).value
     return Blend(pool=pool, combiner=combiner, _fitted=combiner._fit(pool, resolved), metric=resolved, refit=refit)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Blend:
+class Blend(RequiredPickleMixin):
     """A fitted ensemble: a pool's members, and a combiner fitted on their predictions. Make one with `blend`.
 
     Attributes
@@ -248,6 +251,11 @@ class Blend:
         fitted.combine(rows._predictions, y=target, X=rows.X, sample_weight=rows.sample_weight)  # given y, it learns
         return updated
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain pickle cannot write a snapshot's code. The members hold the models too."""
+        state = {name: value for name, value in vars(self).items() if name != "_models"}
+        return state | {"metric": RequiredPickle(f"The metric {self.metric.name!r}", self.metric)}
+
     def __repr__(self) -> str:
         return summarise_blend(self).text()
 
@@ -319,6 +327,7 @@ class Blend:
         if isinstance(new, Pool):
             return self._match_pool(new)
         names = list(self._models)
+        check_unchanged([self.pool._members[name] for name in names], fit_again=False)
         X = align_columns(self.pool._members[names[0]].job.X, as_table(new))
         outputs = {name: self._predict_member(name, X) for name in names}
         index = index_of(X)
@@ -347,8 +356,7 @@ class Blend:
 
     def _predict_member(self, name: str, X: Any) -> Output:
         try:
-            # Each model gets a copy, as a transformer may edit its input.
-            outputs = [model.predict(copy_table(X)) for model in self._models[name]]
+            outputs = [model.predict(X) for model in self._models[name]]
             return average_outputs(outputs, self.pool._predictions.n_classes)
         except Exception as error:
             raise MemberError(f"Member {name!r} failed on the new rows: {type(error).__name__}: {error}") from error

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit._data.frames import take_rows
+from ensemblekit._data.frames import copy_table, take_rows
 from ensemblekit._data.outputs import (
     LABELS,
     NUMBERS,
@@ -241,7 +241,7 @@ class FittedCombiner(PluginPickleMixin):
             given = row_metadata.get(name)
             if name == "X" and given is None and parameters[name].default is Parameter.empty:
                 raise ValueError(f"The combiner {self.name!r} reads the features. Pass X= to Pool.from_predictions.")
-            inputs[name] = take_rows(given, rows)
+            inputs[name] = copy_table(take_rows(given, rows))  # the plugin may edit it
         return inputs
 
     def _check_output(self, output: Any, n_rows: int) -> Array:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.utils import _safe_indexing
 
+from ensemblekit._data.copies import copy_cells
 from ensemblekit._data.source_joining import join_sources
 from ensemblekit._data.sources import Sources
 from ensemblekit._utils.arrays import Array, Rows
@@ -62,9 +63,13 @@ def as_table(X: Any, y: Any = None) -> Any:
 
 
 def copy_table(X: Any) -> Any:
-    """A copy, so that later fits do not see edits that the user makes to the table meanwhile."""
+    """A copy, so that neither the table's owner nor the code that is given the copy sees the other's edits."""
+    if isinstance(X, list | tuple):
+        return copy_cells(X)
     if hasattr(X, "copy"):
-        return X.copy()
+        return copy_cells(X.copy())
+    if hasattr(X, "clone"):  # polars frames and tensors
+        return X.clone()
     return X
 
 

@@ -1,29 +1,33 @@
 """A digest of everything that decides a fit: values, the user's own code, and the libraries' versions."""
 
 import copyreg
-import dis
 import hashlib
 import importlib
 import inspect
 import os
-import site
 import sys
-import sysconfig
 from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
-from types import CellType, CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit._plugins.own_code import (
+    THIS_PACKAGE,
+    class_attributes_written,
+    is_library,
+    outside_input,
+    package_path,
+    usage_of,
+    variables_of,
+)
 from ensemblekit._plugins.pickling import DeferredPickle, PluginBundle
 
 SCALAR_TYPES = {type(None), bool, int, float, complex, str, bytes, type(...), type(NotImplemented)}
-# Code that uses these names can reach values that its bytecode does not list.
-DYNAMIC_NAMES = {"eval", "exec", "globals", "get_ipython", "__import__", "import_module"}
 # Python sets these on a class by itself, some only when the class is used.
 AUTOMATIC_ATTRIBUTES = {
     "__annotate_func__",
@@ -46,7 +50,6 @@ CALL_FLAGS = (
     | inspect.CO_COROUTINE
     | inspect.CO_ASYNC_GENERATOR
 )
-THIS_PACKAGE = __name__.partition(".")[0]
 
 
 class NoFingerprintError(Exception):
@@ -68,42 +71,23 @@ def fingerprint(value: Any) -> str:
 
 
 @cache
-def _installed_folders() -> tuple[str, ...]:
-    folders = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
-    return tuple(os.path.join(os.path.realpath(folder), "") for folder in folders)
-
-
-@cache
-def _package_version(package: str) -> str | None:
-    """What identifies an installed package; None for the user's own code, editable installs included."""
-    module = sys.modules.get(package)
-    if module is None or package == "__main__":
-        return None
-    if package == THIS_PACKAGE:
-        sources = sorted(Path(module.__path__[0]).rglob("*.py"))
-        return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
-    path = getattr(module, "__file__", None)
-    if not path:  # a namespace package has only folders
-        path = next(iter(getattr(module, "__path__", [])), None)
+def _package_version(package: str) -> str:
+    """What identifies an installed package."""
+    path = package_path(package)
     if path is None:
-        return "" if package in sys.stdlib_module_names else None
-    if not os.path.realpath(path).startswith(_installed_folders()):
-        return None
+        return ""
+    if package == THIS_PACKAGE:
+        sources = sorted(Path(path).parent.rglob("*.py"))
+        return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     # The time tells apart two installs of a package that has no version number.
-    return f"{getattr(module, '__version__', '')} {os.stat(path).st_mtime_ns}"
+    return f"{getattr(sys.modules[package], '__version__', '')} {os.stat(path).st_mtime_ns}"
 
 
 def _module_version(module: str | None) -> str | None:
-    if not module:
+    """None for the user's own code."""
+    if not module or not is_library(module):
         return None
     return _package_version(module.partition(".")[0])
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _instructions(constant)
 
 
 class _Hasher:
@@ -118,6 +102,8 @@ class _Hasher:
     def add(self, value: Any) -> None:
         if type(value) in SCALAR_TYPES:
             self._update(value)
+        elif reason := outside_input(value):
+            raise NoFingerprintError(reason)
         elif id(value) in self.definitions:
             self._update("defined", self.definitions[id(value)][0])
         elif isinstance(value, type | FunctionType | ModuleType):
@@ -180,14 +166,12 @@ def _array_parts(value: Any) -> list[Any] | None:
 
 
 def _code_parts(value: Any) -> list[Any] | None:
-    """The contents of bytecode, a closure cell or a decorated method, which cannot be pickled. None for others."""
+    """The contents of bytecode or a decorated method, which cannot be pickled. None for others."""
     kind = type(value)
     if kind is CodeType:
         arguments = value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount, value.co_flags & CALL_FLAGS
         names = value.co_names, value.co_varnames, value.co_freevars
         return [value.co_code, value.co_exceptiontable, value.co_consts, names, arguments]
-    if kind is CellType:
-        return [value.cell_contents]
     if kind is property:
         return [value.fget, value.fset]
     if kind is cached_property:
@@ -220,7 +204,8 @@ def _definition_parts(value: type | FunctionType | ModuleType) -> list[Any]:
         version = _module_version(value.__module__)
         if version is not None and "<locals>" not in value.__qualname__:
             return [value.__module__, value.__qualname__, version]
-        body = sorted((name, item) for name, item in vars(value).items() if name not in AUTOMATIC_ATTRIBUTES)
+        _, outputs = class_attributes_written(value)
+        body = sorted((name, item) for name, item in vars(value).items() if name not in AUTOMATIC_ATTRIBUTES | outputs)
         return [value.__qualname__, value.__bases__, body]
     return _function_parts(value)
 
@@ -229,23 +214,21 @@ def _function_parts(function: FunctionType) -> list[Any]:
     code = function.__code__
     namespace = function.__globals__
     module = namespace.get("__name__")
-    captured = [function.__defaults__, function.__kwdefaults__, function.__closure__]
+    captured = [function.__defaults__, function.__kwdefaults__]
     version = _module_version(module)
     if version is not None:
         identity = [module, code.co_qualname, code.co_firstlineno, version]
         if "<locals>" in code.co_qualname:
-            return identity + captured
+            return [*identity, *captured, variables_of(function, with_globals=False)]
         return identity
 
-    steps = list(_instructions(code))
-    called = {step.argval for step in steps if step.opname == "LOAD_GLOBAL" or step.argval == "import_module"}
-    dynamic = DYNAMIC_NAMES & called
-    if dynamic:
-        raise NoFingerprintError(f"{function.__qualname__} uses {dynamic.pop()}")
-    global_names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
-    imported = [importlib.import_module(step.argval) for step in steps if step.opname == "IMPORT_NAME"]
-    used_globals = [(name, namespace[name]) for name in global_names if name in namespace]
-    return [code, captured, vars(function), used_globals, imported]
+    usage = usage_of(code)
+    variables = {name: value for name, value in variables_of(function).items() if name not in usage.outputs}
+    for name, value in variables.items():
+        if isinstance(value, ModuleType) and not is_library(value.__name__) and name not in usage.passed:
+            variables[name] = {key: item for key, item in vars(value).items() if key in usage.attributes}
+    imported = [importlib.import_module(name) for name in usage.imports]
+    return [code, captured, vars(function), variables, imported]
 
 
 def _pandas_values(values: pd.Series | pd.Index) -> list[Any]:

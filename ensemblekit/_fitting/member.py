@@ -10,6 +10,7 @@ from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.fingerprint import fingerprint
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model
+from ensemblekit._plugins.pickling import RequiredPickle, RequiredPickleMixin
 from ensemblekit._plugins.registry import Plugins
 from ensemblekit._plugins.workers import plugins_named_in
 from ensemblekit._utils.arrays import Array
@@ -17,6 +18,7 @@ from ensemblekit._utils.arrays import Array
 # A fit is named by the splits whose test rows it must not see: one for a fold, two for a nested fit, none for a refit.
 FitKey = tuple[int, ...]
 REFIT: FitKey = ()
+UNKNOWN = "unknown"  # the state of a member that has no fingerprint
 # A column of predictions, and what the model gives besides: see `Predictions.margins`.
 Output = tuple[Array, Array | None]
 
@@ -66,11 +68,14 @@ class Fit:
 
 
 @dataclass(eq=False)
-class Member:
+class Member(RequiredPickleMixin):
     """An estimator and the fits made of it so far. Pools share members, so nothing is fitted twice.
 
     `plugins` holds the plugins that the estimator names, as they were when the member was made. Every fit uses
     those, also in a worker and after a name has been registered again.
+
+    The estimator and the plugins are a snapshot. If that is not complete, `state` is their fingerprint after the
+    latest fit, and the last fold's fit keeps its column, by which a change is found.
     """
 
     name: str
@@ -78,10 +83,16 @@ class Member:
     job: Job
     fits: dict[FitKey, Fit] = field(default_factory=dict)
     plugins: Plugins | None = None
+    state: str | None = None
 
     def __post_init__(self) -> None:
         if self.plugins is None:
             self.plugins = plugins_named_in(self.estimator)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Plain pickle would look for the snapshot's functions and classes by name, and find the originals."""
+        description = f"Member {self.name!r}"
+        return vars(self) | {name: RequiredPickle(description, vars(self)[name]) for name in ("estimator", "fits")}
 
     @property
     def finished(self) -> bool:
@@ -108,7 +119,8 @@ class Member:
         repeats = self.job.splits.repeats
         outputs = [self.assemble([(fold,) for fold in repeat]) for repeat in repeats]
         if len(repeats) == 1:  # the pool will hold the same numbers, so the fits need not keep them
-            self.fits.update({key: Fit(self.fits[key].model) for key in self.job.folds})
+            folds = self.job.folds if self.state is None else self.job.folds[:-1]
+            self.fits.update({key: Fit(self.fits[key].model) for key in folds})
         return average_outputs(outputs, self.job.n_classes)
 
     def without_models(self) -> "Member":

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ensemblekit._data.frames import copy_table
 from ensemblekit._fitting.member import FitKey, Member, Output
 from ensemblekit._members.model import Model
 
@@ -14,6 +13,6 @@ def predict_test_rows(model: Model | None, X_test: Any) -> Output | BaseExceptio
     """An error is returned and not raised, as the fit is good whatever is wrong with the test rows."""
     assert model is not None
     try:
-        return model.predict(copy_table(X_test))  # a transformer may edit its input
+        return model.predict(X_test)
     except Exception as error:
         return error

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Generator, Iterable
 from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,19 +17,23 @@ import scipy
 import sklearn
 from joblib import cpu_count, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import delayed
 
-from ensemblekit._data.frames import take_rows
+from ensemblekit._data.copies import copy_cells
+from ensemblekit._data.frames import copy_table, take_rows
 from ensemblekit._fitting.fingerprint import NoFingerprintError, fingerprint
 from ensemblekit._fitting.member import REFIT, Fit, FitKey, Job, Member, Output
 from ensemblekit._fitting.new_rows import OnTest, predict_test_rows
+from ensemblekit._fitting.sameness import may_have_changed, read_state, repeats_itself
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model, fit_model
 from ensemblekit._plugins.pickling import PROCESS, DeferredPickle, dumps
 from ensemblekit._plugins.registry import Plugins
 from ensemblekit._plugins.workers import use_plugins
 from ensemblekit._samplers.out_of_bag import sample_counts
-from ensemblekit._utils.arrays import take
+from ensemblekit._utils.arrays import Array, take
+from ensemblekit._utils.interrupts import stoppable
+from ensemblekit._utils.parallel import streaming
 from ensemblekit._utils.progress import progress
 
 MAX_REPORTED_FAILURES = 5
@@ -72,6 +77,8 @@ class MemberError(ValueError, TypeError):
 def models_for(members: list[Member], refit: bool) -> dict[str, list[Model]]:
     """Each member's models for new rows, fitting those that are not there yet or were dropped."""
     tasks = [(member, key) for member in members for key in member.keys_to_predict(refit)]
+    to_fit = {member for member, key in tasks if _is_missing(member, key, need_models=True)}
+    check_unchanged([member for member in members if member not in to_fit], fit_again=False)
     run_fits(tasks, "Refitting", need_models=True)
     models = {}
     for member in members:
@@ -89,6 +96,45 @@ def run_fits(
     """
     on_test = on_test or {}
     missing = [task for task in wanted if _is_missing(*task, need_models or task in on_test)]
+    members = list(dict.fromkeys(member for member, _ in missing))
+    check_unchanged(members, fit_again=True)
+    try:
+        _make_fits(missing, description, need_models, on_test)
+    finally:
+        for member in members:
+            if member.state is not None:  # what its code changed while it ran is part of it
+                member.state = read_state(member)
+
+
+def check_unchanged(members: list[Member], fit_again: bool) -> None:
+    """Refuse a member that is no longer the one that was scored. For predicting, its fold model can show that."""
+    for member in filter(may_have_changed, members):
+        advice = "Undo the change, or call cross_fit again."
+        try:
+            with stoppable(), use_plugins(member.plugins):
+                is_same = repeats_itself(member, partial(_predict_last_fold, member, fit_again))
+        except Exception as error:
+            raise MemberError(
+                f"Member {member.name!r} now fails on rows that it was scored on: {error!r}. {advice}"
+            ) from error
+        if not is_same:
+            raise MemberError(
+                f"Member {member.name!r} has changed since it was scored: it predicts the same rows differently. Its "
+                f"code, or a variable, file or environment variable that it reads, is no longer the same. {advice}"
+            )
+
+
+def _predict_last_fold(member: Member, fit_again: bool) -> Array | None:
+    job = member.job
+    key = job.folds[-1]
+    model = member.fits[key].model
+    if fit_again or model is None or job.splits.out_of_bag:
+        return _fit(member.estimator, job, key, None).column
+    column, _ = model.predict(take_rows(job.X, job.splits.test(key)))
+    return column
+
+
+def _make_fits(missing: list[Task], description: str, need_models: bool, on_test: OnTest) -> None:
     entries = _cache_entries(missing)
     tasks = []
     for member, key in missing:
@@ -221,7 +267,7 @@ def _run_in_parallel(tasks: list[Task], failures: Failures, on_test: OnTest) -> 
         for number, (member, key) in enumerate(tasks)
         if member.name not in failures
     )
-    return Parallel(n_jobs, return_as="generator_unordered")(calls)
+    return streaming(n_jobs, "generator_unordered")(calls)
 
 
 def _dask_client() -> Any:
@@ -250,7 +296,7 @@ def _run_task(
     """Make one fit, possibly in a worker. An error is returned and not raised, so that the other tasks go on."""
     same_process = caller == PROCESS
     try:
-        with use_plugins(plugins), _within_one_worker():
+        with stoppable(), use_plugins(plugins), _within_one_worker():
             fit = _fit(estimator.open(), job, key, threads)
             test_output = predict_test_rows(fit.model, job.X_test) if predicts_test else None
         if same_process:
@@ -273,14 +319,18 @@ def _within_one_worker() -> AbstractContextManager[Any]:
 
 def _fit(estimator: Any, job: Job, key: FitKey, threads: int | None) -> Fit:
     if job.splits.out_of_bag:
-        model = fit_model(estimator, job.X, job.y, job.classes, job.sample_weight, job.groups, threads)
+        model = fit_model(
+            estimator, copy_table(job.X), job.y.copy(), job.classes, job.sample_weight, job.groups, threads
+        )
         out_of_bag_rows = np.flatnonzero(sample_counts(model.estimator, job.X) == 0)
         column, margins = model.predict(job.X, out_of_bag_rows)
         return Fit(model, column, margins)
     train = job.splits.train(key)
     weights = take(job.sample_weight, train)
     groups = take(job.groups, train)
-    model = fit_model(estimator, take_rows(job.X, train), job.y[train], job.classes, weights, groups, threads)
+    model = fit_model(
+        estimator, copy_cells(take_rows(job.X, train)), job.y[train], job.classes, weights, groups, threads
+    )
     if key == REFIT:
         return Fit(model)
     column, margins = model.predict(take_rows(job.X, job.splits.test(key)))

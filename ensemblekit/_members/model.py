@@ -64,6 +64,7 @@ class Model:
 
         Only the rows at the positions `served` are predicted; by default, those where the estimator is present.
         """
+        X = copy_table(X)  # a transformer may edit its input
         if served is None and self.estimator is not None:
             served = present_rows(self.estimator, X)
             if served is None:

@@ -7,12 +7,14 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import Enum
-from types import NoneType
+from types import FunctionType, NoneType
 from typing import IO, Any, ClassVar
 
 import cloudpickle
 import numpy as np
 from scipy import special
+
+from ensemblekit._plugins.own_code import variables_of
 
 PROCESS = uuid.uuid4().hex  # process ids repeat across machines
 
@@ -36,6 +38,12 @@ class Pickler(cloudpickle.Pickler):
                 if vars(library).get(name) is obj:
                     return getattr, (library, name)
         reduced = super().reducer_override(obj)
+        if isinstance(obj, FunctionType) and reduced is not NotImplemented:
+            _, _, (_, slots), *_ = (
+                reduced  # cloudpickle misses the globals that only a string names, as in "a > @limit"
+            )
+            named = variables_of(obj).keys() - obj.__code__.co_freevars
+            slots["__globals__"].update({name: obj.__globals__[name] for name in sorted(named)})
         by_value = isinstance(obj, type) and reduced is not NotImplemented and len(reduced) > 2
         if by_value and not issubclass(obj, Enum):  # an enumeration's members are compared by identity
             namespace = {name: vars(obj)[name] for name in ("__module__", "__orig_bases__") if name in vars(obj)}
@@ -99,7 +107,15 @@ class RequiredPickle(DeferredPickle):
         return deepcopy(self.value, memo)
 
 
-class PluginPickleMixin:
+class RequiredPickleMixin:
+    """Opens the `RequiredPickle`s in an object's state."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():  # a shallow copy gets the state without any pickling
+            vars(self)[name] = value.value if isinstance(value, RequiredPickle) else value
+
+
+class PluginPickleMixin(RequiredPickleMixin):
     """Lets plain pickle and `joblib.dump` write an object whose plugin cannot be imported."""
 
     _holds: ClassVar[tuple[str, str]]  # the kind of plugin, and the attribute that has it
@@ -107,14 +123,11 @@ class PluginPickleMixin:
     def __getstate__(self) -> dict[str, Any]:
         kind, attribute = self._holds
         plugin = getattr(self, attribute)
-        if isinstance(plugin, tuple) or hasattr(plugin, "predict"):  # samplers and estimators pickle themselves
+        if isinstance(plugin, tuple):  # several samplers, each of which pickles itself
             return vars(self)
         description = f"The {kind} {self.name!r}"  # type: ignore[attr-defined]
-        return vars(self) | {attribute: RequiredPickle(description, plugin)}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        for name, value in state.items():  # a shallow copy gets the state without any pickling
-            vars(self)[name] = value.value if isinstance(value, RequiredPickle) else value
+        with_code = vars(self).keys() & {attribute, "params", "settings"}  # a parameter or a metric may be code too
+        return vars(self) | {name: RequiredPickle(description, vars(self)[name]) for name in with_code}
 
 
 @dataclass(frozen=True, eq=False)

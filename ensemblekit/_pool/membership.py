@@ -10,10 +10,12 @@ import pandas as pd
 
 from ensemblekit._data.frames import same_values
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._fitting.member import Job, Member
+from ensemblekit._fitting.member import UNKNOWN, Job, Member
 from ensemblekit._fitting.scheduler import Task, run_fits
 from ensemblekit._members.inspection import fit_keyword, is_frozen, named_members, task_of
 from ensemblekit._members.seeding import seeded
+from ensemblekit._plugins.snapshot import snapshot
+from ensemblekit._plugins.workers import plugins_named_in
 from ensemblekit._pool.recovery import clear_recovery, keep_for_recovery
 from ensemblekit._samplers.out_of_bag import check_out_of_bag
 from ensemblekit._utils.arrays import Array
@@ -46,7 +48,7 @@ def add_estimators(pool: Pool, estimators: Members, refit: bool) -> Pool:
     """The pool with these estimators, cross-fitted on its splits."""
     named = named_members(estimators)
     job = _check_estimators(pool, named)
-    members = [Member(name, seeded(estimator, job.seed, name), job) for name, estimator in named.items()]
+    members = _as_members(named, job)
     try:
         tasks: list[Task] = []
         for member in members:
@@ -60,6 +62,14 @@ def add_estimators(pool: Pool, estimators: Members, refit: bool) -> Pool:
             keep_for_recovery(_with_members(pool, finished), error)
         raise
     return _with_members(pool, members)
+
+
+def _as_members(estimators: dict[str, Any], job: Job) -> list[Member]:
+    """Seeded members that later cells cannot change. One snapshot holds all, so the data that they share stays one."""
+    copies = {name: seeded(estimator, job.seed, name) for name, estimator in estimators.items()}
+    given = snapshot([(name, estimator, plugins_named_in(estimator)) for name, estimator in copies.items()])
+    state = None if given.complete else UNKNOWN
+    return [Member(name, estimator, job, plugins=plugins, state=state) for name, estimator, plugins in given.value]
 
 
 def _with_members(pool: Pool, members: list[Member]) -> Pool:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from ensemblekit._data.frames import Features, count_columns, take_columns, take_rows
+from ensemblekit._data.frames import Features, copy_table, count_columns, take_columns, take_rows
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.pickling import PluginPickleMixin
 from ensemblekit._plugins.registry import samplers
@@ -221,7 +221,7 @@ class Sampler(PluginPickleMixin):
 
     def _call(self, X: Any, y: Array, rng: np.random.Generator, inputs: dict[str, Any]) -> Sample:
         try:
-            sample = self.plugin(X, y, rng, **inputs, **self.params)
+            sample = self.plugin(copy_table(X), y.copy(), rng, **inputs, **self.params)
         except Exception as error:
             raise PluginError(f"The sampler {self.name!r} failed: {type(error).__name__}: {error}") from error
         try:

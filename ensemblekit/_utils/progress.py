@@ -4,12 +4,13 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from time import monotonic
+from threading import Event, Thread, current_thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Watcher = Callable[[str, int, int], None]
 PATIENCE_SECONDS = 2.0
+REFRESH_SECONDS = 0.5
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
@@ -26,16 +27,52 @@ def watching(watcher: Watcher) -> Iterator[None]:
 
 def progress(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
     """Yield the items, with a bar if they take long. The variable ``TQDM_DISABLE`` switches it off."""
-    start = monotonic()
-    remaining = iter(items)
-    watcher = _watcher.get()
-    if watcher:
-        watcher(description, 0, total)
-    for done, item in enumerate(remaining, 1):
-        yield item
-        if watcher:
-            watcher(description, done, total)
-        elif done < total and monotonic() - start > PATIENCE_SECONDS and not os.environ.get("TQDM_DISABLE"):
-            from tqdm.auto import tqdm  # in a notebook this loads the widget library
+    with _reporting() as report:
+        report(description, 0, total)
+        for done, item in enumerate(items, 1):
+            yield item
+            report(description, done, total)
 
-            yield from tqdm(remaining, description, total=total, initial=done, leave=False)
+
+@contextmanager
+def _reporting() -> Iterator[Watcher]:
+    watcher = _watcher.get()
+    if watcher or os.environ.get("TQDM_DISABLE"):
+        yield watcher or (lambda *_: None)
+        return
+    bar = _Bar()
+    try:
+        yield bar.report
+    finally:
+        bar.close()
+
+
+class _Bar(Thread):
+    """A thread draws the bar, so that it appears and counts the seconds even while the first item is being made."""
+
+    def __init__(self) -> None:
+        super().__init__(name="ensemblekit-progress", daemon=True)
+        self.finished = Event()
+        self.state = "", 0, 0
+
+    def report(self, description: str, done: int, total: int) -> None:
+        self.state = description, done, total
+        if done == 0:
+            self.start()
+
+    def close(self) -> None:
+        self.finished.set()
+        if self.is_alive() and self is not current_thread():
+            self.join()
+
+    def run(self) -> None:
+        if self.finished.wait(PATIENCE_SECONDS):
+            return
+        from tqdm.auto import tqdm  # in a notebook this loads the widget library
+
+        description, done, total = self.state
+        with tqdm(desc=description, total=total, initial=done, leave=False) as bar:
+            while not self.finished.wait(REFRESH_SECONDS):
+                _, done, _ = self.state
+                bar.update(done - bar.n)
+                bar.refresh()

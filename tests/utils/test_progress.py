@@ -1,14 +1,29 @@
-import pytest
+import time
 
 from ensemblekit._utils import progress
 
 
-@pytest.mark.parametrize(("patience", "shown"), [(60, False), (-1, True)])
-def test_a_bar_appears_on_long_work_only(patience, shown, monkeypatch, capsys):
+def test_quick_work_shows_no_bar(monkeypatch, capsys):
     monkeypatch.delenv("TQDM_DISABLE", raising=False)
-    monkeypatch.setattr(progress, "PATIENCE_SECONDS", patience)
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 60)
     assert list(progress.progress(range(4), 4, "Working")) == [0, 1, 2, 3]
-    assert ("Working" in capsys.readouterr().err) == shown
+    assert not capsys.readouterr().err
+
+
+def test_a_bar_appears_while_the_first_item_is_being_made(monkeypatch, capsys):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0.01)
+
+    def slow():
+        shown = ""
+        deadline = time.monotonic() + 30
+        while "0/1" not in shown and time.monotonic() < deadline:
+            time.sleep(0.01)
+            shown += capsys.readouterr().err
+        yield shown
+
+    (shown,) = progress.progress(slow(), 1, "Working")
+    assert "Working" in shown
 
 
 def test_a_watcher_takes_the_place_of_the_bar(monkeypatch, capsys):

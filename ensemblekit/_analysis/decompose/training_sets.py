@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from joblib import cpu_count, effective_n_jobs
 from sklearn.base import clone
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.parallel import delayed
 
-from ensemblekit._data.frames import take_rows
+from ensemblekit._data.frames import copy_table, take_rows
 from ensemblekit._fitting.member import Job
 from ensemblekit._fitting.scheduler import MemberError
 from ensemblekit._members.inspection import get_params_of
@@ -19,6 +19,8 @@ from ensemblekit._members.model import fit_model
 from ensemblekit._members.seeding import seeded
 from ensemblekit._samplers.protocol import Sampler
 from ensemblekit._utils.arrays import Array, take
+from ensemblekit._utils.interrupts import stoppable
+from ensemblekit._utils.parallel import streaming
 from ensemblekit._utils.progress import progress
 
 MIN_DISTINCT_ROWS = 20  # for shared rows to show that a training set holds test rows
@@ -124,7 +126,7 @@ def predictions_by_round(
         delayed(_fit_and_predict)(estimators, data, X, classes, job.seed, number, threads)
         for number, data in enumerate(sets)
     )
-    return progress(Parallel(job.n_jobs, return_as="generator")(calls), rounds, "Training sets")
+    return progress(streaming(job.n_jobs, "generator")(calls), rounds, "Training sets")
 
 
 def _fit_and_predict(
@@ -141,7 +143,10 @@ def _fit_and_predict(
         # With the same seed in every round, the effect of that seed would count as bias.
         estimator = seeded(estimator, seed, f"{name} {number}")
         try:
-            model = fit_model(estimator, data.X, data.y, classes, data.sample_weight, data.groups, threads)
+            with stoppable():
+                model = fit_model(
+                    estimator, copy_table(data.X), data.y.copy(), classes, data.sample_weight, data.groups, threads
+                )
             columns.append(model.predict(X)[0])
         except Exception as error:
             raise MemberError(

@@ -131,7 +131,7 @@ PICKLED_RECORDS = {
         TargetEncoding, "classes name categories named positive positive_given sorted_columns lone_members"
     ),
     "blend": BlendRecord(Blend, "pool combiner fitted=_fitted metric refit", "_held_out_columns _calibration"),
-    "member": Record(Member, "name estimator job fits plugins"),
+    "member": Record(Member, "name estimator job fits plugins state"),
     "job": Record(Job, "X y classes groups sample_weight splits n_jobs seed keep_models X_test", "cache"),
     "splits": Record(Splits, "pairs n_rows ordered out_of_bag"),
     "fit": Record(Fit, "model column margins"),
