@@ -102,8 +102,8 @@ class _Hasher:
     def add(self, value: Any) -> None:
         if type(value) in SCALAR_TYPES:
             self._update(value)
-        elif reason := outside_input(value):
-            raise NoFingerprintError(reason)
+        elif outside_input(value):
+            raise NoFingerprintError(outside_input(value))
         elif id(value) in self.definitions:
             self._update("defined", self.definitions[id(value)][0])
         elif isinstance(value, type | FunctionType | ModuleType):

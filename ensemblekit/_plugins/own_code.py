@@ -68,7 +68,7 @@ class Usage:
     variables: frozenset[str]
     attributes: frozenset[str]
     written: frozenset[str]  # changed in place, as by `history.append(loss)` or `Model.fits += 1`
-    read: frozenset[str]  # used in any other way
+    read: frozenset[str]  # used in any other way than that, or than `len(history)`
     passed: frozenset[str]  # the variables that are used whole, and not only for their attributes
     rebinds: bool  # whether it assigns to a global or nonlocal variable
     matches_classes: bool
@@ -105,6 +105,8 @@ def usage_of(code: CodeType) -> Usage:
     steps = list(_instructions(code))
     loads = [(step, after) for step, after in pairwise(steps) if step.opname in VARIABLE_LOADS | ATTRIBUTE_LOADS]
     writes = {_start(step) for step in steps if _is_write(step)}
+    counts = {_start(after) for step, after in loads if step.argval == "len"}
+    not_reading = writes | counts
     variables = [(step, after) for step, after in loads if step.opname in VARIABLE_LOADS]
     strings = [step.argval for step in steps if step.opname == "LOAD_CONST" and isinstance(step.argval, str)]
     names = [step.argval for step, _ in loads] + [step.argval for step in steps if step.opname == "IMPORT_FROM"]
@@ -120,7 +122,7 @@ def usage_of(code: CodeType) -> Usage:
         variables=frozenset(step.argval for step, _ in variables),
         attributes=attributes,
         written=frozenset(step.argval for step, _ in loads if _start(step) in writes),
-        read=frozenset(step.argval for step, _ in loads if _start(step) not in writes),
+        read=frozenset(step.argval for step, _ in loads if _start(step) not in not_reading),
         passed=frozenset(step.argval for step, after in variables if after.opname not in ATTRIBUTE_LOADS),
         rebinds=any(step.opname == "STORE_GLOBAL" for step in steps) or not stored_cells.isdisjoint(code.co_freevars),
         matches_classes=any(step.opname == "MATCH_CLASS" for step in steps),

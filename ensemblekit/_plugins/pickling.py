@@ -39,9 +39,8 @@ class Pickler(cloudpickle.Pickler):
                     return getattr, (library, name)
         reduced = super().reducer_override(obj)
         if isinstance(obj, FunctionType) and reduced is not NotImplemented:
-            _, _, (_, slots), *_ = (
-                reduced  # cloudpickle misses the globals that only a string names, as in "a > @limit"
-            )
+            # cloudpickle misses the globals that only a string names, as in "a > @limit".
+            _, _, (_, slots), *_ = reduced
             named = variables_of(obj).keys() - obj.__code__.co_freevars
             slots["__globals__"].update({name: obj.__globals__[name] for name in sorted(named)})
         by_value = isinstance(obj, type) and reduced is not NotImplemented and len(reduced) > 2

@@ -91,4 +91,4 @@ def test_saving_names_a_plugin_that_cannot_be_pickled(tmp_path):
     blend = ek.blend(ek.Pool.from_predictions({"a": np.arange(3.0)}, task="regression"), "locked")
     with pytest.raises(TypeError, match="The combiner 'locked' cannot be pickled"):
         ek.save(blend, tmp_path / "blend")
-    assert copy.copy(blend.combiner).plugin is copy.deepcopy(blend.combiner).plugin is ek.combiners["locked"]
+    assert copy.copy(blend.combiner).plugin is copy.deepcopy(blend.combiner).plugin is blend.combiner.plugin
