@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,20 +12,23 @@ from ensemblekit._analysis.compare import compare
 from ensemblekit._blend.blend import Blend, blend
 from ensemblekit._cli import in_cli_terms
 from ensemblekit._cli.inputs import (
+    column_options,
     holds_numbers,
     holds_plain_numbers,
     input_paths,
     load_plugin_folders,
     pools_by_target,
     read_files,
+    read_oof_files,
     scored_pool,
 )
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._data.outputs import LABELS, PROBABILITIES
 from ensemblekit._io.prediction_files.column_roles import unclear_roles_error
-from ensemblekit._io.prediction_files.joining import JoinedFiles
+from ensemblekit._io.prediction_files.joining import JoinedFiles, check_names_occur
 from ensemblekit._io.prediction_files.names import named_paths, without_shared_ends
 from ensemblekit._io.prediction_files.read import has_several_targets, make_pool
+from ensemblekit._io.prediction_files.unlabelled import join_unlabelled_files
 from ensemblekit._io.prediction_files.write import as_columns, check_output, write_table
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.messages import count, listing
@@ -41,7 +45,7 @@ def run(arguments: Namespace) -> None:
     paths = named_paths(arguments.files)
     oof_paths = {}
     if arguments.oof:
-        oof_paths = _pair_oof_files(named_paths(arguments.oof), paths)
+        oof_paths = named_paths(arguments.oof)
     check_output(arguments.output, input_paths(arguments, [*paths.values(), *oof_paths.values()]))
     if oof_paths:
         files, columns, lines = _blend_with_oof(paths, oof_paths, arguments)
@@ -66,7 +70,7 @@ def _blend_without_oof(paths: dict[str, Path], arguments: Namespace) -> _Result:
     if arguments.positive is not None:
         raise ValueError("--positive is for learning a blend. Give the files to learn from with --oof.")
     combiner = _make_combiner(arguments, default="mean")
-    files = read_files(paths, arguments, arguments.task)
+    files = read_files(paths, arguments)
     if not holds_numbers(files):
         combiner = _make_combiner(arguments, default="vote")
         _check_suits_text_labels(combiner, files, arguments)
@@ -92,9 +96,12 @@ def _blend_without_oof(paths: dict[str, Path], arguments: Namespace) -> _Result:
 def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], arguments: Namespace) -> _Result:
     """Fit the combiner on the out-of-fold files, and apply it to the test files."""
     combiner = _make_combiner(arguments, default="auto")
-    oof_pool = scored_pool(oof_paths, arguments, arguments.task)
-    task = oof_pool.task if oof_pool._kind is LABELS else None
-    files = read_files(paths, arguments, task, optional=True)
+    oof_files, origins = _read_paired_oof(oof_paths, list(paths), arguments)
+    oof_pool = scored_pool(oof_files, arguments)
+    options = column_options(arguments)
+    like = oof_files if len(oof_paths) == len(paths) else None
+    files = join_unlabelled_files(paths, options, arguments.allow_absent, oof_pool._kind is LABELS, like)
+    check_names_occur(options, files, oof_files)
     _check_suits_text_labels(combiner, files, arguments)
     if has_several_targets(files, oof_pool.task):
         raise unclear_roles_error(files.first_table, "the predictions are not of the kind that the --oof files hold")
@@ -104,7 +111,7 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
     predictions = _predict(fitted, test_pool)
 
     scores = compare(oof_pool, {"best": "best", "mean": "mean", combiner.name: combiner}, fitted.metric)
-    lines = [f"{name}: learned from {oof_paths[name]}, applied to {path}" for name, path in paths.items()]
+    lines = [f"{name}: learned from {origins[name]}, applied to {path}" for name, path in paths.items()]
     lines += ["", scores.to_string(float_format="{:.5g}".format, na_rep="")]
     lines += [in_cli_terms(note) for note in scores.attrs["notes"]]
     lines += ["", f"Blended {count(len(paths), 'file')} by {combiner.name}."]
@@ -159,21 +166,39 @@ def _check_suits_text_labels(combiner: Combiner, files: JoinedFiles, arguments: 
         )
 
 
-def _pair_oof_files(oof: dict[str, Path], test: dict[str, Path]) -> dict[str, Path]:
-    """Each test file's out-of-fold file: by name, or in order if no names match."""
+def _read_paired_oof(
+    oof_paths: dict[str, Path], members: list[str], arguments: Namespace
+) -> tuple[JoinedFiles, dict[str, str]]:
+    """The out-of-fold predictions under the members' names, and where each came from."""
+    if len(oof_paths) > 1 or len(members) == 1:
+        paths = {member: oof_paths[name] for member, name in _pair_names(list(oof_paths), members).items()}
+        return read_oof_files(paths, arguments), {member: str(path) for member, path in paths.items()}
+
+    files = read_oof_files(oof_paths, arguments).columns_as_members()
+    columns = _pair_names(list(files.members), members)
+    paired = replace(
+        files,
+        members={member: files.members[column] for member, column in columns.items()},
+        column_names={member: [column] for member, column in columns.items()},
+    )
+    return paired, {member: f"{column!r} of {files.first_table.path}" for member, column in columns.items()}
+
+
+def _pair_names(oof: list[str], test: list[str]) -> dict[str, str]:
+    """Each test file's out-of-fold file or column: by name, or in order if no names match."""
     if len(oof) != len(test):
         raise ValueError(
             f"There are {count(len(test), 'file')} to blend ({listing(test)}) but {len(oof)} after --oof "
-            f"({listing(oof)}). Give each member one of each."
+            f"({listing(oof)}). Give each member a file of each kind, or a column in a single --oof file."
         )
-    spellings = [(list(oof), list(test)), (without_shared_ends(list(oof)), without_shared_ends(list(test)))]
+    spellings = [(oof, test), (without_shared_ends(oof), without_shared_ends(test))]
     for oof_names, test_names in spellings:
         if set(oof_names) == set(test_names) and len(set(test_names)) == len(test_names):
-            by_name = dict(zip(oof_names, oof.values()))
+            by_name = dict(zip(oof_names, oof))
             return {member: by_name[name] for member, name in zip(test, test_names)}
     if any(set(oof_names) & set(test_names) for oof_names, test_names in spellings):
         raise ValueError(
             f"Only some of the files to blend ({listing(test, 20)}) are named like the --oof files "
             f"({listing(oof, 20)}). Name each member's two files alike."
         )
-    return dict(zip(test, oof.values()))
+    return dict(zip(test, oof))

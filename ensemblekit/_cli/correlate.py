@@ -19,7 +19,7 @@ def run(arguments: Namespace) -> None:
     paths = named_paths(arguments.files)
     if len(paths) < 2:
         raise ValueError("A correlation needs two files or more.")
-    files = read_files(paths, arguments, arguments.task).without_truth()
+    files = read_files(paths, arguments).without_truth()
     task = arguments.task
     if task is None:
         task = "regression" if holds_plain_numbers(files) else "classification"

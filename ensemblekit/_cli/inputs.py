@@ -2,12 +2,14 @@
 
 from argparse import Namespace
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from ensemblekit._io.prediction_files.column_roles import ColumnOptions, unclear_roles_error
 from ensemblekit._io.prediction_files.consistency import sum_to_one
 from ensemblekit._io.prediction_files.joining import JoinedFiles, join_files
 from ensemblekit._io.prediction_files.read import has_several_targets, make_pool, read_truth
+from ensemblekit._io.prediction_files.unlabelled import join_unlabelled_files
 from ensemblekit._plugins.folders import load_plugins
 from ensemblekit._pool.pool import Pool
 
@@ -24,13 +26,13 @@ def input_paths(arguments: Namespace, paths: Iterable[Path]) -> list[Path]:
     return list(paths)
 
 
-def read_files(
-    paths: dict[str, Path], arguments: Namespace, task: str | None, with_truth: bool = True, optional: bool = False
-) -> JoinedFiles:
-    """The joined files. With `optional` they may lack the named columns, as test files do."""
-    truth = arguments.truth if with_truth else None
-    options = ColumnOptions(arguments.id, arguments.columns, truth, arguments.folds, optional)
-    return join_files(paths, options, arguments.allow_absent, labels=task == "classification")
+def column_options(arguments: Namespace) -> ColumnOptions:
+    return ColumnOptions(arguments.id, arguments.columns, arguments.truth, arguments.folds)
+
+
+def read_files(paths: dict[str, Path], arguments: Namespace) -> JoinedFiles:
+    labels = arguments.task == "classification"
+    return join_files(paths, column_options(arguments), arguments.allow_absent, labels)
 
 
 def pools_by_target(files: JoinedFiles, task: str | None) -> dict[str | None, Pool]:
@@ -40,21 +42,27 @@ def pools_by_target(files: JoinedFiles, task: str | None) -> dict[str | None, Po
     return {None: make_pool(files, task)}
 
 
-def scored_pool(paths: dict[str, Path], arguments: Namespace, task: str | None) -> Pool:
-    """The pool of out-of-fold files, with their truth."""
+def read_oof_files(paths: dict[str, Path], arguments: Namespace) -> JoinedFiles:
+    """Out-of-fold files, with their truth. They need not have the named columns: see `check_names_occur`."""
     if arguments.truth is None:
         raise ValueError(
             "Scoring needs the true values. Name their column with --truth, with --truth-file if it is elsewhere."
         )
-    files = read_files(paths, arguments, task, with_truth=not arguments.truth_file)
-    if has_several_targets(files, task):
+    options = replace(column_options(arguments), lenient=True)
+    labels = arguments.task == "classification"
+    if not arguments.truth_file:
+        return join_files(paths, options, arguments.allow_absent, labels)
+    files = join_unlabelled_files(paths, options, arguments.allow_absent, labels)
+    return replace(files, truth=read_truth(arguments.truth_file, arguments.truth, files, labels))
+
+
+def scored_pool(files: JoinedFiles, arguments: Namespace) -> Pool:
+    """The pool of out-of-fold files."""
+    if has_several_targets(files, arguments.task):
         raise unclear_roles_error(
             files.first_table, "the predictions do not sum to 1 as classes would, and one target is scored at a time"
         )
-    truth = None
-    if arguments.truth_file:
-        truth = read_truth(arguments.truth_file, arguments.truth, files, labels=task == "classification")
-    return make_pool(files, task, truth=truth, positive=arguments.positive)
+    return make_pool(files, arguments.task, positive=arguments.positive)
 
 
 def holds_numbers(files: JoinedFiles) -> bool:

@@ -2,8 +2,10 @@
 
 from argparse import Namespace
 
-from ensemblekit._cli.inputs import input_paths, load_plugin_folders, scored_pool
+from ensemblekit._cli.inputs import column_options, input_paths, load_plugin_folders, read_oof_files, scored_pool
+from ensemblekit._io.prediction_files.joining import check_names_occur
 from ensemblekit._io.prediction_files.names import named_paths
+from ensemblekit._io.prediction_files.read import has_several_targets
 from ensemblekit._io.prediction_files.write import check_not_an_input
 from ensemblekit._report.page import report
 
@@ -17,6 +19,10 @@ def run(arguments: Namespace) -> None:
         raise ValueError(
             f"The report is a web page, but would be written to {arguments.output}. End the name in .html."
         )
-    pool = scored_pool(paths, arguments, arguments.task)
+    files = read_oof_files(paths, arguments)
+    check_names_occur(column_options(arguments), files)
+    if len(paths) == 1 and has_several_targets(files, arguments.task):
+        files = files.columns_as_members()
+    pool = scored_pool(files, arguments)
     written = report(pool, arguments.output, arguments.metric)
     print(f"Wrote {written}.")

@@ -45,7 +45,7 @@ def test_blends_worked_by_hand(files, contents, options, expected):
         (["--id", "di"], "a.csv: Unknown column 'di'"),
         (["--metric", "mae"], "--oof"),
         (["--oof", "a.csv", "b.csv"], "--truth"),
-        (["--oof", "a.csv", "--truth", "p"], "2 files to blend"),
+        (["--oof", "a.csv", "--truth", "id"], "2 files to blend"),
         (["gone.csv"], "no file gone.csv"),
         (["gap.csv"], "--allow-absent"),
         (["-o", "b.csv"], "never overwritten"),

@@ -10,6 +10,7 @@ _MISSING_MARKERS = pa.array(["", "na", "nan", "n/a", "#n/a", "<na>", "null", "no
 _BOOLEANS = {"true": True, "false": False}
 NUMBER = r"^[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$"
 _LIKE_A_NUMBER = r"^[^\pL]*\d[^\pL]*([eE][-+]?\d[^\pL]*)*$"  # also 12%, $1,200 and [0.1 0.9]
+_DATE_OR_TIME = r"^\d{1,4}([-/]\d{1,2}|\.\d\d\.\d\d(\d\d)?$|:\d\d)"
 _N_SAMPLE_CELLS = 100  # a test on the first cells nearly always saves a slow pass that would fail
 _AMBIGUOUS = (
     "may have a decimal or a thousands mark. Save the file with commas between cells, decimal points and no thousands "
@@ -102,7 +103,7 @@ def _parse_numbers(table: FileTable, name: str, text: pa.Array, labels: bool) ->
     missing = pc.is_in(pc.utf8_lower(distinct), _MISSING_MARKERS).to_numpy(zero_copy_only=False)[codes]
     wrong = ~missing & ~matches(distinct, NUMBER)[codes]
     if wrong.any():
-        if labels:
+        if labels or all_match(text.filter(~missing), _DATE_OR_TIME):
             return None
         n_like_numbers = matches(distinct, _LIKE_A_NUMBER)[codes].sum()
         if n_like_numbers < np.count_nonzero(~missing) / 2:

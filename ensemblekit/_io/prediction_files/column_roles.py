@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -21,17 +21,37 @@ _FOLD = re.compile(r"(k|cv|test|val)?[ _.-]?folds?[ _.-]?(id|idx|no|num|number|i
 _REMARKS = re.compile(r"remarks?|notes?|comments?")
 _TRUTH = re.compile(r"(.+[ _.-])?(true|truth|actual|observed)|(true|actual|observed)[ _.-].+|ytrue|y_(test|val|obs)|gt")
 _N_SAMPLE_ROWS = 1000  # enough to guess what a column holds
+ANY_ROLE_ADVICE = "Name the predictions with columns=, or the other columns with id=, truth= and folds=."
+TRUTH_ADVICE = "If it is, name it with truth=. If not, name the predictions with columns=."
 
 
 @dataclass(frozen=True)
 class ColumnOptions:
-    """The columns that the user named. With `optional`, a file may lack all but the id, as a test set does."""
+    """The columns that the user named.
+
+    With `optional`, a file may lack the truth and the folds, as a test set does. With `lenient`, it may lack all of
+    `id` or all of `columns`, because they may be meant for another set of files.
+    """
 
     id: Names | Literal[False] | None = None
     columns: Names | None = None
     truth: str | None = None
     folds: str | Literal[False] | None = None
     optional: bool = False
+    lenient: bool = False
+
+    def for_table(self, table: FileTable) -> "ColumnOptions":
+        """Each file uses those names in `id` and `columns` that it has."""
+        truth = None
+        if self.lenient and self.truth and not self.optional:  # a submission's prediction may bear the truth's name
+            truth = table.find(self.truth)
+        ids = [name for name in as_names(self.id) if table.find(name) is not None]
+        columns = [name for name in as_names(self.columns) if table.find(name) not in (None, truth)]
+        if self.lenient and self.id is not False:
+            return replace(self, id=ids or None, columns=columns or None)
+        if self.lenient:
+            return replace(self, columns=columns or None)
+        return replace(self, id=ids or self.id, columns=columns or self.columns)
 
 
 @dataclass(frozen=True)
@@ -44,8 +64,8 @@ class ColumnRoles:
     predictions: list[str]
 
 
-def as_names(names: Names | None) -> list[str]:
-    if names is None:
+def as_names(names: Names | Literal[False] | None) -> list[str]:
+    if names is None or names is False:
         return []
     return [str(name) for name in np.atleast_1d(np.asarray(names, object))]
 
@@ -117,7 +137,7 @@ def _check_guessed_predictions(
     if truth_like and not true_is_a_class:
         if options.truth:
             _require_column(table, options.truth)  # a misspelled truth= is the likelier mistake
-        raise unclear_roles_error(table, f"{truth_like[0]!r} looks like the truth")
+        raise unclear_roles_error(table, f"{truth_like[0]!r} looks like the truth", TRUTH_ADVICE)
 
 
 def _without_remarks(table: FileTable, names: list[str]) -> list[str]:
@@ -130,11 +150,9 @@ def _holds_remarks(table: FileTable, name: str) -> bool:
     return bool(_REMARKS.fullmatch(normalize_name(name))) and not matches(as_text(table.columns[name]), NUMBER).any()
 
 
-def unclear_roles_error(table: FileTable, reason: str) -> ValueError:
-    return ValueError(
-        f"{table.path} has the columns {listing(table.columns, 20)}, and it is unclear which is which: {reason}. "
-        "Name the predictions with columns=, or the other columns with id=, truth= and folds=."
-    )
+def unclear_roles_error(table: FileTable, reason: str, advice: str = ANY_ROLE_ADVICE) -> ValueError:
+    columns = listing(table.columns, 20)
+    return ValueError(f"{table.path} has the columns {columns}, and it is unclear which is which: {reason}. {advice}")
 
 
 def _require_column(table: FileTable, name: str) -> str:

@@ -11,6 +11,8 @@ from ensemblekit._io.prediction_files.column_roles import unclear_roles_error
 from ensemblekit._io.prediction_files.file_table import FileTable, normalize_name
 from ensemblekit._utils.messages import count, listing
 
+TEXT_ADVICE = "Name the predictions with columns=, and with id= any column that helps to identify a row."
+
 
 @dataclass(frozen=True, eq=False)
 class FileValues:
@@ -19,6 +21,7 @@ class FileValues:
     path: Path
     predictions: list[np.ndarray]
     column_names: list[str]  # of the predictions
+    header: list[str]
     row_metadata: dict[str, pd.Series]  # the truth and the folds, unless it lacks them or repeats the first file's
 
 
@@ -35,7 +38,7 @@ def check_only_predictions(first: FileTable, names: list[str], files: list[FileV
     columns = {name: [file.predictions[position] for file in files] for position, name in enumerate(names)}
     text = [name for name in names if columns[name][0].dtype == object]
     if 0 < len(text) < len(names):
-        raise unclear_roles_error(first, f"{listing(text)} holds text, and the others numbers")
+        raise unclear_roles_error(first, f"{listing(text)} holds text, and the others numbers", TEXT_ADVICE)
     shared = [name for name in names if _same_in_all_files(columns[name])]
     suspects = [name for name in shared if not _is_constant(columns[name][0])]
     if suspects and len(shared) < len(names) and not all(sum_to_one(file.predictions) for file in files):
@@ -99,7 +102,8 @@ def agreed_column(role: str, files: list[FileValues], has_ids: bool) -> pd.Serie
         differs = _differences(first.to_numpy(), other.to_numpy(), role)
         if not differs.any():
             continue
-        row = int(differs.argmax())
+        visibly = differs & (first.to_numpy() != other.to_numpy())  # folds may be numbered in other ways
+        row = int((visibly if visibly.any() else differs).argmax())
         where = f"id {listing([first.index[row]])}" if has_ids else f"position {row + 1}"
         advice = "Check that they describe the same rows"
         if role == "folds":
@@ -118,10 +122,18 @@ def _differences(first: np.ndarray, other: np.ndarray, role: str) -> np.ndarray:
     first = first[in_both]
     other = other[in_both]
     if role == "folds":  # how they are numbered does not matter
-        differs[in_both] = pd.factorize(first)[0] != pd.factorize(other)[0]
+        differs[in_both] = _outside_matched_folds(first, other)
     elif first.dtype.kind == other.dtype.kind == "f":  # one may have been saved in single precision
         tolerance = np.minimum(1e-6 * abs(first), 1e-3 * first.std())
         differs[in_both] = abs(first - other) > tolerance
     else:
         differs[in_both] = first != other
     return differs
+
+
+def _outside_matched_folds(first: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Match the folds one to one, those that share most rows first, and mark the rows in no matched pair."""
+    pairs = pd.MultiIndex.from_arrays([first, other], names=["first", "other"])
+    by_size = pairs.to_frame(index=False).value_counts().index.to_frame(index=False)
+    matched = by_size.drop_duplicates("first").drop_duplicates("other")
+    return ~pairs.isin(pd.MultiIndex.from_frame(matched))

@@ -1,6 +1,5 @@
 """One CSV, Parquet or NPY file as named columns. CSV cells stay text until their role is known."""
 
-import json
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -133,30 +133,29 @@ def _read_npy(path: Path) -> FileTable:
 
 
 def _read_parquet(path: Path) -> FileTable:
-    from pyarrow.parquet import ParquetFile
-
     try:
-        with ParquetFile(path) as file:
-            table = file.read()
-    except (pa.ArrowException, OSError) as error:
+        with path.open("rb") as file:  # given a path, Arrow would add columns for folders such as fold=1
+            frame = pd.read_parquet(file)
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise ValueError(f"{path} cannot be read as Parquet: {error}") from error
-    _check_unique_names(path, table.column_names)
-    columns = {}
-    for name, cells in zip(table.column_names, table.columns):
-        if pa.types.is_nested(cells.type):
-            raise ValueError(f"{path}: column {name!r} holds {cells.type}. Save a column for each class.")
-        columns[name] = cells.cast(_simple_type(cells.type)).combine_chunks()
-
+    _check_unique_names(path, [str(name) for name in frame.columns])
+    columns = {str(name): _as_cells(path, name, values) for name, values in frame.items()}
     index = {}
-    pandas_metadata = json.loads((table.schema.metadata or {}).get(b"pandas", "{}"))
-    for level in pandas_metadata.get("index_columns", []):
-        if level == "__index_level_0__":  # an index without a name
-            index[""] = columns.pop(level)
-        elif isinstance(level, str):
-            index[level] = columns.pop(level)
-        elif level["name"] or (level["start"], level["step"]) != (0, 1):  # a RangeIndex is stored without its values
-            index[str(level["name"] or "")] = pa.array(level["start"] + level["step"] * np.arange(len(table)))
-    return FileTable(path, index | columns, np.arange(len(table)) + 1, index_columns=list(index))
+    if any(frame.index.names) or not frame.index.equals(pd.RangeIndex(len(frame))):
+        for level, name in enumerate(frame.index.names):
+            default_name = f"__index_level_{level}__" if level else ""
+            index[str(name or default_name)] = _as_cells(path, name, frame.index.get_level_values(level))
+    return FileTable(path, index | columns, np.arange(len(frame)) + 1, index_columns=list(index))
+
+
+def _as_cells(path: Path, name: object, values: pd.Series | pd.Index) -> pa.Array:
+    """A column in one of Arrow's plain types. UUIDs, periods and the like become text."""
+    cells = pa.chunked_array([pa.array(pd.Series(values.array))]).combine_chunks()
+    if pa.types.is_nested(cells.type):
+        raise ValueError(f"{path}: column {name!r} holds {cells.type}. Save a column for each class.")
+    if isinstance(cells.type, pa.BaseExtensionType):
+        return pa.array(pd.Series(values.array).map(str, na_action="ignore"), pa.string())
+    return cells.cast(_simple_type(cells.type))
 
 
 def _simple_type(arrow_type: pa.DataType) -> pa.DataType:

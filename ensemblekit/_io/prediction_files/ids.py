@@ -88,7 +88,8 @@ class Ids:
             problem = f"has {count(len(extra), 'id')} missing from {first.path} ({self.listing(extra)})"
             if len(missing):
                 problem = f"{first._describe_missing(missing)} and {problem}"
-            raise ValueError(f"{self.path} {problem}. Give every file the same ids, spelled alike.")
+            advice = "Give one file all the ids" if allow_absent else "Give every file the same ids"
+            raise ValueError(f"{self.path} {problem}. {advice}, spelled alike.")
         if len(missing) and not allow_absent:
             raise ValueError(
                 f"{self.path} {first._describe_missing(missing)}. Add them, or pass allow_absent=True to blend the "
@@ -147,7 +148,7 @@ class Ids:
         if len(self.columns) != len(first.columns):
             raise ValueError(
                 f"{first.path} has {first._describe_columns()}, but {self.path} has {self._describe_columns()}. Give "
-                "every file the same id, or pass id=False if their rows are in the same order."
+                "every file the same id, list each file's in id=, or pass id=False if their rows are in the same order."
             )
         if not self.columns and self.n_rows != first.n_rows:
             raise ValueError(

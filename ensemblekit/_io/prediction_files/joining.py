@@ -9,9 +9,9 @@ import pandas as pd
 import pyarrow as pa
 
 from ensemblekit._io.prediction_files.cells import cell_error, read_values
-from ensemblekit._io.prediction_files.column_roles import ColumnOptions, ColumnRoles, assign_roles
+from ensemblekit._io.prediction_files.column_roles import ColumnOptions, ColumnRoles, as_names, assign_roles
 from ensemblekit._io.prediction_files.consistency import FileValues, agreed_column, check_only_predictions, unify_labels
-from ensemblekit._io.prediction_files.file_table import N_THREADS, FileTable, is_blank, read_table
+from ensemblekit._io.prediction_files.file_table import N_THREADS, FileTable, find_name, is_blank, read_table
 from ensemblekit._io.prediction_files.ids import Ids, Order, reorder
 from ensemblekit._io.prediction_files.names import match_columns
 from ensemblekit._utils.messages import count, listing, unknown
@@ -28,25 +28,44 @@ class JoinedFiles:
     truth: pd.Series | None
     folds: pd.Series | None
     column_names: dict[str, list[str]]  # each file's names for its prediction columns
+    headers: dict[str, list[str]]  # all of each file's columns
 
     def without_truth(self) -> "JoinedFiles":
         """For rows that are only predicted: a combiner must not learn from their targets."""
         return replace(self, truth=None, folds=None)
 
+    def columns_as_members(self) -> "JoinedFiles":
+        """For a single file that has a column for each member."""
+        (columns,) = self.members.values()
+        names = self.roles.predictions
+        return replace(
+            self,
+            roles=replace(self.roles, predictions=names[:1]),
+            members={name.strip(): [column] for name, column in zip(names, columns)},
+            column_names={name.strip(): [name] for name in names},
+        )
+
 
 def join_files(
     paths: dict[str, Path], options: ColumnOptions, allow_absent: bool = False, labels: bool = False
 ) -> JoinedFiles:
-    """Read and join the files. With `labels`, cells that are not numbers are class labels and never mistakes."""
-    reader = _AlignedReader(next(iter(paths.values())), options, allow_absent, labels)
+    """Read and join the files. With `labels`, cells that are not numbers are class labels and never mistakes.
+
+    With `allow_absent`, the longest file takes the place of the first.
+    """
+    first_path = next(iter(paths.values()))
+    if allow_absent:
+        first_path = max(paths.values(), key=lambda path: _read_with_roles(path, options)[0].n_rows)
+    reader = _AlignedReader(first_path, options, allow_absent, labels)
     with ThreadPoolExecutor(N_THREADS) as threads:
         files = list(threads.map(reader.read, paths.values()))
     pa.default_memory_pool().release_unused()  # or the files' text would stay in memory beside the pool
 
     first_table = reader.first_table
     roles = reader.first_roles
-    truth = agreed_column("truth", files, has_ids=bool(roles.ids))
-    folds = agreed_column("folds", files, has_ids=bool(roles.ids))
+    complete_first = sorted(files, key=lambda file: file.path != first_path)
+    truth = agreed_column("truth", complete_first, has_ids=bool(roles.ids))
+    folds = agreed_column("folds", complete_first, has_ids=bool(roles.ids))
     for name, found in ((options.truth, truth), (options.folds, folds)):
         if name and found is None and not options.optional:
             raise ValueError(f"{first_table.path}: {unknown('column', name, first_table.columns)}")
@@ -57,7 +76,27 @@ def join_files(
 
     members = {member: file.predictions for member, file in zip(paths, files)}
     column_names = {member: file.column_names for member, file in zip(paths, files)}
-    return JoinedFiles(first_table, roles, reader.index, members, truth, folds, column_names)
+    headers = {member: file.header for member, file in zip(paths, files)}
+    joined = JoinedFiles(first_table, roles, reader.index, members, truth, folds, column_names, headers)
+    if not options.lenient:
+        check_names_occur(options, joined)
+    return joined
+
+
+def check_names_occur(options: ColumnOptions, *file_sets: JoinedFiles) -> None:
+    """Refuse a name in `id` or `columns` that no file has."""
+    headers = [header for files in file_sets for header in files.headers.values()]
+    for name in as_names(options.id) + as_names(options.columns):
+        if all(find_name(name, header) is None for header in headers):
+            known = dict.fromkeys(column for header in headers for column in header)
+            raise ValueError(f"{file_sets[0].first_table.path} and the other files: {unknown('column', name, known)}")
+
+
+def _read_with_roles(
+    path: Path, options: ColumnOptions, first: ColumnRoles | None = None
+) -> tuple[FileTable, ColumnRoles]:
+    table = read_table(path)
+    return assign_roles(table, options.for_table(table), first)
 
 
 class _AlignedReader:
@@ -67,7 +106,7 @@ class _AlignedReader:
         self.options = options
         self.allow_absent = allow_absent
         self.labels = labels
-        self.first_table, self.first_roles = assign_roles(read_table(first_path), options)
+        self.first_table, self.first_roles = _read_with_roles(first_path, options)
         self.first_ids = Ids.of(self.first_table, self.first_roles.ids)
         self.first_ids.check_unique()
         self.index = self.first_ids.index()
@@ -79,7 +118,7 @@ class _AlignedReader:
             names = roles.predictions
             ids = self.first_ids
         else:
-            table, roles = assign_roles(read_table(path), self.options, self.first_roles)
+            table, roles = _read_with_roles(path, self.options, self.first_roles)
             names = _match_predictions(table, roles.predictions, self.first_table, self.first_roles.predictions)
             ids = Ids.of(table, roles.ids)
         order = ids.order_of(self.first_ids, self.allow_absent)
@@ -89,7 +128,8 @@ class _AlignedReader:
             ("truth", roles.truth, self.first_roles.truth),
             ("folds", roles.folds, self.first_roles.folds),
         ):
-            if name is None or self._repeats_first(table, name, first_name, order):
+            is_unused = role == "truth" and self.options.optional
+            if name is None or is_unused or self._repeats_first(table, name, first_name, order):
                 continue
             values = read_values(table, name, labels=self.labels or role == "folds")
             _check_complete(values, table, name, ids, advice="delete the row")
@@ -101,7 +141,7 @@ class _AlignedReader:
             if not self.allow_absent:
                 _check_complete(values, table, name, ids, advice="pass allow_absent=True to blend the files present")
             predictions.append(reorder(values, order))
-        return FileValues(path, predictions, names, row_metadata)
+        return FileValues(path, predictions, names, list(table.columns), row_metadata)
 
     def _repeats_first(self, table: FileTable, name: str, first_name: str | None, order: Order) -> bool:
         """Whether a later file's column has the same cells as the first file's, so that it need not be parsed."""
@@ -137,7 +177,8 @@ def _match_predictions(table: FileTable, names: list[str], first: FileTable, fir
             return [names[positions.index(position)] for position in range(len(first_names))]
     raise ValueError(
         f"{table.path} has {describe_shape(table, names)}, but {first.path} has {describe_shape(first, first_names)}. "
-        "Give every file the same classes or targets, or pick the predictions with columns=. Average any repeats first."
+        "Give every file the same classes or targets, or list each file's predictions in columns=. "
+        "Average any repeats first."
     )
 
 

@@ -49,7 +49,8 @@ def read_predictions(
         text or whole numbers, or else pandas' unnamed index. With no such column, or with False, rows are matched by
         position.
     columns : str or list of str, optional
-        The column of predictions, or a column for each class. By default, the columns that have no other role.
+        The column of predictions, or a column for each class. By default, the columns that have no other role. Here and
+        in `id`, each file uses the names that it has.
     truth : str or array-like of shape (n_rows,), optional
         The target: the name of a column on which the files agree, or the values. A Series is aligned by id.
     folds : str, array-like of shape (n_rows,) or False, optional
@@ -60,8 +61,8 @@ def read_predictions(
     classes : array-like of shape (n_classes,), optional
         The classes. For test files, give those of the out-of-fold pool.
     allow_absent : bool, default=False
-        If True, an empty cell, or an id that only a later file lacks, makes that member absent on that row. If False,
-        such missing values are an error.
+        If True, an empty cell, or an id that a file lacks, makes that member absent on that row. The longest file
+        must have every id, and gives the order. If False, such missing values are an error.
     positive : label, optional
         The positive one of two classes, and the class that a single probability is of. By default the class that
         heads that column in every file. Failing that it is chosen as in `cross_fit`, and the column is of the last.
@@ -99,7 +100,7 @@ def read_predictions(
             f"{files.first_table.path} has {describe_shape(files.first_table, names)}, which are not class "
             "probabilities that sum to 1 in every file. "
             f"A pool has one target: read each with columns=, such as columns={names[0]!r}. If the columns are "
-            "members or repeats, pass them to ek.Pool.from_predictions."
+            "members or repeats, pass them to ek.Pool.from_predictions. If one holds true values, name it with truth=."
         )
     truth_values = _align_to_ids(truth_values, files.index)
     folds_values = _align_to_ids(folds_values, files.index)
