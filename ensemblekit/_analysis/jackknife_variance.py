@@ -45,7 +45,8 @@ def jackknife_variance(ensemble: Estimator | Pool | Blend, X: Features, label: H
     X : array-like or DataFrame of shape (n_rows, n_features)
         The rows to predict.
     label : str, int or bool, optional
-        The class whose probability is used. By default the last of two classes, or else each row's predicted class.
+        The class whose probability is used. By default a pool's positive class, the last of two classes for a
+        scikit-learn ensemble, or else each row's predicted class.
 
     Returns
     -------
@@ -82,10 +83,13 @@ def jackknife_variance(ensemble: Estimator | Pool | Blend, X: Features, label: H
     [0.01]
     """
     X = as_table(X)
-    bag = _find_bag(ensemble)
+    source = _source_of(ensemble)
+    bag = _find_bag(source)
     jackknife = _InfinitesimalJackknife(bag.counts)
     classes = bag.models[0].classes
     index = index_of(X)
+    if label is None and isinstance(source, Pool):
+        label = source.positive
     class_position = _class_position(label, classes)
 
     cells_per_row = len(bag.models)
@@ -106,6 +110,8 @@ def jackknife_variance(ensemble: Estimator | Pool | Blend, X: Features, label: H
     }
     table = Table(columns, index=index)
     table.attrs["notes"] = ["The variance of the members' plain mean over training sets; not a prediction interval."]
+    if classes is not None and class_position is not None:
+        table.attrs["notes"].append(f"The prediction is the probability of {classes.tolist()[class_position]!r}.")
     n_unreliable = int((variance < MIN_RELIABLE_RATIO * error).sum())
     if n_unreliable > len(table) / 2:
         warning = (
@@ -172,10 +178,13 @@ class _Bag(NamedTuple):
     preprocess: Callable[[Any], Any]  # makes X ready for the models
 
 
-def _find_bag(ensemble: Any) -> _Bag:
+def _source_of(ensemble: Any) -> Any:
+    """The pool behind a blend or an estimator of the kit; anything else as it is."""
     source = getattr(ensemble, "blend_", ensemble)
-    if isinstance(source, Blend):
-        source = source.pool
+    return source.pool if isinstance(source, Blend) else source
+
+
+def _find_bag(source: Any) -> _Bag:
     if not isinstance(source, Pool):
         return _bag_of_sklearn_ensemble(source)
     if not len(source.index):

@@ -133,7 +133,7 @@ def _boosting_curve(
 
     classes = data.labels.classes
     columns = staged_predictions(booster, transform_to_final_step(fitted, data.X))
-    if classes is not None and len(classes) > len(booster.classes_):  # y has classes that training did not have
+    if classes is not None and not np.array_equal(classes, booster.classes_):  # y has more classes, or an order
         to_all_classes = np.eye(len(classes))[encode_labels(booster.classes_, classes, "The booster")]
         columns = (column @ to_all_classes for column in columns)
     if metric is None:

@@ -26,13 +26,21 @@ MAX_TREE_DIMENSIONS = 6  # with more, a brute-force search is quicker than a k-d
 class DynamicSelection:
     """Finds each row's `k` nearest among at most `max_rows` of the pool's rows. A subclass turns them into weights."""
 
+    _judges_labels = True
+
     def __init__(self, k: int = 7, max_rows: int = MAX_ROWS) -> None:
         check_counts(k=k, max_rows=max_rows)
         self.k = k
         self.max_rows = max_rows
 
     def fit(
-        self, predictions: Array, y: Array, X: Features, present: Array, sample_weight: Array | None = None
+        self,
+        predictions: Array,
+        y: Array,
+        X: Features,
+        present: Array,
+        sample_weight: Array | None = None,
+        decisions: Array | None = None,
     ) -> None:
         self.n_rows_ = len(y)
         rows = sample_rows(len(y), self.max_rows)
@@ -49,6 +57,8 @@ class DynamicSelection:
             row_weights *= sample_weight[rows]
         # Rows come first, so that all that is known of a neighbour lies together in memory.
         self.row_weights_ = row_weights.T.copy()
+        if decisions is not None and self._judges_labels:
+            predictions = decisions
         self.errors_ = self._row_errors(predictions[:, rows], y[rows], present).T * self.row_weights_
 
         totals = self.row_weights_.sum(axis=0)
@@ -297,6 +307,8 @@ class LocalError(DynamicSelection):
     >>> ek.blend(pool, "local_error", k=10).predict(new).round().tolist()
     [10.0, 20.0]
     """
+
+    _judges_labels = False
 
     def __init__(self, k: int = 50, power: float = 8.0, max_rows: int = MAX_ROWS) -> None:
         super().__init__(k, max_rows)

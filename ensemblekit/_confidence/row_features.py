@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import entr
 
 from ensemblekit._blend.blend import Blend
-from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, as_codes, kind_of
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, kind_of
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, Rows, select_rows
@@ -60,12 +60,12 @@ def row_features(
         statistics = {"spread": _spread(members, n_members, prediction)}
         nonconformity = None
     else:
-        mean, agreement = _mean_and_agreement(members, n_members, prediction, predictions.n_classes)
+        mean = _mean_supports(members, n_members, predictions.n_classes)
         statistics = {
             "support": take_class(column, prediction),
             "margin": _margin(column, prediction),
             "mean_support": take_class(mean, prediction),
-            "agreement": agreement,
+            "agreement": _n_agreeing(predictions, rows, present, prediction) / n_members,
             "entropy": entropy(mean),
         }
         # Votes often tie, and ties make sets larger, so the members' mean breaks them.
@@ -91,19 +91,23 @@ def _spread(members: Iterator[tuple[Array, Array]], n_members: Array, prediction
     return np.sqrt(np.maximum(variance, 0))
 
 
-def _mean_and_agreement(
-    members: Iterator[tuple[Array, Array]], n_members: Array, prediction: Array, n_classes: int
-) -> tuple[Array, Array]:
-    """The members' mean supports, and the share of the members that predict the same class as the blend."""
-    sums = np.zeros((len(prediction), n_classes))
+def _n_agreeing(predictions: Predictions, rows: Rows, present: Array, prediction: Array) -> Array:
+    """How many members themselves predict the same class as the blend."""
     n_agreeing = np.zeros(len(prediction))
+    for name, is_present in zip(predictions.names, present):
+        if is_present.any():
+            n_agreeing += is_present & (predictions.decisions(name, rows) == prediction)
+    return n_agreeing
+
+
+def _mean_supports(members: Iterator[tuple[Array, Array]], n_members: Array, n_classes: int) -> Array:
+    sums = np.zeros((len(n_members), n_classes))
     for column, is_present in members:
-        n_agreeing += is_present & (as_codes(column) == prediction)
         if kind_of(column) is LABELS:
             sums[is_present, column[is_present]] += 1
         else:
             sums += _zero_where_absent(column, is_present)
-    return sums / n_members[:, None], n_agreeing / n_members
+    return sums / n_members[:, None]
 
 
 def _margin(supports: Array, prediction: Array) -> Array:

@@ -11,7 +11,7 @@ from sklearn.dummy import DummyClassifier
 
 from ensemblekit._data.classes import encode_labels
 from ensemblekit._data.frames import copy_table, count_rows, take_rows
-from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, scatter
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, decisions_of, scatter
 from ensemblekit._members.decisions import predicts_likeliest_class
 from ensemblekit._members.inspection import (
     final_step,
@@ -77,6 +77,11 @@ class Model:
         if margins is not None:
             margins = scatter([(served, margins)], n_rows)
         return scatter([(served, column)], n_rows), margins
+
+    def predict_for(self, needs: OutputKind, X: Any) -> Array:
+        """The column for X that a metric with these needs scores."""
+        column, margins = self.predict(X)
+        return decisions_of(column, margins) if needs is LABELS and self.kind is not NUMBERS else column
 
     def _predict_all(self, X: Any) -> tuple[Array, Array | None]:
         if self.kind is NUMBERS:
@@ -224,8 +229,8 @@ def _fit_classifier(
             raise
         return Model(_fit_constant(estimator, X, y), kind, classes, seen_positions())
 
-    if not hasattr(estimator, "classes_"):
-        class_positions = seen_positions()
+    if not hasattr(estimator, "classes_"):  # its columns are taken to be in the sorted order of what it was fitted on
+        class_positions = seen_positions() if fitted_on_codes else encode_labels(np.unique(y), classes, "y")
     elif fitted_on_codes:
         class_positions = seen_positions()[np.asarray(estimator.classes_)]
     else:

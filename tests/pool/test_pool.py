@@ -173,7 +173,7 @@ def test_classes_in_another_coding_are_refused_not_taken_as_further_classes():
 
 def test_one_probability_headed_by_the_first_class_is_not_read_upside_down():
     member, y = pd.DataFrame({"bad": [0.9, 0.2]}), ["bad", "good"]
-    with pytest.raises(ValueError, match=r"pass classes=\['good', 'bad'\]"):
+    with pytest.raises(ValueError, match="pass positive='bad'"):
         from_predictions({"a": member}, y)
     assert from_predictions({"a": member}, y, classes=["good", "bad"]).scores("accuracy")["a"] == 1
 

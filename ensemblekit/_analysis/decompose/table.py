@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._analysis.decompose.accumulators import LossAccumulator, VarianceAccumulator, difference
-from ensemblekit._analysis.decompose.losses import LOG, Loss, as_matrix, get_loss
+from ensemblekit._analysis.decompose.losses import LOG, ZERO_ONE, Loss, as_matrix, get_loss
 from ensemblekit._analysis.decompose.training_sets import (
     TrainingSet,
     check_no_test_rows,
@@ -24,8 +24,9 @@ from ensemblekit._analysis.decompose.training_sets import (
 from ensemblekit._analysis.tables import Table
 from ensemblekit._data.classes import sorted_classes
 from ensemblekit._data.frames import Features, take_rows
-from ensemblekit._data.outputs import NUMBERS, kind_of, presence
+from ensemblekit._data.outputs import NUMBERS, decisions_of, kind_of, presence
 from ensemblekit._data.target import encode_target
+from ensemblekit._fitting.member import Output
 from ensemblekit._members.inspection import is_frozen, named_members
 from ensemblekit._pool.cross_fit import empty_pool
 from ensemblekit._pool.pool import Pool
@@ -141,7 +142,7 @@ def decompose(
 
     if training_sets is None:
         sets = resampled_sets(job, sampler, rounds)
-        classes = pool.classes
+        classes = _all_classes(pool, [])
     else:
         given_sets = [_as_training_set(pair, estimators, pool) for pair in islice(training_sets, MAX_ROUNDS + 1)]
         check_no_test_rows(given_sets, TrainingSet(job.X, job.y))
@@ -209,7 +210,7 @@ def _as_training_set(pair: Any, estimators: dict[str, Any], pool: Pool) -> Train
 
 
 def _all_classes(pool: Pool, sets: list[TrainingSet]) -> Array | None:
-    """The classes of the test rows and of all the training sets; None for regression."""
+    """The sorted classes of the test rows and of all the training sets; None for regression."""
     if pool.classes is None:
         return None
     labels = np.concatenate([pool.classes, *(pd.unique(data.y) for data in sets)])
@@ -227,7 +228,7 @@ def _true_values(truth: Any, pool: Pool, classes: Array | None) -> Array:
 
 
 def _accumulate(
-    by_round: Iterator[list[Array]],
+    by_round: Iterator[list[Output]],
     names: list[str],
     loss: Loss,
     n_classes: int,
@@ -242,7 +243,7 @@ def _accumulate(
     else:
         target = as_matrix(reference, n_classes)
     first_round = next(by_round)
-    present = np.array([presence(column) for column in first_round])
+    present = np.array([presence(column) for column, _ in first_round])
     if not weights @ present.any(axis=0):
         raise ValueError("No member predicts a test row that has weight. Choose other test rows with cv.")
 
@@ -250,11 +251,12 @@ def _accumulate(
     variances = None
     if are_copies:
         variances = VarianceAccumulator(n_classes, weights * present.all(axis=0), len(names))
-    for columns in chain([first_round], by_round):
+    for outputs in chain([first_round], by_round):
+        columns = [column for column, _ in outputs]
         _check_same_rows(names, columns, present)
         if is_regression:
             columns = [column - reference for column in columns]
-        losses.add(columns)
+        losses.add([decisions_of(*output) for output in outputs] if loss is ZERO_ONE else columns)
         if variances is not None:
             variances.add(columns)
     return losses, variances

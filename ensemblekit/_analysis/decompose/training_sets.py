@@ -12,7 +12,7 @@ from sklearn.base import clone
 from sklearn.utils.parallel import delayed
 
 from ensemblekit._data.frames import copy_table, take_rows
-from ensemblekit._fitting.member import Job
+from ensemblekit._fitting.member import Job, Output
 from ensemblekit._fitting.scheduler import MemberError
 from ensemblekit._members.inspection import get_params_of
 from ensemblekit._members.model import fit_model
@@ -116,8 +116,8 @@ def unseeded(estimator: Any) -> Any:
 
 def predictions_by_round(
     estimators: dict[str, Any], sets: Iterator[TrainingSet], rounds: int, X: Any, classes: Array | None, job: Job
-) -> Iterator[list[Array]]:
-    """For each training set in turn, each member's column for X."""
+) -> Iterator[list[Output]]:
+    """For each training set in turn, each member's output for X."""
     n_workers = min(effective_n_jobs(job.n_jobs), rounds)
     threads = None
     if n_workers > 1:
@@ -137,8 +137,8 @@ def _fit_and_predict(
     seed: int,
     number: int,
     threads: int | None,
-) -> list[Array]:
-    columns = []
+) -> list[Output]:
+    outputs = []
     for name, estimator in estimators.items():
         # With the same seed in every round, the effect of that seed would count as bias.
         estimator = seeded(estimator, seed, f"{name} {number}")
@@ -147,10 +147,10 @@ def _fit_and_predict(
                 model = fit_model(
                     estimator, copy_table(data.X), data.y.copy(), classes, data.sample_weight, data.groups, threads
                 )
-            columns.append(model.predict(X)[0])
+            outputs.append(model.predict(X))
         except Exception as error:
             raise MemberError(
                 f"Member {name!r} failed on training set {number}: {type(error).__name__}: {error}\n"
                 "Mend it or leave it out."
             ) from error
-    return columns
+    return outputs

@@ -149,15 +149,18 @@ class ViewScorer:
         if member is None:
             if lost:
                 raise ValueError("the pool has its predictions but not its models.")
-            return [pool._predictions.columns[name]] * n_repeats
+            return [pool._predictions.column_for(name, self.metric.needs)] * n_repeats
 
         X = self.layout.features(self.layout.all_but(lost))
         if X is pool.X and n_repeats == 1:
-            return [pool._predictions.columns[name]]
+            return [pool._predictions.column_for(name, self.metric.needs)]
         splits = member.job.splits
         (models,) = models_for([member], refit=False).values()
         tests = [splits.test(key) for key in member.job.folds]
-        pieces = [(rows, model.predict(take_rows(X, rows))[0]) for rows, model in zip(tests, models, strict=True)]
+        pieces = [
+            (rows, model.predict_for(self.metric.needs, take_rows(X, rows)))
+            for rows, model in zip(tests, models, strict=True)
+        ]
         columns = [scatter([pieces[number] for number in repeat], len(self.y)) for repeat in splits.repeats]
         if len(columns) != n_repeats:
             return [average(columns, member.job.n_classes)]
