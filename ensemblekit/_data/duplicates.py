@@ -1,0 +1,133 @@
+"""Find exact copies of rows, as oversampling or a join leaves them, and tell them from repeats by chance."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ensemblekit._data.column_selection import has_values
+from ensemblekit._data.frames import take_rows
+from ensemblekit._data.interchange import to_pandas
+from ensemblekit._data.raw_columns import is_id
+from ensemblekit._data.sources import Sources
+from ensemblekit._utils.arrays import Array
+
+MAX_CHANCE_REPEATS = 0.1  # a row that is expected to recur more often than this is not taken for a copy
+MAX_SHARE = 0.125  # a row that makes up more of the table is a state, such as "all zero", and not one case
+MIN_STATE_ROWS = 10
+N_BUNDLES = 16  # a sparse matrix is read as this many columns
+
+
+def find_copies(X: Any, y: Array) -> Array | None:
+    """For each row the position of its first copy, in X and y alike, or its own. None if there are no copies."""
+    X = to_pandas(X)
+    n_rows = len(y)
+    codes = _row_codes(X, y)
+    if codes is None:
+        return None
+    _, first_rows, sizes = np.unique(codes, return_index=True, return_counts=True)
+    expected = n_rows * _probabilities(X, y, first_rows)
+    is_rare = expected < MAX_CHANCE_REPEATS
+    is_copied = is_rare & (sizes > 1) & (sizes <= max(MAX_SHARE * n_rows, MIN_STATE_ROWS))
+    if is_copied.any():
+        is_copied[is_copied] = has_values(take_rows(X, first_rows[is_copied]))
+    if is_copied.sum() <= expected[is_rare].sum():  # chance would give half as many
+        return None
+    return np.where(is_copied[codes], first_rows[codes], np.arange(n_rows))
+
+
+def join_groups(groups: Array | None, copies: Array) -> Array:
+    """Groups that hold every copy of a row. Groups that share a row become one, under the name that comes first."""
+    if groups is None:
+        return copies
+    codes, names = pd.factorize(groups)
+    links = sparse.coo_matrix((np.ones(len(codes)), (codes, codes[copies])), shape=(len(names), len(names)))
+    components = connected_components(links, directed=False)[1][codes]
+    _, first_rows = np.unique(components, return_index=True)
+    return groups[first_rows[components]]
+
+
+def _row_codes(X: Any, y: Array) -> Array | None:
+    """Equal numbers from 0 for equal rows. None as soon as all rows differ, which mostly takes a column or two."""
+    codes = _codes(y)
+    n_columns = 0
+    for column in _columns(X):
+        n_columns += 1
+        codes = _refine(codes, column)
+        if codes.max() + 1 == len(y):
+            return None
+    return codes if n_columns else None
+
+
+def _probabilities(X: Any, y: Array, distinct_rows: Array) -> Array:
+    """How likely a new row is to equal each distinct row by chance.
+
+    Independent columns give one estimate. It is too low if they are correlated, so two halves of them give another.
+    """
+    by_column = np.ones(len(distinct_rows))
+    halves = [np.zeros(len(distinct_rows), int)] * 2
+    for number, column in enumerate(chain(_columns(X), [_codes(y)])):
+        codes = column[distinct_rows]
+        by_column *= _frequencies(codes)
+        halves[number % 2] = _refine(halves[number % 2], codes)
+    return np.maximum(by_column, _frequencies(halves[0]) * _frequencies(halves[1]))
+
+
+def _frequencies(codes: Array) -> Array:
+    """The share of the other rows that have each row's value. The fewer values recur, the rarer is a lone one."""
+    counts = np.bincount(codes)
+    of_lone_value = max(np.count_nonzero(counts > 1), 1) / np.count_nonzero(counts) ** 2
+    return np.maximum((counts[codes] - 1) / max(len(codes) - 1, 1), of_lone_value)
+
+
+def _refine(codes: Array, more_codes: Array) -> Array:
+    return pd.factorize(codes * (more_codes.max() + 1) + more_codes)[0]
+
+
+def _columns(X: Any) -> Iterator[Array]:
+    """The codes of each column. An id is skipped, as it would hide copies that were numbered afterwards."""
+    if isinstance(X, Sources):
+        for name in X.names:
+            yield from _columns(X[name])
+    elif sparse.issparse(X):
+        yield from map(_codes, _bundles(X).T)
+    elif isinstance(X, pd.DataFrame):
+        for _, column in X.items():
+            codes = _codes(column)
+            if codes.max() + 1 < len(X) or not is_id(column):
+                yield codes
+    elif isinstance(X, np.ndarray):
+        yield from map(_codes, np.asarray(X).reshape(len(X), -1).T)
+    elif isinstance(X, list | tuple) and all(isinstance(row, list | tuple) for row in X):
+        yield from _columns(pd.DataFrame(list(X)))
+    elif isinstance(X, list | tuple | pd.Series):
+        yield _codes(np.fromiter(X, object, len(X)))
+
+
+def _bundles(X: Any) -> Array:
+    """Random sums of a sparse matrix's columns, which are equal only for equal rows."""
+    columns = np.arange(X.shape[1])
+    weights = np.random.default_rng(0).uniform(1, 2, len(columns))
+    projection = sparse.csr_matrix((weights, (columns, columns % N_BUNDLES)), shape=(len(columns), N_BUNDLES))
+    return (X.tocsr().sorted_indices() @ projection).toarray()
+
+
+def _codes(values: Any) -> Array:
+    """Equal numbers from 0 for equal values. Missing is one more value."""
+    try:
+        return pd.factorize(values, use_na_sentinel=False)[0]
+    except (TypeError, ValueError, NotImplementedError):  # cells such as lists, dicts or images
+        return pd.factorize(np.fromiter(_contents(values), object))[0]
+
+
+def _contents(cells: Iterable[Any]) -> Iterator[bytes | int]:
+    for cell in cells:
+        try:
+            yield pickle.dumps(cell)
+        except (pickle.PicklingError, TypeError, AttributeError):
+            yield id(cell)

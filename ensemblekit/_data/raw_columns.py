@@ -1,0 +1,189 @@
+"""Read columns as a CSV file leaves them: numbers and dates as text, words for gaps, and ids.
+
+skrub knows the words for gaps and finds the formats of dates. Importing it takes most of a second and loads matplotlib,
+so it is asked only about columns that may need it, and only about their distinct values.
+"""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.messages import listing
+
+MAX_GAP_WORDS = 10
+MIN_ID_ROWS = 20  # in fewer rows, any column may be all distinct
+MIN_EXPECTED_TIES = 10
+ISO = "ISO8601"
+MAY_BE_DATE = re.compile(r"(?=.{6,40}$)(?=.*\d\D+\d|.*[A-Za-z]{3}).*(\b(1[6-9]|2[0-2])\d\d\b|\d[-/.]\w+[-/.]\d)")
+CODE = re.compile(r"[A-Za-z0-9_#-]+")
+WORD_IN_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "key", "idx", "rowid", "userid", "unnamed"}
+TIME_WORDS = {"t", "time", "timestamp", "date", "year", "quarter", "month", "week", "day", "hour", "minute", "second"}
+TIME_WORDS |= {"step", "period", "trend", "epoch", "age"}
+
+
+def as_text(column: pd.Series) -> Array:
+    """Strings, empty where a value is missing."""
+    codes, distinct = pd.factorize(column)
+    texts = [_as_string(value) for value in distinct.tolist()]
+    return np.array([*texts, ""], object)[codes]
+
+
+def _as_string(value: Any) -> str:
+    if isinstance(value, float) and value.is_integer():  # one missing value turns a column of integers into floats
+        value = int(value)
+    return str(value).strip()
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether a column of text or objects holds numbers, and otherwise only gaps."""
+    distinct = pd.Series(column.dropna().unique(), dtype=object)
+    is_number = pd.to_numeric(distinct, errors="coerce").notna()
+    return bool(is_number.any()) and _are_gaps(distinct[~is_number])
+
+
+def date_format(column: pd.Series) -> str | None:
+    """The format of a column of text that holds dates, and otherwise only gaps. None for any other column."""
+    dates = []
+    others = []
+    for text in pd.unique(as_text(column)):
+        if MAY_BE_DATE.match(text):
+            dates.append(text)
+        else:
+            others.append(text)
+        if len(others) > MAX_GAP_WORDS:
+            return None
+    if not dates or not _are_gaps(pd.Series(others, dtype=object)):
+        return None
+
+    from skrub import ToDatetime
+
+    for known_format in (None, ISO):  # ISO dates may differ in their precision
+        reader = ToDatetime(format=known_format)
+        try:
+            reader.fit(pd.Series(dates, name="dates"))
+        except ValueError:
+            continue
+        return reader.format_
+    return None
+
+
+def read_numbers(column: pd.Series, dates: str | None = None) -> Array:
+    """Floats, with dates and durations in seconds. `dates` is the format of a column that held dates in training."""
+    if column.dtype.kind in "mM":
+        return _seconds(column)
+    if dates is None:
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    else:
+        numbers = _read_dates(as_text(column), dates)
+    unread = column[np.isnan(numbers)].dropna()
+    if len(unread) and not _are_gaps(unread):
+        held = "numbers" if dates is None else f"dates ({dates})"
+        words = [word for word in pd.unique(as_text(unread))[: 2 * MAX_GAP_WORDS] if word and not _is_gap(word)]
+        raise ValueError(
+            f"Column {column.name!r} held {held} in training, but here holds {listing(words, 3)}. Use NaN for not "
+            'measured, pd.to_datetime for dates, or astype("category") if these are categories.'
+        )
+    return numbers
+
+
+def _read_dates(texts: Array, dates: str) -> Array:
+    seconds = _seconds(pd.to_datetime(pd.Series(texts), format=dates, errors="coerce", utc=True))
+    unread = np.isnan(seconds)
+    if dates != ISO and unread.any():
+        seconds[unread] = _read_dates(texts[unread], ISO)
+    return seconds
+
+
+def _seconds(column: pd.Series) -> Array:
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    return column.dt.total_seconds().to_numpy(float, na_value=np.nan, copy=True)
+
+
+def _are_gaps(values: pd.Series) -> bool:
+    words = pd.unique(as_text(values))
+    return len(words) <= MAX_GAP_WORDS and all(not word or _is_gap(word) for word in words)
+
+
+@lru_cache(maxsize=1024)
+def _is_gap(word: str) -> bool:
+    from skrub import Cleaner
+
+    cleaned = Cleaner(drop_null_fraction=None).fit_transform(pd.DataFrame({"words": [word, "word"]}))
+    return bool(cleaned["words"].isna().iloc[0])
+
+
+def id_columns(table: pd.DataFrame) -> list[Any]:
+    """The columns that only number or name the rows. Copies of a row, as in a bootstrap sample, count once."""
+    ids = []
+    for position, (name, dtype) in enumerate(zip(table.columns, table.dtypes)):
+        if _may_be_id(name, dtype):
+            column = _without_copies(table, position)
+            if column is not None and is_id(column):
+                ids.append(name)
+    if len(ids) == table.shape[1]:  # a table of nothing but a counter is about that counter
+        return [name for name in ids if _words(name) & ID_WORDS]
+    return ids
+
+
+def _without_copies(table: pd.DataFrame, position: int) -> pd.Series | None:
+    """The column's distinct values, if rows that share one are equal throughout."""
+    column = table.iloc[:, position]
+    if not _is_hashable(column):
+        return None
+    codes, distinct = pd.factorize(column)
+    rows = np.flatnonzero(codes >= 0)
+    if len(distinct) == len(rows):
+        return column.iloc[rows]
+    if len(distinct) < max(MIN_ID_ROWS, len(rows) / 4) or table.shape[1] == 1:
+        return None
+    _, first = np.unique(codes[rows], return_index=True)
+    for _, other in table.items():
+        if _is_hashable(other):
+            other_codes = pd.factorize(other)[0][rows]
+            if (other_codes != other_codes[first][codes[rows]]).any():
+                return None
+    # Without the name, it may be a measure that decides the other columns.
+    return column.iloc[rows[first]] if _words(column.name) & ID_WORDS or table.shape[1] > 3 else None
+
+
+def is_id(column: pd.Series) -> bool:
+    """Whether values that are all distinct are ids: by the column's name, as a counter, or as codes like "C-017"."""
+    if not _may_be_id(column.name, column.dtype) or not _is_hashable(column):
+        return False
+    column = column.dropna()
+    words = _words(column.name)
+    is_named = bool(words & ID_WORDS)
+    if len(column) < (3 if is_named else MIN_ID_ROWS):
+        return False
+    if column.dtype.kind not in "iuf" and not holds_numbers(column):
+        texts = as_text(column)
+        if is_named:
+            return not any(" " in text for text in texts) and date_format(column) is None
+        are_codes = all(CODE.fullmatch(text) for text in texts) and any(map(str.isdigit, "".join(texts[:20])))
+        return are_codes and date_format(column) is None
+    numbers = read_numbers(column)
+    numbers = numbers[np.isfinite(numbers)]
+    if not len(numbers) or (numbers != numbers.round()).any():
+        return False
+    # Measurements that lie this close together would tie.
+    is_counter = len(numbers) ** 2 / (2 * (np.ptp(numbers) + 1)) >= MIN_EXPECTED_TIES
+    counts_time = any(word in TIME_WORDS or word.removesuffix("s") in TIME_WORDS for word in words)
+    return is_named or bool(is_counter and not counts_time)
+
+
+def _may_be_id(name: Any, dtype: Any) -> bool:
+    return dtype.kind in "iuOU" or (dtype.kind == "f" and bool(_words(name) & ID_WORDS))
+
+
+def _is_hashable(column: pd.Series) -> bool:
+    return column.dtype != object or all(map(pd.api.types.is_hashable, column.to_numpy()))
+
+
+def _words(name: Any) -> set[str]:
+    return {word.lower() for word in WORD_IN_NAME.findall(str(name))}
