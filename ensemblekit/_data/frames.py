@@ -9,6 +9,7 @@ from scipy import sparse
 from sklearn.utils import _safe_indexing
 
 from ensemblekit._data.copies import copy_cells
+from ensemblekit._data.interchange import column_names, is_foreign, is_polars, like, to_pandas
 from ensemblekit._data.source_joining import join_sources
 from ensemblekit._data.sources import Sources
 from ensemblekit._utils.arrays import Array, Rows
@@ -55,6 +56,11 @@ def as_table(X: Any, y: Any = None) -> Any:
         return X.tocsr()
     if isinstance(X, Mapping | Sources):
         return join_sources(X, y)
+    if is_foreign(X) and not is_polars(X):  # few estimators take an Arrow table
+        X = to_pandas(X)
+        if is_pandas(y) and len(y) == len(X):
+            X.index = y.index
+        return X
     if hasattr(X, "__array__") and not hasattr(X, "__getitem__"):
         return np.asarray(X)
     if isinstance(X, str) or not hasattr(X, "__len__"):
@@ -79,6 +85,8 @@ def schema_of(X: Any) -> Any:
         return X._schema()
     if isinstance(X, pd.DataFrame):
         return pd.DataFrame(columns=X.columns)
+    if is_polars(X):
+        return X.clear()
     return None
 
 
@@ -86,17 +94,19 @@ def align_columns(trained: Any, X: Any) -> Any:
     """New rows with the training data's columns, in the same order: LightGBM, for one, reads columns by position."""
     if isinstance(trained, Sources) and isinstance(X, Sources):
         return _align_source_columns(trained._schema(), X)
-    if not isinstance(trained, pd.DataFrame) or not isinstance(X, pd.DataFrame):
+    wanted = column_names(trained)
+    given = column_names(X)
+    if wanted is None or given is None:
         return X
-    if X.columns.equals(trained.columns):
-        return X
-    missing = [name for name in trained.columns if name not in X.columns]
-    if not missing and X.columns.is_unique:
-        return X[trained.columns]
+    if given.equals(wanted):
+        return like(X, trained)
+    missing = [name for name in wanted if name not in given]
+    if not missing and given.is_unique:
+        return like(X[list(wanted)], trained)
     if missing and X.shape[1] == trained.shape[1]:  # with another width, a member that needs the columns will say so
-        extra = [name for name in X.columns if name not in trained.columns]
+        extra = [name for name in given if name not in wanted]
         raise ValueError(f"The new X has the columns {listing(extra)} in place of {listing(missing)}. Rename them.")
-    return X
+    return like(X, trained)
 
 
 def _align_source_columns(schema: Sources, X: Sources) -> Sources:
@@ -131,7 +141,13 @@ def take_rows(X: Any, rows: Rows) -> Any:
         return X[rows]
     if isinstance(rows, slice) and is_pandas(X):
         return X.iloc[rows]
+    if is_polars(X):
+        return X[np.arange(len(X))[rows]]
     return _safe_indexing(X, rows)
+
+
+def _without_index(X: Any) -> Any:
+    return X.reset_index(drop=True) if is_pandas(X) else to_pandas(X)
 
 
 def same_values(a: Any, b: Any) -> bool:
@@ -144,6 +160,8 @@ def same_values(a: Any, b: Any) -> bool:
         return all(same_values(a[name], b[name]) for name in a.names)
     if sparse.issparse(a) or sparse.issparse(b):
         return sparse.issparse(a) and sparse.issparse(b) and a.shape == b.shape and (a != b).nnz == 0
+    if is_foreign(a) or is_foreign(b):
+        return same_values(_without_index(a), _without_index(b))
     if hasattr(a, "equals"):
         return bool(a.equals(b))
     a = np.asarray(a)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit._data.interchange import is_foreign, to_pandas
 from ensemblekit._utils.messages import count, listing
 
 
 def as_index(ids: Any) -> pd.Index:
     if isinstance(ids, pd.Index):
         return ids
-    return pd.Index(ids)
+    return pd.Index(to_pandas(ids))
 
 
 def parse_source(name: Any, source: Any) -> tuple[Any, pd.Index | None]:
@@ -24,7 +25,7 @@ def parse_source(name: Any, source: Any) -> tuple[Any, pd.Index | None]:
         ids = as_index(source[1])
         source = source[0]
     values = _as_indexable(name, source)
-    if ids is None and isinstance(values, pd.Series | pd.DataFrame):
+    if ids is None and isinstance(values, pd.Series | pd.DataFrame) and not is_foreign(source):
         ids = values.index
     if len(values.shape) == 1 and values.dtype == object:
         values = _stack_arrays(values)
@@ -42,6 +43,7 @@ def parse_source(name: Any, source: Any) -> tuple[Any, pd.Index | None]:
 
 def _as_indexable(name: Any, values: Any) -> Any:
     """The values as a pandas object, a CSR matrix or an array."""
+    values = to_pandas(values)
     if isinstance(values, Mapping):
         return pd.Series(values)
     if isinstance(values, pd.Series | pd.DataFrame):

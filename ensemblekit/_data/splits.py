@@ -18,6 +18,7 @@ from ensemblekit._utils.messages import count, listing
 MAX_SPLITS = 2000
 TIME_BLOCKS = 10
 MAX_BALANCED_GROUPS = 500  # StratifiedGroupKFold takes a millisecond a group; many groups balance by themselves
+MAX_GROUPS_PER_ROW = 0.9  # and so do groups that are nearly all single rows
 Split = tuple[Array, Array]
 
 
@@ -104,7 +105,7 @@ def assign_folds(n_folds: int, n_rows: int, strata: Array | None, groups: Array 
     n_groups = len(first_rows)
     if n_groups <= n_folds:
         return group_codes
-    if can_stratify and n_groups <= MAX_BALANCED_GROUPS:
+    if can_stratify and n_groups <= min(MAX_BALANCED_GROUPS, MAX_GROUPS_PER_ROW * n_rows):
         splitter = model_selection.StratifiedGroupKFold(n_folds, shuffle=True, random_state=seed)
         folds = _folds_by(splitter, n_rows, strata, group_codes)
         if len(np.unique(folds)) == n_folds:

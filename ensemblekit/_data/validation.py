@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.exceptions import DataConversionWarning
 
 from ensemblekit._data.frames import count_rows, is_pandas
+from ensemblekit._data.interchange import to_pandas
 from ensemblekit._data.sources import Sources
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
@@ -53,11 +54,7 @@ def shared_index(**inputs: Any) -> pd.Index:
     indexes = [(name, values.index) for name, values in given.items() if _has_index(values)]
     for position, (name, index) in enumerate(indexes):
         for earlier, other in indexes[:position]:
-            if not index.equals(other) and _same_labels(index, other):
-                raise ValueError(
-                    f"{earlier} and {name} have the same index in another order, so matching them by position would "
-                    f"mix up the rows. Align them with {name}.loc[{earlier}.index]."
-                )
+            _check_positions_match(earlier, other, name, index)
     if not indexes:
         return pd.RangeIndex(n_rows)
     return indexes[0][1]
@@ -67,14 +64,32 @@ def _has_index(values: Any) -> bool:
     return is_pandas(values) or isinstance(values, Sources)
 
 
-def _same_labels(first: pd.Index, second: pd.Index) -> bool:
-    return first.nlevels == second.nlevels and bool(first.isin(second).all() and second.isin(first).all())
+def _check_positions_match(first_name: str, first: pd.Index, name: str, index: pd.Index) -> None:
+    """Refuse two indexes that label mostly the same rows, but not at the same positions."""
+    if index.equals(first) or index.nlevels != first.nlevels:
+        return
+    is_shared = index.isin(first)
+    if is_shared.all() and first.isin(index).all():
+        raise ValueError(
+            f"{first_name} and {name} have the same index in another order, so matching them by position would "
+            f"mix up the rows. Align them with {name}.loc[{first_name}.index]."
+        )
+    positions = pd.RangeIndex(len(index))
+    is_reset = index.equals(positions) or first.equals(positions)
+    if is_shared.mean() > 0.5 and not is_reset:
+        unshared = first[~first.isin(index)].append(index[~is_shared])
+        raise ValueError(
+            f"{first_name} and {name} share most of their index, but only one of them has {listing(unshared)}, so "
+            f"matching them by position would mix up the rows. Give both the same rows, or pass {name}.to_numpy() if "
+            "the positions are right."
+        )
 
 
 def as_vector(values: Any, name: str) -> pd.Series | None:
     """One value a row, or None. The index is only meaningful if `values` had one."""
     if values is None:
         return None
+    values = to_pandas(values)
     if isinstance(values, pd.MultiIndex):
         values = values.to_flat_index()
     if isinstance(values, pd.Series | pd.Index | pd.api.extensions.ExtensionArray):

@@ -30,7 +30,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         self,
         members: Members,
         combiner: CombinerLike = "auto",
-        cv: CV = 5,
+        cv: CV | None = None,
         metric: MetricLike | None = None,
         refit: bool = True,
         n_jobs: int | None = None,

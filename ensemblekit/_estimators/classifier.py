@@ -27,8 +27,9 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
     combiner : str, Combiner, callable or estimator, default="auto"
         How to combine them: a name from `ek.combiners`, a plugin, or a scikit-learn estimator as the meta-learner. Give
         a combiner's parameters with ``ek.Combiner("greedy", rounds=10)``.
-    cv : int, float, "oob", splitter or list of (train, test), default=5
-        How to get the out-of-fold predictions, as in `cross_fit`.
+    cv : int, float, "oob", splitter or list of (train, test), optional
+        How to get the out-of-fold predictions, as in `cross_fit`. By default 5 folds, forward in time if the index
+        holds dates.
     metric : str or callable, optional
         What a learned combiner optimises: a name or a scikit-learn scorer.
     refit : bool, default=True

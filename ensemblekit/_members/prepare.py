@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +16,8 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncod
 
 from ensemblekit._data.column_selection import is_missing
 from ensemblekit._data.frames import Features
+from ensemblekit._data.interchange import to_pandas
+from ensemblekit._data.raw_columns import as_text, date_format, holds_numbers, id_columns, read_numbers
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.encoders import Encoder, SparseEncoder, SvdEncoder, encoder_from_sklearn
 from ensemblekit._utils.arrays import Array
@@ -34,7 +36,8 @@ class PrepareStep:
     """How some columns of one source become features.
 
     `source` is None if X is a single table. `kind` is "numbers", "categories", "text" or "sparse", and a sparse matrix
-    has no `columns`. `svd`, if there is one, follows the `encoder`.
+    has no `columns`. `svd`, if there is one, follows the `encoder`. `date_formats` has the numbers that are dates
+    written as text.
     """
 
     source: Any
@@ -42,9 +45,10 @@ class PrepareStep:
     columns: list[Any] | None
     encoder: Encoder
     svd: SvdEncoder | None = None
+    date_formats: dict[Any, str] = field(default_factory=dict)
 
     def transform(self, table: Any) -> Any:
-        block = self.encoder.transform(_read(table, self.kind, self.columns))
+        block = self.encoder.transform(_read(table, self.kind, self.columns, self.date_formats))
         if self.svd is None:
             return block
         return self.svd.transform(block)
@@ -62,6 +66,10 @@ class Prepare(TransformerMixin, BaseEstimator):
     Numbers and dates are standardised, categories are one-hot encoded, and free text becomes TF-IDF. Missing numbers
     are imputed with the training mean, and a missing category is one more category. Images are flattened, and sparse
     matrices pass through. `fit` decides what each column holds, whatever dtype it has in later rows.
+
+    Text that holds dates or numbers is read as such, with words like ``?`` and ``N/A`` as missing. An id is left out,
+    and new rows need not have it. That is a column with another value in each row: whole numbers or single words under
+    a name such as ``customer_id``, a counter that is not named after time, or codes such as ``C-017``.
 
     Parameters
     ----------
@@ -143,14 +151,15 @@ class Prepare(TransformerMixin, BaseEstimator):
         self.steps_: list[PrepareStep] = []
         blocks = []
         for source, table in _tables(X).items():
-            for kind, columns in _columns_by_kind(table):
+            for kind, columns, date_formats in _columns_by_kind(table):
                 transformer = self._transformer_for(kind)
-                block = transformer.fit_transform(_read(table, kind, columns))
+                block = transformer.fit_transform(_read(table, kind, columns, date_formats))
                 svd = None
                 if self.dense and kind in SPARSE_KINDS and min(block.shape) > N_COMPONENTS:
                     svd = SvdEncoder.from_sklearn(TruncatedSVD(N_COMPONENTS, random_state=0).fit(block))
                     block = svd.transform(block)
-                self.steps_.append(PrepareStep(source, kind, columns, encoder_from_sklearn(transformer), svd))
+                encoder = encoder_from_sklearn(transformer)
+                self.steps_.append(PrepareStep(source, kind, columns, encoder, svd, date_formats))
                 blocks.append(block)
         return self._join(blocks)
 
@@ -200,7 +209,9 @@ class Prepare(TransformerMixin, BaseEstimator):
 
     def _join(self, blocks: list[Any]) -> Any:
         if not blocks:
-            raise ValueError("Every column is empty in the training rows.")
+            raise ValueError(
+                "Every column is empty in the training rows, or is an id. Give columns that describe them."
+            )
         blocks = [_fill_missing(block) for block in blocks]
         if not self.dense and any(step.kind in SPARSE_KINDS for step in self.steps_):
             return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")
@@ -223,6 +234,7 @@ def _tables(X: Any) -> dict[Any, Any]:
 
 def _as_frame(X: Any) -> Any:
     """A DataFrame, unless X is sparse."""
+    X = to_pandas(X)
     if sparse.issparse(X) or isinstance(X, pd.DataFrame):
         return X
     if isinstance(X, np.ndarray) and X.ndim > 1:
@@ -230,34 +242,43 @@ def _as_frame(X: Any) -> Any:
     return pd.DataFrame(list(X))
 
 
-def _columns_by_kind(table: Any) -> list[tuple[str, Any]]:
-    """The columns for each encoder: all the numbers, all the categories, and each column of text alone."""
+def _columns_by_kind(table: Any) -> list[tuple[str, Any, dict[Any, str]]]:
+    """The columns for each encoder, with the formats of dates: all numbers, all categories, and each text alone."""
     if sparse.issparse(table):
-        return [("sparse", None)]
+        return [("sparse", None, {})]
     names_of: dict[str, list[Any]] = {"numbers": [], "categories": [], "text": []}
+    date_formats = {}
+    ids = id_columns(table)
     for (name, dtype), has_values in zip(table.dtypes.items(), table.notna().any()):
-        if not has_values:
+        if not has_values or name in ids:
             continue
-        if dtype.kind in "biufmM":
-            names_of["numbers"].append(name)
-        else:
-            names_of[_infer_kind(table[name])].append(name)
-    texts = [("text", [name]) for name in names_of.pop("text")]
-    return [(kind, names) for kind, names in names_of.items() if names] + texts
+        kind = "numbers"
+        if dtype.kind not in "biufmM":
+            kind, dates = _infer_kind(table[name])
+            if dates is not None:
+                date_formats[name] = dates
+        names_of[kind].append(name)
+    steps = [("numbers", names_of["numbers"], date_formats), ("categories", names_of["categories"], {})]
+    steps += [("text", [name], {}) for name in names_of["text"]]
+    return [(kind, names, formats) for kind, names, formats in steps if names]
 
 
-def _infer_kind(column: pd.Series) -> str:
-    """What a column holds whose dtype is not numeric."""
+def _infer_kind(column: pd.Series) -> tuple[str, str | None]:
+    """What a column holds whose dtype is not numeric, and the format if that is dates."""
     values = column[~is_missing(column)]
     if values.empty:
-        return "categories"
+        return "categories", None
     if np.ndim(values.iloc[0]):
         raise ValueError(f"Column {column.name!r} holds arrays. Give them one shape, as a source of their own.")
-    if not isinstance(column.dtype, pd.CategoricalDtype) and pd.to_numeric(values, errors="coerce").notna().all():
-        return "numbers"
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        if holds_numbers(values):
+            return "numbers", None
+        dates = date_format(values)
+        if dates is not None:
+            return "numbers", dates
     if _is_free_text(values):
-        return "text"
-    return "categories"
+        return "text", None
+    return "categories", None
 
 
 def _is_free_text(values: pd.Series) -> bool:
@@ -272,7 +293,7 @@ def _is_free_text(values: pd.Series) -> bool:
     return bool(mean_words >= 5)  # short phrases that repeat are categories
 
 
-def _read(table: Any, kind: str, columns: Any) -> Any:
+def _read(table: Any, kind: str, columns: Any, date_formats: dict[Any, str]) -> Any:
     """The columns in the form that their encoder takes."""
     if kind == "sparse":
         return table
@@ -283,44 +304,15 @@ def _read(table: Any, kind: str, columns: Any) -> Any:
         return as_text(table[columns[0]])
     if kind == "categories":
         return np.column_stack([as_text(table[name]) for name in columns])
-    return _read_numbers(table[columns])
+    return _read_numbers(table[columns], date_formats)
 
 
-def _read_numbers(table: pd.DataFrame) -> Array:
-    if all(dtype.kind in "biuf" for dtype in table.dtypes):
+def _read_numbers(table: pd.DataFrame, date_formats: dict[Any, str]) -> Array:
+    if not date_formats and all(dtype.kind in "biuf" for dtype in table.dtypes):
         numbers = table.to_numpy(float, na_value=np.nan)
     else:
-        numbers = np.column_stack([_as_numbers(column) for _, column in table.items()])
+        numbers = np.column_stack([read_numbers(column, date_formats.get(name)) for name, column in table.items()])
     infinite = np.isinf(numbers).any(axis=0)
     if infinite.any():
         raise ValueError(f"The columns {listing(table.columns[infinite])} hold infinity. Use NaN for not measured.")
     return numbers
-
-
-def _as_numbers(column: pd.Series) -> Array:
-    """Floats, with dates and durations in seconds."""
-    if column.dtype.kind == "M":
-        column = column - pd.Timestamp(0, tz=column.dt.tz)
-    if column.dtype.kind == "m":
-        return column.dt.total_seconds().to_numpy(float, na_value=np.nan)
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    invalid = np.isnan(numbers) & ~is_missing(column)
-    if invalid.any():
-        raise ValueError(
-            f"Column {column.name!r} held numbers in training, but here holds {listing(column[invalid].unique(), 3)}. "
-            'Use NaN for not measured, or astype("category") if these are categories.'
-        )
-    return numbers
-
-
-def as_text(column: pd.Series) -> Array:
-    """Strings, empty where a value is missing."""
-    codes, distinct = pd.factorize(column)
-    texts = [_as_string(value) for value in distinct.tolist()]
-    return np.array([*texts, ""], object)[codes]
-
-
-def _as_string(value: Any) -> str:
-    if isinstance(value, float) and value.is_integer():  # one missing value turns a column of integers into floats
-        value = int(value)
-    return str(value).strip()

@@ -10,8 +10,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import InputTags, get_tags
 
 from ensemblekit._data.frames import is_pandas
+from ensemblekit._data.raw_columns import as_text
 from ensemblekit._members.inspection import final_step
-from ensemblekit._members.prepare import Prepare, as_text
+from ensemblekit._members.prepare import Prepare
 
 
 def first_step(estimator: Any) -> Any:

@@ -11,8 +11,9 @@ from sklearn.utils import check_random_state
 from ensemblekit._data.classes import check_same_coding, sorted_classes
 from ensemblekit._data.frames import Features, as_table, copy_table
 from ensemblekit._data.predictions import Predictions
+from ensemblekit._data.safe_splits import choose_splits
 from ensemblekit._data.sources import align_to_sources
-from ensemblekit._data.splits import check_dates, make_splits
+from ensemblekit._data.splits import check_dates
 from ensemblekit._data.target import TargetEncoding, encode_target, extend_classes
 from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.cache import Cache
@@ -28,7 +29,7 @@ def cross_fit(
     members: Members,
     X: Features,
     y: Vector,
-    cv: CV = 5,
+    cv: CV | None = None,
     groups: Vector | None = None,
     sample_weight: Vector | None = None,
     n_jobs: int | None = None,
@@ -53,10 +54,11 @@ def cross_fit(
         of such sources and use `View` members; see `Sources`.
     y : array-like of shape (n_rows,)
         The target. It is matched with `X` by position, or with a dict of sources by index.
-    cv : int, float, "oob", splitter or list of (train, test), default=5
+    cv : int, float, "oob", splitter or list of (train, test), optional
         A number of shuffled folds (stratified for classes, group-wise with `groups`), a hold-out fraction, ``"oob"``
         for the out-of-bag rows of members from `bag`, or your own splits. If the test rows of the splits follow their
-        training rows, the pool is in time order.
+        training rows, the pool is in time order. By default, 5 folds: forward in time if the index holds dates, and
+        otherwise shuffled. Exact copies of a row stay together, unless your own splits separate them.
     groups : array-like of shape (n_rows,), optional
         Rows that belong together, such as one patient's. No split separates them.
     sample_weight : array-like of shape (n_rows,), optional
@@ -151,7 +153,8 @@ def empty_pool(
         strata = None
 
     seed = _as_seed(random_state)
-    splits = make_splits(cv, X, member_y, strata, data.groups, seed)
+    chosen = choose_splits(cv, X, member_y, index, strata, data.groups, seed)
+    splits = chosen.splits
     folds = None
     if len(splits.repeats) == 1 and not splits.out_of_bag:
         folds = splits.folds(splits.repeats[0])
@@ -162,7 +165,7 @@ def empty_pool(
         X=X,
         y=member_y,
         classes=classes,
-        groups=data.groups,
+        groups=chosen.groups,
         sample_weight=data.sample_weight,
         splits=splits,
         n_jobs=n_jobs,
@@ -174,14 +177,16 @@ def empty_pool(
         _encoding=encoding,
         _target=target,
         folds=folds,
-        groups=data.groups,
+        groups=chosen.groups,
         sample_weight=data.sample_weight,
         X=X,
         ordered=splits.ordered,
         out_of_bag=splits.out_of_bag,
         frozen=True,  # until a member is fitted
         _job=job,
-        _known_from=splits.known_from(),
+        _known_from=chosen.known_from,
+        _split_note=chosen.note,
+        _groups_hold_copies=chosen.groups_hold_copies,
     )
 
 

@@ -26,7 +26,7 @@ def predictions_frame(pool: Pool) -> pd.DataFrame:
 
 
 def summarise_pool(pool: Pool) -> Summary:
-    notes = []
+    notes = [pool._split_note] if pool._split_note else []
     n_uncovered = int((~pool._predictions.covered).sum())
     if n_uncovered:
         notes.append(f"No member predicts {count(n_uncovered, 'row')}, which scores leave out.")

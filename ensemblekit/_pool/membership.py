@@ -132,6 +132,9 @@ def join_pools(left: Pool, right: Pool) -> Pool:
     known_from = left._known_from
     if known_from is None:
         known_from = right._known_from
+    grouped = right if right._groups_hold_copies and not left._groups_hold_copies else left
+    if grouped.groups is None:
+        grouped = right
     return replace(
         left,
         _predictions=left._predictions.join(right._predictions),
@@ -140,6 +143,9 @@ def join_pools(left: Pool, right: Pool) -> Pool:
         frozen=left.frozen and right.frozen,
         _job=job,
         _known_from=known_from,
+        groups=grouped.groups,
+        _groups_hold_copies=grouped._groups_hold_copies,
+        _split_note=grouped._split_note or left._split_note,
         X=X,
     )
 
@@ -158,7 +164,7 @@ def _check_joinable(left: Pool, right: Pool) -> None:
         "targets": same_values(left._target, right._target),
         "folds": _same_folds(left, right),
         "time orders": left.ordered == right.ordered,
-        "groups": _same_partition(left.groups, right.groups),
+        "groups": _same_groups(left, right),
         "row weights": same_values(left.sample_weight, right.sample_weight),
     }
     different = [what for what, same in is_same.items() if not same]
@@ -178,6 +184,16 @@ def _same_folds(left: Pool, right: Pool) -> bool:
     if left.ordered:  # the numbers of the folds matter only in time order
         return same_values(left.folds, right.folds)
     return _same_partition(left.folds, right.folds)
+
+
+def _same_groups(left: Pool, right: Pool) -> bool:
+    """Only a pool that has the features knows the copies, so the other's groups need only lie within its groups."""
+    if left._groups_hold_copies and right._groups_hold_copies:
+        return True  # other columns may show other copies, and the folds are compared as well
+    for coarse, fine in ((left, right), (right, left)):
+        if coarse._groups_hold_copies:
+            return fine.groups is None or bool(pd.Series(coarse.groups).groupby(fine.groups).nunique().max() == 1)
+    return _same_partition(left.groups, right.groups)
 
 
 def _same_partition(left: Array | None, right: Array | None) -> bool:

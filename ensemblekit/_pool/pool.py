@@ -52,7 +52,7 @@ class Pool:
     folds : ndarray of shape (n_rows,) or None
         The fold that held out each row, -1 for none. None if unknown, or if rows were held out more than once.
     groups, sample_weight : ndarray of shape (n_rows,) or None
-        The group and the weight of each row, as given.
+        The group and the weight of each row, as given. `cross_fit` also puts copies of a row in one group.
     present : DataFrame of shape (n_rows, n_members)
         Which members predict each row.
     ordered : bool
@@ -87,6 +87,8 @@ class Pool:
     _members: Mapping[str, Member] = field(default_factory=dict)  # those that have an estimator, with their fits
     _job: Job | None = None  # the data and splits on which to fit more members
     _known_from: Array | None = None  # if splits in time leave a gap: the first fold that may learn from each row
+    _split_note: str = ""  # what was chosen about the splits, and how to choose otherwise
+    _groups_hold_copies: bool = False  # whether `groups` were made or joined to keep copies of a row together
 
     def __post_init__(self) -> None:
         for array in (self._target, self.folds, self.groups, self.sample_weight):

@@ -38,6 +38,7 @@ def write_pool(archive: ZipFile, pool: Pool) -> dict[str, Any]:
         entry[name] = None if values is None else write_labels(archive, name, values)
     for name, attribute in ARRAYS.items():
         entry[name] = _write_array(archive, name, getattr(pool, attribute))
+    entry |= {"split_note": pool._split_note, "groups_hold_copies": pool._groups_hold_copies}
     return entry | {name: bool(getattr(pool, name)) for name in FLAGS}
 
 
@@ -58,6 +59,8 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
         index=read_labels(archive, entry["index"]),
         _encoding=TargetEncoding(classes, target_name, categories, entry["classes_named"], **details),
         groups=_read_vector(archive, entry["groups"]),
+        _split_note=str(entry.get("split_note", "")),
+        _groups_hold_copies=bool(entry.get("groups_hold_copies")),
         **{attribute: _read_array(archive, entry.get(name)) for name, attribute in ARRAYS.items()},
         **{name: entry[name] for name in FLAGS},
     )

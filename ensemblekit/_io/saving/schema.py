@@ -99,7 +99,7 @@ PLAIN_RECORDS = {
     # Features as numbers
     "feature_space": Record(FeatureSpace, "has_column_names columns incomplete_columns prepare projection"),
     "prepare": Record(Prepare, "dense positive steps_"),
-    "prepare_step": Record(PrepareStep, "source kind columns encoder svd"),
+    "prepare_step": Record(PrepareStep, "source kind columns encoder svd date_formats"),
     "standard_encoder": Record(encoders.StandardEncoder, "mean scale"),
     "min_max_encoder": Record(encoders.MinMaxEncoder, "scale offset"),
     "category_encoder": Record(encoders.CategoryEncoder, "categories has_infrequent"),
@@ -124,7 +124,8 @@ PICKLED_RECORDS = {
     "pool": Record(
         Pool,
         "index folds groups sample_weight X ordered out_of_bag frozen predictions=_predictions encoding=_encoding "
-        "target=_target members=_members job=_job known_from=_known_from",
+        "target=_target members=_members job=_job known_from=_known_from split_note=_split_note "
+        "groups_hold_copies=_groups_hold_copies",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
     "target_encoding": Record(
