@@ -15,6 +15,7 @@ from ensemblekit._data.outputs import (
     SCORES,
     OutputKind,
     as_codes,
+    code_type,
     column_shape,
     per_row,
 )
@@ -109,6 +110,12 @@ class FittedCombiner(PluginPickleMixin):
         if only_log_loss and y is not None and predictions.kind is not LABELS:
             values = predictions.true_class_proba(rows, y)[..., None]
             y = np.zeros_like(y)
+        elif (
+            getattr(self.rule, "scores_alone", False)
+            and self.settings["metric"].needs is LABELS
+            and predictions.margins
+        ):
+            values = _decisions(predictions, rows, present)
         else:
             values = self._read(predictions, rows, present)
         inputs = self._prepare_inputs(self.rule.fit, values, predictions, rows, present, row_metadata)
@@ -161,10 +168,7 @@ class FittedCombiner(PluginPickleMixin):
         if not decide:
             return output
         if hasattr(self.rule, "decide"):
-            inputs = {}
-            if parameter_names(self.rule.decide) & ROW_INPUTS:
-                values = self._read(predictions, rows, present)
-                inputs = self._prepare_inputs(self.rule.decide, values, predictions, rows, present, row_metadata)
+            inputs = self._prepare_inputs(self.rule.decide, None, predictions, rows, present, row_metadata)
             return self._decide_by_rule(output, inputs)
         return _decide_by_support(output, predictions, rows, present)
 
@@ -219,7 +223,7 @@ class FittedCombiner(PluginPickleMixin):
     def _prepare_inputs(
         self,
         function: Any,
-        values: Array,
+        values: Array | None,
         predictions: Predictions,
         rows: Rows,
         present: Array,
@@ -227,15 +231,17 @@ class FittedCombiner(PluginPickleMixin):
     ) -> dict[str, Any]:
         """The row inputs that the function names. For a method that does not name `present`, it imputes `values`."""
         parameters = {parameter.name: parameter for parameter in parameters_of(function)}
+        if values is None and "features" in parameters:
+            values = self._read(predictions, rows, present)
         inputs: dict[str, Any] = {}
         if "present" in parameters:
             inputs["present"] = present
-        elif hasattr(self.rule, "combine") and self.input_kind(predictions) is not LABELS:
+        elif values is not None and hasattr(self.rule, "combine") and self.input_kind(predictions) is not LABELS:
             fill_absent(values, present)
         if "decisions" in parameters and predictions.n_classes:
-            codes = values if self.input_kind(predictions) is LABELS else predictions.codes(rows)
-            inputs["decisions"] = codes if present.all() else np.where(present, codes, -1)
-        if "features" in parameters:
+            are_codes = values is not None and self.input_kind(predictions) is LABELS
+            inputs["decisions"] = values if are_codes else _decisions(predictions, rows, present)
+        if values is not None and "features" in parameters:
             inputs["features"] = predictions.features(rows, values)
         for name in parameters.keys() & (ROW_INPUTS - inputs.keys()):
             given = row_metadata.get(name)
@@ -290,6 +296,15 @@ class FittedCombiner(PluginPickleMixin):
         if codes.shape != (n_rows,) or not np.isin(codes, range(n_classes)).all():
             raise PluginError(f"The combiner {self.name!r} must decide on one class position for each row.")
         return codes
+
+
+def _decisions(predictions: Predictions, rows: Rows, present: Array) -> Array:
+    """The members' own class positions, of shape (members, rows), and -1 wherever `present` is False."""
+    codes = np.full(present.shape, -1, code_type(predictions.n_classes))
+    for name, member_codes, is_present in zip(predictions.names, codes, present):
+        if is_present.any():
+            np.copyto(member_codes, predictions.decisions(name, rows), where=is_present)
+    return codes
 
 
 def _decide_by_support(supports: Array, predictions: Predictions, rows: Rows, present: Array) -> Array:

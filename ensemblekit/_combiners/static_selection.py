@@ -88,6 +88,7 @@ class Best:
     """
 
     only_scores = True
+    scores_alone = True
 
     @staticmethod
     def fit_seconds(n_members: float, width: int, metric: Metric) -> Array:
@@ -107,12 +108,19 @@ class Best:
         self.weights_ = self.used_.astype(float)
 
     def combine(self, predictions: Array, present: Array, n_classes: int = 0) -> Array:
+        return as_supports(self._pick(predictions, present), n_classes)
+
+    def decide(self, supports: Array, present: Array, decisions: Array) -> Array:
+        # What the member itself predicts, so that a vote of its copies cannot beat it.
+        return self._pick(decisions, present)
+
+    def _pick(self, predictions: Array, present: Array) -> Array:
         best = self.order_[0]
         column = predictions[best].copy()
         absent_rows = np.flatnonzero(~present[best])
         first_present = present[:, absent_rows][self.order_].argmax(axis=0)
         column[absent_rows] = predictions[self.order_[first_present], absent_rows]
-        return as_supports(column, n_classes)
+        return column
 
 
 @combiners.register("top_k")

@@ -77,6 +77,13 @@ def test_nested_fits_and_repeats_keep_the_decisions():
         assert table["score"]["wary"] == pytest.approx(accuracy_score(Y, HELD_OUT["wary"]))
 
 
+def test_the_best_member_is_picked_by_its_own_labels_and_predicts_them(pool):
+    best = HELD_OUT.eq(Y, axis=0).mean().idxmax()
+    assert ek.blend(pool, "best", metric="accuracy").uses == [best] == ["plain"]
+    assert ek.blend(pool[["fixed", "wary"]], "best", metric="accuracy").uses == ["wary"]
+    assert np.array_equal(ek.blend(pool["wary"], "best").predict(), HELD_OUT["wary"])
+
+
 def test_without_a_refit_the_fold_models_vote(pool):
     votes = [clone(MEMBERS["fixed"]).fit(X[train], Y[train]).predict(X) for train, _ in CV.split(X, Y)]
     assert np.array_equal(ek.blend(pool["fixed"], "vote", refit=False).predict(X), np.sum(votes, axis=0) >= 2)
