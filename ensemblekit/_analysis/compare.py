@@ -9,24 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit._analysis.tables import Table, score_in_words, with_interval
+from ensemblekit._analysis.comparison import Comparison
+from ensemblekit._analysis.tables import Table, score_in_words
 from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
+from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
-from ensemblekit._data.outputs import LABELS
+from ensemblekit._metrics.evaluator import ScoringError
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins import registry
 from ensemblekit._pool.pool import Pool, check_is_pool
-from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing, unknown
 from ensemblekit._utils.progress import progress
 from ensemblekit._utils.types import MetricLike
 
 DEFAULT_COMBINERS = ("best", "mean", "greedy", "stack", "auto")
-TAIL = 0.025  # on each side of a 95% interval
-ONE_FOLD_TAIL = 1e-5  # a gain this certain in one fold needs no test in the others
+COLUMNS = ["kind", "rows", "score", "gain", "gain_low", "gain_high", "verdict"]
 
-InnerPlanMaker = Callable[[EvaluationPlan], EvaluationPlan | None]
+Row = dict[str, Any]
 
 
 def compare(
@@ -47,8 +47,8 @@ def compare(
         The members' out-of-fold predictions, with the target.
     combiners : list or dict, optional
         Names, plugins, `Combiner` objects, blends or scikit-learn estimators. The keys of a dict label the rows. By
-        default `best`, `mean`, `greedy`, `stack` and `auto`. A blend is fitted for its own metric, and the others for
-        `metric`.
+        default `best`, `mean`, `greedy`, `stack` and `auto`. A combiner is fitted for `metric`. A blend keeps its own
+        members and metric: on its own rows it is scored out of fold, and on other rows as it is.
     metric : str or scorer, optional
         By default `log_loss` for probabilities, `accuracy` for labels, and `rmse` for numbers.
     against : str, default="best"
@@ -66,8 +66,10 @@ def compare(
         - ``rows``, ``score``: how many rows it was scored on, and its score there.
         - ``gain``: how much better than the reference it is on the rows that both cover, whatever the metric's sign.
         - ``gain_low``, ``gain_high``: a 95% interval. The combiners' intervals hold all at once (Bonferroni).
-        - ``verdict``: for combiners, ``better`` or ``worse`` if the interval excludes 0, or else ``unclear``.
+        - ``verdict``: for combiners, ``better`` or ``worse`` if the interval excludes 0, or else ``unclear``. To be
+          better than `best`, a combiner must also trail no single member; if it does, ``gain_low`` is 0.
         - ``evaluation``: ``nested``, ``held-out`` or ``cross-fitted``.
+        - ``problem``: only if the metric cannot be computed for some row, which then says why and has no score.
 
     See Also
     --------
@@ -92,142 +94,111 @@ def compare(
     against = str(against)
     if combiners is None:
         combiners = DEFAULT_COMBINERS
-    labelled, fit_metrics = _label_combiners(combiners)
+    labelled, blends = _label_combiners(combiners)
     labelled = _with_reference(labelled, against, pool)
-    for combiner in labelled.values():
-        combiner._check_compatible(pool, metric)
+    rivals = [label for label in labelled if label != against]
+    rows = _unsuited_rows(labelled, blends, rivals, pool, metric)
 
+    given_blends = _given_blends(pool, blends, nested)
+    if any(given.plan is not None and given.plan.name == "cross-fitted" for given in given_blends.values()):
+        nested = False  # all are held to the tests of the one that cannot be nested
+        given_blends = _given_blends(pool, blends, nested)
     plan = evaluation_plan(pool, nested)
-    reference = labelled.get(against, against)
-    comparison = Comparison(plan, metric, reference, len(labelled.keys() - {against}), fit_metrics)
-    rows = {}
+    by_combiner = {labelled[label]: given for label, given in given_blends.items()}
+    comparison = Comparison(plan, metric, labelled.get(against, against), len(rivals), by_combiner)
+    comparison.plan.score(metric, comparison.baseline)  # without the reference's score, there is no table
+
     for label, combiner in progress(labelled.items(), len(labelled), "Comparing"):
-        rows[label] = comparison.combiner_row(combiner)
+        if label not in rows:
+            rows[label] = _row_or_problem("combiner", comparison.combiner_row, combiner)
     for name in pool.names:
         label = f"{name} (member)" if name in labelled else name
-        rows[label] = comparison.member_row(name)
+        rows[label] = _row_or_problem("member", comparison.member_row, name)
 
-    table = Table.from_dict(rows, orient="index").assign(evaluation=plan.name)
+    table = Table(list(rows.values()), index=list(rows), columns=COLUMNS).assign(evaluation=plan.name)
+    as_they_are = [label for label, given in given_blends.items() if given.plan is None]
+    table.loc[as_they_are, "evaluation"] = "held-out"
+    problems = _problems(rows, metric)
+    if problems:
+        table["problem"] = [problems.get(label, "") for label in rows]
     table = table.sort_values(["kind", "gain"], ascending=[True, False], kind="stable").rename_axis("name")
-    unconfirmed = [label for label in labelled if rows[label]["gain"] > 0 and rows[label]["gain_low"] == 0]
-    table.attrs = {"metric": metric.name, "against": against, "notes": _notes(plan, metric, against, unconfirmed)}
+    notes = _notes(plan, metric, against) + _row_notes(rows, problems, as_they_are)
+    table.attrs = {"metric": metric.name, "against": against, "notes": notes}
     return table
 
 
-class Comparison:
-    """Makes the rows of a comparison with one reference, which is a combiner or a member's name.
+def _given_blends(pool: Pool, blends: dict[str, Blend], nested: bool) -> dict[str, GivenBlend]:
+    return {label: GivenBlend.on(pool, blend, label, nested) for label, blend in blends.items()}
 
-    `rivals` is the number of combiners that are compared with the reference, for the Bonferroni correction. A combiner
-    is fitted for the metric that scores it, unless `fit_metrics` gives it another.
-    """
 
-    def __init__(
-        self,
-        plan: EvaluationPlan,
-        metric: Metric,
-        reference: Combiner | str,
-        rivals: int = 1,
-        fit_metrics: dict[Combiner, Metric] | None = None,
-    ) -> None:
-        self.plan = plan
-        self.metric = metric
-        self.reference = reference
-        self.n_comparisons = max(rivals, 1)
-        self.fit_metrics = fit_metrics or {}
-        self.baseline = self._columns(plan, reference)
-        self._inner_comparisons: dict[InnerPlanMaker, Comparison | None] = {}
-
-    def member_row(self, name: str) -> dict[str, Any]:
-        row = self._row("member", self.plan.member(name), TAIL)
-        row["verdict"] = np.nan
-        return row
-
-    def combiner_row(self, combiner: Combiner) -> dict[str, Any]:
-        columns = self.baseline if combiner is self.reference else self._columns(self.plan, combiner)
-        row = self._row("combiner", columns, TAIL / self.n_comparisons)
-        if row["gain_low"] > 0 and self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner):
-            row["gain_low"] = 0.0
-        row["verdict"] = _verdict(row["gain_low"], row["gain_high"])
-        return row
-
-    def _columns(self, plan: EvaluationPlan, who: Combiner | str) -> list[Array]:
-        """The held-out predictions of a combiner or a member: a column for each repeat."""
-        if isinstance(who, str):
-            return plan.member(who)
-        return plan.predict(who, self.fit_metrics.get(who, self.metric), decide=self.metric.needs is LABELS)
-
-    def _row(self, kind: str, columns: list[Array], tail: float) -> dict[str, Any]:
-        score, n_rows = self.plan.score(self.metric, columns)
-        gain, low, high = with_interval(self.plan.gain(self.metric, columns, self.baseline), tail)
-        if columns is self.baseline:
-            low = high = gain
-        return {"kind": kind, "rows": n_rows, "score": score, "gain": gain, "gain_low": low, "gain_high": high}
-
-    def _confirmed_inside_folds(self, combiner: Combiner) -> bool:
-        """Whether the gain is also significant within single folds, where nothing can leak.
-
-        Leakage between folds can make the first test pass, so this test alone must keep false positives under 5%. In a
-        large pool, a very clear gain in one fold saves the fits in all the others.
-        """
-        if self._has_significant_gain(combiner, EvaluationPlan.inside_one_fold, ONE_FOLD_TAIL):
-            return True
-        return self._has_significant_gain(combiner, EvaluationPlan.inside_folds, 2 * TAIL / max(self.n_comparisons, 2))
-
-    def _has_significant_gain(self, combiner: Combiner, make_plan: InnerPlanMaker, tail: float) -> bool:
+def _unsuited_rows(
+    labelled: dict[str, Combiner], blends: dict[str, Blend], rivals: list[str], pool: Pool, metric: Metric
+) -> dict[str, Row]:
+    """The rows of the combiners whose output the metric cannot read. It is an error if that leaves none to compare."""
+    rows = {}
+    for label, combiner in labelled.items():
+        own_pool = blends[label].pool if label in blends else pool
+        combiner._check_compatible(own_pool)
         try:
-            inner = self._inner_comparison(make_plan)
-            if inner is None:
-                return False
-            gain = inner.plan.gain(self.metric, self._columns(inner.plan, combiner), inner.baseline)
-        except ValueError:  # the combiner could be fitted on whole folds, so these parts are too small for it
-            return False
-        return gain.value > gain.margin(tail)
-
-    def _inner_comparison(self, make_plan: InnerPlanMaker) -> Comparison | None:
-        if make_plan not in self._inner_comparisons:
-            plan = make_plan(self.plan)
-            if plan is None:
-                self._inner_comparisons[make_plan] = None
-            else:
-                inner = Comparison(plan, self.metric, self.reference, fit_metrics=self.fit_metrics)
-                self._inner_comparisons[make_plan] = inner
-        return self._inner_comparisons[make_plan]
+            combiner._check_compatible(own_pool, metric)
+        except ValueError as error:
+            rows[label] = _row_without_score("combiner", error)
+            if label not in rivals or len(rows) == len(rivals):
+                raise
+    return rows
 
 
-def _verdict(gain_low: float, gain_high: float) -> str:
-    if gain_low > 0:
-        return "better"
-    if gain_high < 0:
-        return "worse"
-    return "unclear"
+def _row_or_problem(kind: str, make_row: Callable[[Any], Row], who: Combiner | str) -> Row:
+    """The row, or one that says why the metric failed, also where a combiner called it. Other errors are raised."""
+    try:
+        return make_row(who)
+    except ValueError as error:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, ScoringError):
+            cause = cause.__cause__
+        if cause is None:
+            raise
+        return _row_without_score(kind, cause)
 
 
-def _label_combiners(combiners: Any) -> tuple[dict[str, Combiner], dict[Combiner, Metric]]:
-    """The combiners by label, and the metric of each one that came from a blend."""
-    fit_metrics = {}
+def _row_without_score(kind: str, error: BaseException) -> Row:
+    verdict = "unclear" if kind == "combiner" else np.nan
+    return {"kind": kind, "rows": 0, "score": np.nan, "verdict": verdict, "problem": str(error)}
 
-    def resolve(given: Any) -> Combiner:
-        if not isinstance(given, Blend):
-            return Combiner(given)
-        combiner = Combiner(given.combiner)
-        fit_metrics[combiner] = given.metric
-        return combiner
 
+def _problems(rows: dict[str, Row], metric: Metric) -> dict[str, str]:
+    """Why each row without a score has none."""
+    undefined = f"{metric.name} is undefined for its predictions."
+    return {label: row.get("problem", undefined) for label, row in rows.items() if np.isnan(row["score"])}
+
+
+def _label_combiners(combiners: Any) -> tuple[dict[str, Combiner], dict[str, Blend]]:
+    """The combiners by label, and the blends that some of them stand for."""
     if isinstance(combiners, Mapping):
-        return {str(label): resolve(given) for label, given in combiners.items()}, fit_metrics
+        by_label = {str(label): given for label, given in combiners.items()}
+    else:
+        by_label = _label_by_name(combiners)
+    blends = {label: given for label, given in by_label.items() if isinstance(given, Blend)}
+    return {label: _as_combiner(given) for label, given in by_label.items()}, blends
 
+
+def _label_by_name(combiners: Any) -> dict[str, Any]:
     # A pipeline or a forest is iterable too.
     if isinstance(combiners, str) or hasattr(combiners, "fit") or not isinstance(combiners, Iterable):
         combiners = [combiners]
-    labelled = {}
+    by_label = {}
     seen = Counter[str]()
-    for combiner in map(resolve, combiners):
-        label = combiner.name
+    for given in combiners:
+        label = _as_combiner(given).name
         seen[label] += 1
         if seen[label] > 1:
             label = f"{label}-{seen[label]}"
-        labelled[label] = combiner
-    return labelled, fit_metrics
+        by_label[label] = given
+    return by_label
+
+
+def _as_combiner(given: Any) -> Combiner:
+    return Combiner(given.combiner if isinstance(given, Blend) else given)
 
 
 def _with_reference(labelled: dict[str, Combiner], against: str, pool: Pool) -> dict[str, Combiner]:
@@ -240,7 +211,7 @@ def _with_reference(labelled: dict[str, Combiner], against: str, pool: Pool) -> 
     return {against: Combiner(against)} | labelled
 
 
-def _notes(plan: EvaluationPlan, metric: Metric, against: str, unconfirmed: list[str]) -> list[str]:
+def _notes(plan: EvaluationPlan, metric: Metric, against: str) -> list[str]:
     notes = [f"{score_in_words(metric)}. Gains are over {against!r}, with 95% intervals."]
 
     predicted = plan.in_folds & plan.pool._predictions.covered
@@ -257,8 +228,18 @@ def _notes(plan: EvaluationPlan, metric: Metric, against: str, unconfirmed: list
 
     if plan.note:
         notes.append(plan.note)
-    if unconfirmed:
-        notes.append(
-            f"The gain of {listing(unconfirmed)} was not confirmed within single folds, where nothing can leak."
-        )
     return notes
+
+
+def _row_notes(rows: dict[str, Row], problems: dict[str, str], as_they_are: list[str]) -> list[str]:
+    notes = []
+    if as_they_are:
+        notes.append(f"Scored as fitted elsewhere, on rows taken to be new: {listing(as_they_are)}.")
+    doubts = {label: row["doubt"] for label, row in rows.items() if "doubt" in row}
+    notes += [f"The gain of {labels} {doubt}." for doubt, labels in _labels_by_text(doubts).items()]
+    notes += [f"No score for {labels}. {problem}" for problem, labels in _labels_by_text(problems).items()]
+    return notes
+
+
+def _labels_by_text(texts: dict[str, str]) -> dict[str, str]:
+    return {text: listing([label for label in texts if texts[label] == text]) for text in texts.values()}

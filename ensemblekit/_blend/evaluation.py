@@ -12,7 +12,7 @@ import pandas as pd
 
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.protocol import FittedCombiner
-from ensemblekit._data.outputs import LABELS, NUMBERS, scatter
+from ensemblekit._data.outputs import LABELS, NUMBERS, OutputKind, scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import Splits, assign_folds, time_blocks
 from ensemblekit._fitting.member import FitKey
@@ -120,9 +120,9 @@ class EvaluationPlan:
 
         return [predict_repeat(repeat) for repeat in self.repeats]
 
-    def member(self, name: str) -> list[Array]:
-        """A member's column in each repeat."""
-        return [repeat.predictions.columns[name] for repeat in self.repeats]
+    def member(self, name: str, needs: OutputKind = NUMBERS) -> list[Array]:
+        """A member's column in each repeat. For a metric that `needs` labels, they are the member's own."""
+        return [repeat.predictions.column_for(name, needs) for repeat in self.repeats]
 
     def evaluators(self, metric: Metric) -> list[ScoreEvaluator]:
         """An evaluator for each repeat."""
@@ -144,13 +144,18 @@ class EvaluationPlan:
         gain = Estimate.mean([evaluator.gain(column, baseline) for evaluator, column, baseline in repeats])
         return replace(gain, errors=gain.errors * self.widening)
 
+    def lead(self, metric: Metric, columns: list[Array], reference: list[Array]) -> float:
+        """The value of `gain`, without the cost of its error."""
+        repeats = zip(self.evaluators(metric), columns, reference)
+        return float(pd.Series([evaluator.lead(column, baseline) for evaluator, column, baseline in repeats]).mean())
+
     def inside_folds(self) -> EvaluationPlan:
         """Steps within each fold, whose rows were all predicted by models that saw none of them.
 
         Each part of a fold is predicted from the parts before it, never after, so the parts' errors are uncorrelated
         and each is a unit. Cross-validating within the folds understates the error by up to half.
         """
-        (repeat,) = self.repeats
+        repeat = self.repeats[0]
         folds = np.full(len(repeat.folds), -1)
         steps: list[Step] = []
         for outer in repeat.steps:

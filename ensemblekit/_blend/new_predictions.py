@@ -27,9 +27,9 @@ def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: 
         if name in lone_members:
             positions = np.array([1, 0]) if pool._encoding.lone == 0 else None
         if positions is not None:
-            column = _reorder_classes(column, positions, trained.n_classes)
+            column = reorder_classes(column, positions, trained.n_classes)
             has_decisions = margins is not None and kind_of(column) is not LABELS
-            margins = _reorder_classes(margins, positions, trained.n_classes) if has_decisions else None
+            margins = reorder_classes(margins, positions, trained.n_classes) if has_decisions else None
         lacks_margins = margins is None and reads_margins
         if require_same_kind and (lacks_margins or kind_of(column) is not kind_of(trained.columns[name])):
             raise ValueError(
@@ -67,7 +67,7 @@ def _class_positions(pool: Pool, new: Pool) -> Array | None:
     return np.array([classes.index(label) for label in new_classes])
 
 
-def _reorder_classes(column: Array, positions: Array, n_classes: int) -> Array:
+def reorder_classes(column: Array, positions: Array, n_classes: int) -> Array:
     if kind_of(column) is LABELS:
         new_codes = np.append(positions, -1).astype(code_type(n_classes))  # so -1, for absent, stays -1
         return new_codes[column]

@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from ensemblekit._analysis.compare import DEFAULT_COMBINERS, Comparison
+from ensemblekit._analysis.compare import DEFAULT_COMBINERS
+from ensemblekit._analysis.comparison import Comparison
 from ensemblekit._blend.blend import Blend, blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._combiners.combiner import Combiner

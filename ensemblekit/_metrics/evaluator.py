@@ -10,6 +10,11 @@ from ensemblekit._metrics.metric import Measured, Metric
 from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
 
 JACKKNIFE_BLOCKS = 30
+ROUNDING = 1e-12  # a relative difference that is neither a gain nor an error
+
+
+class ScoringError(ValueError):
+    """A metric raised an error on some predictions."""
 
 
 @dataclass(frozen=True)
@@ -23,10 +28,10 @@ class Estimate:
     def __sub__(self, other: "Estimate") -> "Estimate":
         difference = self.value - other.value
         errors = self.errors - other.errors
-        rounding = 1e-12 * abs(other.value)  # which is neither a gain nor an error
+        rounding = ROUNDING * abs(other.value)
         if abs(difference) <= rounding:
             difference = 0.0
-        if not np.abs(errors).sum() > rounding:
+        if np.abs(errors).sum() <= rounding:
             errors *= 0
         return Estimate(difference, errors, self.shares)
 
@@ -52,15 +57,25 @@ class Estimate:
     @property
     def standard_error(self) -> float:
         """That of the delete-one-unit jackknife, which holds up with few units of unequal size."""
-        if self.units < 2:
+        if self.units < 2 or np.isnan(self.errors).any():  # the score may be undefined without one unit
             return np.inf
         shifts = self.errors / (1 - self.shares)
         return float(np.sqrt(shifts @ shifts * (self.units - 1) / self.units))
 
+    @property
+    def degrees_of_freedom(self) -> float:
+        """One less than the units, or Satterthwaite's if a few, such as a rare class's, make most of the error."""
+        most = max(self.units - 1, 1)
+        squares = self.errors**2
+        if not squares.sum() > 0:
+            return most
+        squares /= squares.sum()
+        unevenness = squares @ squares - 1 / max(self.units, 1)
+        return 2 / max(unevenness, 2 / most)
+
     def margin(self, tail: float = 0.025) -> float:
         """The half-width of the t interval that leaves `tail` on each side."""
-        degrees_of_freedom = max(self.units - 1, 1)
-        return self.standard_error * float(stdtrit(degrees_of_freedom, 1 - tail))
+        return self.standard_error * float(stdtrit(self.degrees_of_freedom, 1 - tail))
 
 
 @dataclass(frozen=True)
@@ -126,7 +141,9 @@ class ScoreEvaluator:
             for part, score, influence in zip(parts, scores, influences):
                 shares[part] = weights[part] / (weights[part].sum() * len(parts))
                 if influence is not None:
-                    errors[part] = shares[part] * (influence() + (score - value))
+                    errors[part] = shares[part] * influence()
+                    if len(parts) > 1:
+                        errors[part] += (score - value) / len(parts) * self._leverage(part, weights[part])
         if influences[0] is None:
             return self._jackknife(column, rows, value, shares)
         if self.units is None:
@@ -138,8 +155,27 @@ class ScoreEvaluator:
         rows = self.covered(column, reference)
         return (self.estimate(column, rows) - self.estimate(reference, rows)) * self.metric.sign
 
+    def lead(self, column: Array, reference: Array) -> float:
+        """The value of `gain`, without the cost of its error."""
+        rows = self.covered(column, reference)
+        score = self.score(reference, rows)
+        difference = self.score(column, rows) - score
+        return 0.0 if abs(difference) <= ROUNDING * abs(score) else difference * self.metric.sign
+
     def _measure(self, column: Array, part: Rows) -> Measured:
-        return self.metric.measure(self.y[part], select_rows(column, part), take(self.sample_weight, part))
+        try:
+            return self.metric.measure(self.y[part], select_rows(column, part), take(self.sample_weight, part))
+        except ValueError as error:
+            raise ScoringError(f"{self.metric.name} cannot be computed: {error}") from error
+
+    def _leverage(self, part: Rows, weights: Array) -> Array:
+        """How much of a fold's luck in a ranking metric is each row's. They sum to 1.
+
+        Most of it is the rare class's: a lone positive row has no spread within its fold, yet decides the score.
+        """
+        if self.metric.n_classes:
+            weights = weights / np.bincount(self.y[part], weights)[self.y[part]] ** 2
+        return weights / weights.sum()
 
     def _rankable_folds(self, rows: Array, folds: Array) -> list[Rows]:
         """The positions in each fold that has more than one class among these rows."""

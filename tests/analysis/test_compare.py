@@ -48,7 +48,8 @@ def test_an_ensemble_that_loses_is_called_worse():
 def test_intervals_are_paired_t_intervals_widened_as_the_split_needs():
     predictions, y = noisy_predictions(0, 2)
     gains = np.abs(predictions["m0"] - y) - np.abs(predictions["m1"] - y)
-    margin = stats.sem(gains) * stats.t.ppf(0.975, 299)
+    satterthwaite = 2 * 300 / (stats.kurtosis(gains, fisher=False) - 1)
+    margin = stats.sem(gains) * stats.t.ppf(0.975, min(satterthwaite, 299))
     for folds, widening in [(FOLDS, 1.25), (None, 2.5)]:
         table = ek.compare(ek.Pool.from_predictions(predictions, y, folds=folds), [], "mae", against="m0")
         assert table.loc["m1", "gain_high"] == pytest.approx(gains.mean() + widening * margin)

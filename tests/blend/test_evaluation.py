@@ -27,7 +27,8 @@ def watched(cv, groups=None):
             steps.append((self.learned, self.teachers, set(X[:, 0])))
             return predictions[0]
 
-    pool = ek.cross_fit({"spy": Spy()}, ROWS[:, None], ROWS * 1.0, cv=cv, groups=groups)
+    y = np.full(90, 0.5)  # no fold differs from another, so the spy's entries reach the combiner as they are
+    pool = ek.cross_fit({"spy": Spy()}, ROWS[:, None], y, cv=cv, groups=groups)
     return ek.compare(pool, [Watcher]), steps
 
 

@@ -1,0 +1,164 @@
+"""The rows of a comparison, and what it takes for a combiner to be called better."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ensemblekit._analysis.tables import with_interval
+from ensemblekit._blend.evaluation import EvaluationPlan
+from ensemblekit._blend.given_blend import GivenBlend
+from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._combiners.static_selection import Best
+from ensemblekit._data.outputs import LABELS, as_supports
+from ensemblekit._metrics.metric import Metric
+from ensemblekit._pool.pool import Pool
+from ensemblekit._utils.arrays import Array
+
+TAIL = 0.025  # on each side of a 95% interval
+ONE_FOLD_TAIL = 1e-5  # a gain this certain in one fold needs no test in the others
+
+InnerPlanMaker = Callable[[EvaluationPlan], EvaluationPlan | None]
+
+
+class Comparison:
+    """Makes the rows of a comparison with one reference, which is a combiner or a member's name.
+
+    `rivals` is the number of combiners that are compared with the reference, for the Bonferroni correction. A combiner
+    is fitted on the plan's pool for the metric that scores it, unless it stands for one of `blends`.
+
+    A row's "doubt" says why a gain does not count, and its "problem" why there is no score.
+    """
+
+    def __init__(
+        self,
+        plan: EvaluationPlan,
+        metric: Metric,
+        reference: Combiner | str,
+        rivals: int = 1,
+        blends: dict[Combiner, GivenBlend] | None = None,
+    ) -> None:
+        self.blends = blends or {}
+        plans = [plan, *(given.plan for given in self.blends.values() if given.plan is not None)]
+        self.plan = replace(
+            plan,
+            widening=max(each.widening for each in plans),
+            check_inside_folds=any(each.check_inside_folds for each in plans),
+        )
+        self.metric = metric
+        self.reference = reference
+        self.n_comparisons = max(rivals, 1)
+        self.baseline = self._columns(plan, reference)
+        self._inner_comparisons: dict[InnerPlanMaker, Comparison | None] = {}
+
+    def member_row(self, name: str) -> dict[str, Any]:
+        row = self._row("member", self.plan.member(name, self.metric.needs), TAIL)
+        row["verdict"] = np.nan
+        return row
+
+    def combiner_row(self, combiner: Combiner) -> dict[str, Any]:
+        columns = self.baseline if combiner is self.reference else self._columns(self.plan, combiner)
+        row = self._row("combiner", columns, TAIL / self.n_comparisons)
+        if row["gain_low"] > 0 and (doubt := self._doubt(combiner, columns)):
+            row |= {"gain_low": 0.0, "doubt": doubt}
+        row["verdict"] = _verdict(row["gain_low"], row["gain_high"])
+        return row
+
+    def _columns(self, plan: EvaluationPlan, who: Combiner | str) -> list[Array]:
+        """The held-out predictions of a combiner or a member: a column for each repeat."""
+        if isinstance(who, str):
+            return plan.member(who, self.metric.needs)
+        decide = self.metric.needs is LABELS
+        if who in self.blends:
+            return self.blends[who].predict(len(plan.repeats), decide)
+        return plan.predict(who, self.metric, decide)
+
+    def _row(self, kind: str, columns: list[Array], tail: float) -> dict[str, Any]:
+        score, n_rows = self.plan.score(self.metric, columns)
+        gain, low, high = with_interval(self.plan.gain(self.metric, columns, self.baseline), tail)
+        if columns is self.baseline:
+            low = high = gain
+        return {"kind": kind, "rows": n_rows, "score": score, "gain": gain, "gain_low": low, "gain_high": high}
+
+    def _doubt(self, combiner: Combiner, columns: list[Array]) -> str | None:
+        """Why a significant gain does not count, as the end of a sentence about it."""
+        given = self.blends.get(combiner)
+        against_best = isinstance(self.reference, Combiner) and self.reference.plugin is Best
+        if against_best or isinstance(self.reference, str):
+            model = _only_model(self.plan.pool)
+            if model is not None and (given is None or _is_same_model(_only_model(given.blend.pool), model)):
+                return "comes from adjusting one model, not from combining: the members all predict the same"
+        if against_best and (leader := self._member_ahead_of(columns)):  # `best` may have had bad luck in its picks
+            return f"does not count, as the member {leader!r} scores better still on the rows that they share"
+        if self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner):
+            return "was not confirmed within single folds, where nothing can leak"
+        return None
+
+    def _member_ahead_of(self, columns: list[Array]) -> str | None:
+        for name in self.plan.pool.names:
+            try:
+                lead = self.plan.lead(self.metric, self.plan.member(name, self.metric.needs), columns)
+            except ValueError:  # it has no score, and its own row says why
+                continue
+            if lead > 0:
+                return name
+        return None
+
+    def _confirmed_inside_folds(self, combiner: Combiner) -> bool:
+        """Whether the gain is also significant within single folds, where nothing can leak.
+
+        Leakage between folds can make the first test pass, so this test alone must keep false positives under 5%. In a
+        large pool, a very clear gain in one fold saves the fits in all the others.
+        """
+        if self._has_significant_gain(combiner, EvaluationPlan.inside_one_fold, ONE_FOLD_TAIL):
+            return True
+        return self._has_significant_gain(combiner, EvaluationPlan.inside_folds, 2 * TAIL / max(self.n_comparisons, 2))
+
+    def _has_significant_gain(self, combiner: Combiner, make_plan: InnerPlanMaker, tail: float) -> bool:
+        try:
+            inner = self._inner_comparison(make_plan)
+            if inner is None:
+                return False
+            gain = inner.plan.gain(self.metric, self._inner_columns(inner, combiner), inner.baseline)
+        except ValueError:  # the combiner could be fitted on whole folds, so these parts are too small for it
+            return False
+        return gain.value > gain.margin(tail)
+
+    def _inner_columns(self, inner: Comparison, combiner: Combiner) -> list[Array]:
+        if combiner in self.blends:
+            return inner._columns(inner.plan, combiner)
+        return self._columns(inner.plan, combiner)  # a subclass may have them already
+
+    def _inner_comparison(self, make_plan: InnerPlanMaker) -> Comparison | None:
+        if make_plan not in self._inner_comparisons:
+            plan = make_plan(self.plan)
+            if plan is None:
+                self._inner_comparisons[make_plan] = None
+            else:
+                blends = {combiner: given.within(make_plan) for combiner, given in self.blends.items()}
+                self._inner_comparisons[make_plan] = Comparison(plan, self.metric, self.reference, blends=blends)
+        return self._inner_comparisons[make_plan]
+
+
+def _verdict(gain_low: float, gain_high: float) -> str:
+    if gain_low > 0:
+        return "better"
+    if gain_high < 0:
+        return "worse"
+    return "unclear"
+
+
+def _only_model(pool: Pool) -> Array | None:
+    """The supports that all members share, if they are copies of one model."""
+    supports = (as_supports(column, pool._predictions.n_classes) for column in pool._predictions.columns.values())
+    first = next(supports)
+    return first if all(_is_same_model(other, first) for other in supports) else None
+
+
+def _is_same_model(supports: Array | None, model: Array) -> bool:
+    if supports is None or supports.shape != model.shape:
+        return False
+    return np.allclose(supports, model, rtol=0, atol=1e-6 * np.nanstd(model), equal_nan=True)
