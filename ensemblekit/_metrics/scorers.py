@@ -1,20 +1,19 @@
-"""From what users give as `metric`, a name or a scikit-learn scorer, to a `Metric`."""
+"""From what users give as `metric` to a `Metric` that knows the classes."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
-from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, SCORES, OutputKind, as_codes, as_supports
-from ensemblekit._metrics.definitions import METRICS, f1, metrics_for
-from ensemblekit._metrics.metric import Definition, Measured, Metric
+from ensemblekit._data.outputs import LABELS
+from ensemblekit._metrics.definitions import metrics_for
+from ensemblekit._metrics.metric import Measured, Metric
+from ensemblekit._metrics.registry import MetricTraits, how_to_register, is_registered, metrics
+from ensemblekit._metrics.sklearn_scorers import ScorerFunction, is_scorer
+from ensemblekit._plugins.traits import TRAITS_ATTRIBUTE
 from ensemblekit._utils.arrays import Array
-from ensemblekit._utils.messages import unknown
+from ensemblekit._utils.messages import UnknownNameError
 
 # scikit-learn's names for minus a power of a built-in metric. The built-in is much quicker than its scorer.
 NEGATED = {
@@ -24,138 +23,130 @@ NEGATED = {
     "neg_mean_squared_error": ("rmse", 2),
     "neg_mean_absolute_error": ("mae", 1),
 }
+# scikit-learn's scorers that take the label 1 as positive.
+OF_POSITIVE_CLASS = ("jaccard", "positive_likelihood_ratio", "neg_negative_likelihood_ratio")
+MAX_GRADES = 100
 
 
-def get_metric(metric: Any, classes: Array | None) -> Metric:
-    """A name or a scikit-learn scorer as a `Metric` for these classes, which are None for regression."""
-    if isinstance(metric, Metric):
-        return metric
-    if isinstance(metric, str):
-        return named_metric(metric, 0 if classes is None else len(classes))
+def get_metric(
+    metric: Any, classes: Array | None, positive: int | None = None, ordered: bool = False, y: Array | None = None
+) -> Metric:
+    """A name, a `Metric` or a scikit-learn scorer as a `Metric` for these classes, which are None for regression.
+
+    `positive` is a position, by default the last of two. `ordered` says whether the classes' order has a meaning.
+    A metric of labels takes the grades of a regression target from `y`.
+    """
+    if classes is not None and len(classes) == 2 and positive is None:
+        positive = 1
+    if isinstance(metric, Metric) and metric._scorer is not None:
+        metric = metric._scorer
+    if isinstance(metric, str) and metric not in metrics._entries and metric in get_scorer_names():
+        metric = named_scorer(metric, classes, positive, ordered)
+    elif isinstance(metric, str):
+        metric = _registered(metric)
+    elif not isinstance(metric, Metric):
+        metric = _callable_metric(metric, classes)
+
+    task = "regression" if classes is None else "classification"
+    if task not in metric._traits.tasks:
+        suitable = ", ".join(metrics_for(0 if classes is None else len(classes)))
+        raise ValueError(f"The metric {metric.name!r} does not apply to {task}. Choose from {suitable}.")
+    on_grades = classes is None and metric.needs is LABELS
+    if on_grades:
+        classes = metric._classes if metric._on_grades else _grades(metric, y)
+        positive = 1 if len(classes) == 2 else None
+    return metric._with(_classes=classes, _positive=positive, _on_grades=on_grades)
+
+
+def _registered(name: str) -> Metric:
     try:
-        signature(metric).bind("estimator", "X", "y")
-    except TypeError:
-        raise TypeError(
-            f"metric must be a name or a scorer, not {getattr(metric, '__name__', metric)!r}. "
-            "Wrap a function of (y_true, y_pred) in sklearn.metrics.make_scorer."
-        ) from None
-    name = getattr(metric, "__name__", repr(metric))
-    return ScorerDefinition(metric, classes, _needs_of(name, metric, classes)).as_metric(name)
+        return Metric(name)
+    except UnknownNameError as error:
+        raise UnknownNameError(f"{error} scikit-learn's scorers and their names work too.") from None
 
 
-def named_metric(name: str, n_classes: int) -> Metric:
-    """A built-in metric or one of scikit-learn's scorers. `n_classes` is 0 for regression."""
-    built_in = _built_in_metric(name, n_classes)
-    if built_in is not None:
-        return built_in
-    if name not in get_scorer_names():
-        raise ValueError(unknown("metric", name, METRICS) + " scikit-learn's scorers and their names work too.")
-    scorer = get_scorer(name)
-    positions = np.arange(n_classes) if n_classes else None  # a named scorer takes the label 1 as positive
-    return ScorerDefinition(scorer, positions, _needs_of(name, scorer, positions), is_named=True).as_metric(name)
+def _callable_metric(function: Any, classes: Array | None) -> Metric:
+    if is_registered(function):
+        return Metric(function)
+    if is_scorer(function):
+        return scorer_metric(function, classes)
+    if not callable(function):
+        raise TypeError(f"metric must be a name, an ek.Metric or a scikit-learn scorer, not {function!r}.")
+    raise TypeError(
+        f"The function {getattr(function, '__name__', function)!r} does not say what it needs or whether greater is "
+        f"better. {how_to_register(function)} sklearn.metrics.make_scorer works too."
+    )
 
 
-def _built_in_metric(name: str, n_classes: int) -> Metric | None:
-    """One of `METRICS`, by its own name or by scikit-learn's."""
-    synonyms = {"roc_auc_ovr": "roc_auc"}
-    if n_classes > 2:
-        synonyms["f1_macro"] = "f1"
-    key, power = NEGATED.get(name, (synonyms.get(name, name), 0))
-    if key not in METRICS:
-        return None
-    suitable = metrics_for(n_classes)
-    if key not in suitable:
-        if n_classes and name in NEGATED:  # scikit-learn's scorer measures how far apart ordered classes are
-            return None
-        task = "classification" if n_classes else "regression"
-        raise ValueError(f"The metric {name!r} does not apply to {task}. Choose from {', '.join(suitable)}.")
-    metric = replace(METRICS[key], name=name, n_classes=n_classes)
-    if key == "f1":
-        return replace(metric, definition=partial(f1, n_classes=n_classes))
-    if power:
-        return replace(metric, definition=partial(_negated, metric.definition, power), greater_is_better=True)
-    return metric
+def _grades(metric: Metric, y: Array | None) -> Array:
+    grades = np.unique([] if y is None else y)
+    is_graded = y is not None and (len(grades) <= len(y) / 2 or (grades % 1 == 0).all())
+    if not (is_graded and 2 <= len(grades) <= MAX_GRADES):
+        raise ValueError(
+            f"The metric {metric.name!r} compares labels, so for regression the target must hold 2 to {MAX_GRADES} "
+            f"grades that repeat. It has {len(grades):,} distinct values. Use a metric of numbers, such as rmse."
+        )
+    return grades
 
 
-def _negated(definition: Definition, power: int, y: Array, predictions: Array, weights: Array | None) -> Measured:
-    score, influence = definition(y, predictions, weights)
-    assert influence is not None
-    return -(score**power), lambda: -power * score ** (power - 1) * influence()
-
-
-@dataclass(frozen=True, eq=False)
-class ScorerDefinition:
-    """A scikit-learn scorer as the definition of a metric. It has no influence function."""
-
-    scorer: Callable[..., float]
-    classes: Array | None
-    needs: OutputKind
-    is_named: bool = False  # whether scikit-learn knows it by the metric's name
-
-    def as_metric(self, name: str) -> Metric:
-        n_classes = 0 if self.classes is None else len(self.classes)
-        return Metric(name, self, self.needs, greater_is_better=True, n_classes=n_classes)
-
-    def __call__(self, y: Array, predictions: Array, weights: Array | None) -> Measured:
-        if self.classes is None:
-            return _score(self.scorer, _EchoRegressor(), y, predictions, weights), None
-        model = _EchoClassifier(self.classes)
-        try:
-            return _score(self.scorer, model, self.classes[y], predictions, weights), None
-        except ValueError:
-            missing = np.setdiff1d(np.arange(len(self.classes)), y)
-            if self.needs is not PROBABILITIES or not len(missing):
-                raise
-        # Scorers of probabilities refuse rows that lack a class, as a fold may. Rows of no weight supply those.
-        if weights is None:
-            weights = np.ones(len(y))
-        weights = np.append(weights, np.zeros(len(missing)))
-        predictions = np.vstack([predictions, as_supports(missing, len(self.classes))])
-        return _score(self.scorer, model, self.classes[np.append(y, missing)], predictions, weights), None
-
-
-def _score(scorer: Callable[..., float], model: Any, y: Array, predictions: Array, weights: Array | None) -> float:
-    if weights is None:
-        return scorer(model, predictions, y)
-    return scorer(model, predictions, y, sample_weight=weights)
-
-
-def _needs_of(name: str, scorer: Callable[..., float], classes: Array | None) -> OutputKind:
-    """What the scorer reads. Scoring perfect predictions shows that, and whether it suits these classes."""
-    if classes is None:
-        return NUMBERS
-    model = _EchoClassifier(classes)
-    codes = np.tile(np.arange(len(classes)), 2)
+def scorer_metric(scorer: Any, labels: Array | None, name: str | None = None) -> Metric:
+    """A scorer that sees the classes as `labels`. `name` is given if scikit-learn knows it by one."""
+    shown = name or getattr(scorer, "__name__", repr(scorer))
     try:
-        scorer(model, codes, classes[codes])
+        function = ScorerFunction.of(scorer, labels)
     except Exception as error:
-        raise ValueError(f"The metric {name!r} cannot score these classes: {error}") from error
-    if model.asked_for_labels:
-        return LABELS
-    if "roc_auc" in name or "average_precision" in name:
-        return SCORES
-    return PROBABILITIES
+        raise ValueError(f"The metric {shown!r} cannot score these classes: {error}") from error
+    bounds = (-np.inf, 0 if name and name.startswith("neg_") else np.inf)
+    traits = MetricTraits(shown, takes_codes=True, needs=function.needs, greater_is_better=True, bounds=bounds)
+    setattr(function, TRAITS_ATTRIBUTE, traits)
+    return Metric(function)._with(_scorer=name or scorer)
 
 
-class _EchoRegressor(RegressorMixin, BaseEstimator):
-    """Scorers want a model and features. This model's features are its predictions."""
+def named_scorer(name: str, classes: Array | None, positive: int | None, ordered: bool) -> Metric:
+    """One of scikit-learn's scorers by its name, or a built-in that gives the same score."""
+    n_classes = 0 if classes is None else len(classes)
+    synonym = _synonym(name, n_classes)
+    if synonym is not None:
+        return synonym._with(name=name, _scorer=name)
+    scorer = get_scorer(name)
+    if n_classes == 2 and name in OF_POSITIVE_CLASS:
+        return scorer_metric(scorer, (np.arange(2) == positive).astype(int), name)
+    try:
+        return scorer_metric(scorer, classes, name)
+    except ValueError:
+        if not (ordered or n_classes == 2):
+            raise
+    # It wants numbers, and here the classes' positions have a meaning.
+    return scorer_metric(scorer, np.arange(n_classes), name)
 
-    def predict(self, numbers: Array) -> Array:
-        return numbers
+
+def _synonym(name: str, n_classes: int) -> Metric | None:
+    built_in = metrics._built_in()
+    if name == "roc_auc_ovr":
+        return Metric(built_in["roc_auc"])
+    if name == "f1_macro" and n_classes > 2:
+        return Metric(built_in["f1"])
+    if name not in NEGATED:
+        return None
+    own_name, power = NEGATED[name]
+    own = Metric(built_in[own_name])
+    if n_classes and "classification" not in own._traits.tasks:  # the scorer measures how far apart the labels are
+        return None
+    function = _Negated(own._function, power)
+    traits = replace(own._traits, name=name, greater_is_better=True, like=own_name, bounds=(-np.inf, 0))
+    setattr(function, TRAITS_ATTRIBUTE, traits)
+    return Metric(function)
 
 
-class _EchoClassifier(ClassifierMixin, BaseEstimator):
-    """The same for classes."""
+@dataclass
+class _Negated:
+    """Minus a power of a built-in metric."""
 
-    asked_for_labels = False
+    function: Any
+    power: int
 
-    def __init__(self, classes: Array) -> None:
-        self.classes = classes
-        self.classes_ = classes
-
-    def predict(self, column: Array) -> Array:
-        self.asked_for_labels = True
-        return self.classes_[as_codes(column)]
-
-    def predict_proba(self, column: Array) -> Array:
-        return as_supports(column, len(self.classes_))
+    def __call__(
+        self, y: Array, predictions: Array, sample_weight: Array | None = None, with_influence: bool = True
+    ) -> Measured:
+        score, influence = self.function(y, predictions, sample_weight, with_influence=True)
+        return -(score**self.power), lambda: -self.power * score ** (self.power - 1) * influence()

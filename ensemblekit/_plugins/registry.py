@@ -1,4 +1,4 @@
-"""The two registries of plugins, `combiners` and `samplers`, and their entry points."""
+"""Registries of plugins, such as `combiners` and `samplers`, and their entry points."""
 
 from __future__ import annotations
 
@@ -115,17 +115,21 @@ class Registry(Mapping[str, Any]):
         >>> ek.blend(pool, "midrange").predict().tolist()
         [4.0]
         """
-        if not isinstance(name, str) or not name:
-            raise TypeError(f'Give the {self.kind} a name: @ek.{self.kind}s.register("my_name").')
         if isinstance(tasks, str):
             tasks = (tasks,)
         traits = Traits(name, tuple(tasks), cast(OutputKind, output), takes_codes, draws_blocks)
+        return self._decorator(traits, replace)
+
+    def _decorator(self, traits: Traits, override: bool) -> Callable[[Plugin], Plugin]:
+        name = traits.name
+        if not isinstance(name, str) or not name:
+            raise TypeError(f'Give the {self.kind} a name: @ek.{self.kind}s.register("my_name").')
 
         def decorator(plugin: Plugin) -> Plugin:
             origin = Origin.of(plugin, sys._getframe(1))
             if origin.place != BUILT_IN and _loading.get() is None:
                 self._load_packages(name, importing=origin.module)
-            return self._add(plugin, traits, origin, override=replace)
+            return self._add(plugin, traits, origin, override)
 
         return decorator
 
@@ -228,6 +232,10 @@ class Registry(Mapping[str, Any]):
         firsts = {name: entries[0] for name, entries in self._entries.items()}
         return {name: entry.plugin for name, entry in firsts.items() if entry.origin.place == BUILT_IN}
 
+    def _is_built_in(self, name: str, plugin: Any) -> bool:
+        entries = self._entries.get(name, ())
+        return any(entry.plugin is plugin and entry.origin.place == BUILT_IN for entry in entries)
+
     def _added_names(self) -> list[str]:
         """The names of the plugins loaded so far that are not built in."""
         return [name for name, entries in self._entries.items() if entries[-1].origin.place != BUILT_IN]
@@ -283,7 +291,7 @@ class Registry(Mapping[str, Any]):
 
 combiners = Registry("combiner")
 samplers = Registry("sampler")
-REGISTRIES = (combiners, samplers)
+REGISTRIES = [combiners, samplers]  # `metrics` adds itself
 
 
 @contextmanager

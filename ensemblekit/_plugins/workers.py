@@ -1,15 +1,13 @@
 """How a plugin that is known by name gets to another process, whose registries hold only the built-ins."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from ensemblekit._plugins.pickling import PROCESS, DeferredPickle, PluginBundle
-from ensemblekit._plugins.registry import REGISTRIES, Plugins, Registry, combiners, plugin_overrides, samplers
-
-PARAMETER_REGISTRIES = {"combiner": combiners, "plugin": combiners, "sampler": samplers}  # which take plugins' names
+from ensemblekit._plugins.registry import REGISTRIES, Plugins, Registry, plugin_overrides
 
 
 @contextmanager
@@ -29,7 +27,7 @@ def plugins_named_in(estimator: Any) -> Plugins:
 
     def visit(value: Any, registry: Registry | None) -> None:
         if isinstance(value, str):
-            if registry is not None and value in registry:
+            if registry is not None and _names_plugin(registry, value):
                 found[registry.kind, value] = _current_plugin(registry, value)
         elif isinstance(value, list | tuple) or (registry is not None and isinstance(value, np.ndarray)):
             for item in value:
@@ -38,7 +36,7 @@ def plugins_named_in(estimator: Any) -> Plugins:
             for key, item in value.items():
                 if item is not None and not str(key).endswith("_"):
                     parameter = str(key).rpartition("__")[2]
-                    visit(item, PARAMETER_REGISTRIES.get(parameter))
+                    visit(item, _registry_for(parameter))
         elif hasattr(type(value), "get_params") and id(value) not in visited:
             visited.add(id(value))
             with value._use_bundled_plugins() if isinstance(value, PluginBundleMixin) else nullcontext():
@@ -46,6 +44,19 @@ def plugins_named_in(estimator: Any) -> Plugins:
 
     visit(estimator, None)
     return found
+
+
+def _registry_for(parameter: str) -> Registry | None:
+    """The registry whose names a parameter takes."""
+    kind = "combiner" if parameter == "plugin" else parameter
+    return next((registry for registry in REGISTRIES if registry.kind == kind), None)
+
+
+def _names_plugin(registry: Registry, name: str) -> bool:
+    if registry.kind != "metric":
+        return name in registry
+    # Other libraries' models have a `metric` too, so only the user's own names count.
+    return name in registry._added_names() or (registry.kind, name) in plugin_overrides.get()
 
 
 def _current_plugin(registry: Registry, name: str) -> DeferredPickle:
@@ -59,7 +70,7 @@ class PluginBundleMixin:
     Until it is fitted it takes them all, because a search sets the names of its grid in the worker.
     """
 
-    _bundled_registries: ClassVar[tuple[Registry, ...]] = REGISTRIES
+    _bundled_registries: ClassVar[Sequence[Registry]] = REGISTRIES
     _plugin_bundle: PluginBundle | None = None
 
     def _use_bundled_plugins(self) -> AbstractContextManager[None]:

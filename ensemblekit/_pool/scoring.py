@@ -1,0 +1,100 @@
+"""A pool's metric, checked against its rows, and its members' scores."""
+
+from __future__ import annotations
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ensemblekit._data.outputs import PROBABILITIES, SCORES, presence
+from ensemblekit._metrics.definitions import DEFAULT_METRICS
+from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.metric import Metric, OutOfDomainError
+from ensemblekit._metrics.registry import metrics
+from ensemblekit._metrics.scorers import get_metric
+from ensemblekit._plugins.errors import PluginError
+from ensemblekit._plugins.signatures import parameters_of
+from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
+
+if TYPE_CHECKING:
+    from ensemblekit._pool.pool import Pool
+
+
+def resolve_metric(pool: Pool, given: Any) -> Metric:
+    """The metric for this pool's classes and groups. One that cannot score the pool is refused."""
+    chosen = default_metric(pool) if given is None else given
+    metric = get_metric(chosen, pool.classes, pool._positive, pool._encoding.ordered, pool._target)
+    metric = metric._with_groups(pool.groups)
+    if given is not None and pool._target is not None:
+        _check_groups(pool, metric)
+        _check_computable(pool, metric, pool._target)
+        _check_positive_class(metric)
+    return metric
+
+
+def default_metric(pool: Pool) -> Metric:
+    return Metric(metrics._built_in()[DEFAULT_METRICS[pool._kind]])
+
+
+def score_member(evaluator: ScoreEvaluator, name: str, column: Array) -> float:
+    """A member's score. One that is outside the metric's domain must not hide the others' scores."""
+    try:
+        return evaluator.score(column)
+    except OutOfDomainError as error:
+        warnings.warn(f"The member {name!r} has no score. {error}", stacklevel=4)
+        return np.nan
+
+
+def _check_groups(pool: Pool, metric: Metric) -> None:
+    required = any(p.name == "groups" and p.default is p.empty for p in parameters_of(metric._function))
+    if required and pool.groups is None:
+        raise ValueError(f"The metric {metric.name!r} reads groups, which this pool lacks. Pass groups= to make it.")
+
+
+def _check_computable(pool: Pool, metric: Metric, y: Array) -> None:
+    """Raise unless some member has a score."""
+    problem = None
+    for name, column in pool._predictions.columns.items():
+        scored = presence(column) & pool._held_out
+        if not (scored & pool._usable).any():
+            continue
+        rows: Rows = ALL if scored.all() else np.flatnonzero(scored)
+        try:
+            score = metric._on_rows(rows)(y[rows], select_rows(column, rows), take(pool.sample_weight, rows))
+        except OutOfDomainError as error:
+            problem = problem or (name, str(error), error.__cause__)
+            continue
+        if np.isfinite(score):
+            return
+        problem = problem or (name, _why_undefined(metric, score, y[rows]), None)
+    if problem is not None:
+        name, reason, cause = problem
+        raise PluginError(f"No member can be scored, {name!r} for one. {reason}", "finite") from cause
+
+
+def _why_undefined(metric: Metric, score: float, y: Array) -> str:
+    value = "NaN" if np.isnan(score) else "infinity"
+    if np.ptp(y) == 0:
+        return f"The metric {metric.name!r} is undefined ({value}), as the target has only one value. Choose another."
+    return f"The metric {metric.name!r} gave {value}. Guard its divisions and logarithms, or choose another."
+
+
+def _check_positive_class(metric: Metric) -> None:
+    """Refuse a function that takes the positive class's probability for the other's, as scikit-learn's may."""
+    if metric.n_classes != 2 or metric.needs not in (PROBABILITIES, SCORES) or metric._traits.takes_codes:
+        return
+    assert metric._classes is not None and metric._positive is not None
+    if "positive" in metric._named or metric._positive == metric._classes.argmax():
+        return
+    y = np.tile([0, 1], 4)
+    right = 0.1 + 0.8 * np.eye(2)[y]
+    groups = np.zeros(len(y), int)
+    if metric._groups is not None:
+        groups = np.repeat(metric._groups[:1], len(y))
+    if metric.loss(y, right, groups=groups) > metric.loss(y, 1 - right, groups=groups):
+        raise PluginError(
+            f"The metric {metric.name!r} prefers wrong predictions to right ones. It gets the probability of the "
+            f"positive class, {metric._classes.tolist()[metric._positive]!r}. Give it a parameter `positive`, and "
+            "score `y == positive`."
+        )
