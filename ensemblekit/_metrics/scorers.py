@@ -53,7 +53,7 @@ def get_metric(
         raise ValueError(f"The metric {metric.name!r} does not apply to {task}. Choose from {suitable}.")
     on_grades = classes is None and metric.needs is LABELS
     if on_grades:
-        classes = metric._classes if metric._on_grades else _grades(metric, y)
+        classes = _grades(metric, y)
         positive = 1 if len(classes) == 2 else None
     return metric._with(_classes=classes, _positive=positive, _on_grades=on_grades)
 
@@ -80,6 +80,8 @@ def _callable_metric(function: Any, classes: Array | None) -> Metric:
 
 def _grades(metric: Metric, y: Array | None) -> Array:
     grades = np.unique([] if y is None else y)
+    if metric._on_grades and metric._classes is not None and np.isin(grades, metric._classes).all():
+        return metric._classes  # new rows need not have every grade
     is_graded = y is not None and (len(grades) <= len(y) / 2 or (grades % 1 == 0).all())
     if not (is_graded and 2 <= len(grades) <= MAX_GRADES):
         raise ValueError(

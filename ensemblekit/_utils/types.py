@@ -17,6 +17,6 @@ Vector: TypeAlias = pd.Series | pd.Index | np.ndarray | Sequence[Any]
 Matrix: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | sparse.sparray | sparse.spmatrix | Sequence[Any]
 
 CV: TypeAlias = int | float | str | BaseCrossValidator | Iterable[tuple[Vector, Vector]]
-MetricLike: TypeAlias = str | Callable[..., float]
+MetricLike: TypeAlias = str | Callable[..., float]  # a name, a Metric or a scorer
 Seed: TypeAlias = int | np.random.RandomState | None
 FilePath: TypeAlias = str | os.PathLike[str]

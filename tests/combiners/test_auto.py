@@ -10,10 +10,9 @@ import ensemblekit as ek
 from ensemblekit._combiners.auto import Auto, training_data
 from ensemblekit._combiners.auto.layers import Layers
 from ensemblekit._combiners.auto.training_data import TrainingData
-from ensemblekit._metrics.definitions import METRICS
 from tests.support import noisy_pool, noisy_predictions
 
-log_loss, rmse = METRICS["log_loss"], METRICS["rmse"]
+log_loss, rmse = ek.Metric("log_loss"), ek.Metric("rmse")
 
 
 def fitted(predictions, y, **inputs):
@@ -115,7 +114,7 @@ def test_under_exponential_noise_it_aims_for_the_mean_median_or_quantile(metric,
 def test_thresholds_come_close_to_the_best_and_leave_the_probabilities_alone(name, prior):
     old, y_old, _ = views(2000, prior, 0, 0, copies=[0])
     new, y, exact = views(20_000, prior, 0, 1, copies=[0])
-    metric, auto = METRICS[name], fitted(old, y_old, metric=METRICS[name])
+    metric, auto = ek.Metric(name), fitted(old, y_old, metric=ek.Metric(name))
     best = max(metric(y, exact / np.power(prior, power)) for power in np.linspace(0, 1, 11))
     assert metric(y, exact) + 0.03 < best - 0.02 < metric(y, auto.decide(answer(auto, new)))
     assert_array_equal(answer(auto, new), answer(fitted(old, y_old), new))

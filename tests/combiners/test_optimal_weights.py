@@ -10,7 +10,6 @@ from ensemblekit._combiners.solvers import chunking, logistic
 from ensemblekit._combiners.solvers import simplex as simplex_solver
 from ensemblekit._combiners.solvers.simplex import simplex_weights
 from ensemblekit._combiners.voting import mean
-from ensemblekit._metrics.definitions import METRICS
 from tests.support import noisy_predictions
 
 SMOOTH = [(0, "rmse"), (0, "mae"), (2, "log_loss"), (3, "log_loss"), (2, "brier"), (3, "brier")]
@@ -32,12 +31,12 @@ def test_simplex_is_as_good_as_a_general_optimiser(monkeypatch, n_classes, name,
     values, y, present, rows = arrays(n_classes, absent)
 
     def loss(weights):
-        return METRICS[name].loss(y, mean(values, weights, present), rows)
+        return ek.Metric(name).loss(y, mean(values, weights, present), rows)
 
     total = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
     general = minimize(loss, np.full(4, 0.25), method="SLSQP", bounds=[(1e-9, 1)] * 4, constraints=total, tol=1e-10)
     simplex = Simplex()
-    simplex.fit(values.copy(), y, present, METRICS[name], rows)
+    simplex.fit(values.copy(), y, present, ek.Metric(name), rows)
     assert simplex.weights_.min() >= 0
     assert simplex.weights_.sum() == pytest.approx(1)
     assert loss(simplex.weights_) <= general.fun * (1 + 1e-4)
@@ -48,7 +47,7 @@ def test_shrinkage_adds_the_divergence_from_equal_weights():
 
     def definition(logits):
         weights = logistic.softmax(logits)
-        return METRICS["log_loss"](y, mean(values, weights), rows) + 0.05 * weights @ np.log(4 * weights)
+        return ek.Metric("log_loss")(y, mean(values, weights), rows) + 0.05 * weights @ np.log(4 * weights)
 
     expected = logistic.softmax(minimize(definition, np.zeros(4)).x)
     assert_allclose(simplex_weights(values, y, present, rows, "log", 0.05), expected, atol=1e-3)

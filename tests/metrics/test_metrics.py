@@ -3,7 +3,6 @@ import pytest
 from sklearn import metrics as sk
 
 import ensemblekit as ek
-from ensemblekit._metrics.definitions import METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.scorers import NEGATED, get_metric
 from tests.support import noisy_pool, noisy_predictions
@@ -59,23 +58,23 @@ def test_influence_is_the_derivative_by_row_weight(name, n_classes):
 
 def test_standard_error_of_a_mean_is_the_textbook_one():
     errors = np.array([1.0, 2.0, 4.0, 9.0])
-    estimate = ScoreEvaluator(METRICS["mae"], np.zeros(4)).estimate(errors)
+    estimate = ScoreEvaluator(ek.Metric("mae"), np.zeros(4)).estimate(errors)
     assert estimate.standard_error == pytest.approx(errors.std(ddof=1) / 2)
     assert estimate.margin() == pytest.approx(3.182446 * errors.std(ddof=1) / 2)
 
 
 def test_copies_of_a_row_in_one_group_add_no_certainty():
     errors = np.array([1.0, 2.0, 4.0, 9.0])
-    grouped = ScoreEvaluator(METRICS["mae"], np.zeros(40), units=np.repeat(range(4), 10)).estimate(
+    grouped = ScoreEvaluator(ek.Metric("mae"), np.zeros(40), units=np.repeat(range(4), 10)).estimate(
         np.repeat(errors, 10)
     )
-    assert grouped.margin() == pytest.approx(ScoreEvaluator(METRICS["mae"], np.zeros(4)).estimate(errors).margin())
+    assert grouped.margin() == pytest.approx(ScoreEvaluator(ek.Metric("mae"), np.zeros(4)).estimate(errors).margin())
 
 
 def test_ranking_metrics_are_averaged_over_folds_which_are_units_too():
     y, scores = np.array([0, 1, 0, 1, 0, 1]), np.array([0.1, 0.2, 0.8, 0.9, 0.6, 0.5])
     folds = np.repeat([0, 1, 2], 2)
-    estimate = ScoreEvaluator(METRICS["roc_auc"], y, None, folds, folds).estimate(np.column_stack([1 - scores, scores]))
+    estimate = ScoreEvaluator(ek.Metric("roc_auc"), y, None, folds, folds).estimate(np.column_stack([1 - scores, scores]))
     assert estimate.value == pytest.approx(2 / 3)
     assert estimate.standard_error == pytest.approx(np.std([1, 1, 0], ddof=1) / 3**0.5)
 

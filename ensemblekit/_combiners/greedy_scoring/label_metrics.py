@@ -17,7 +17,8 @@ class ErrorCountMixture(Mixture):
     def costs(self) -> Array:
         """What an error on each row adds to the counts, of shape (counts, rows)."""
         if self.metric.built_in == "f1":  # false positives and false negatives
-            return np.array([self.row_weights * (self.y == 0), self.row_weights * (self.y == 1)])
+            positive = self.y == self.positive
+            return np.array([self.row_weights * ~positive, self.row_weights * positive])
         if self.metric.built_in == "accuracy":
             return self.row_weights[None]
         class_totals = np.bincount(self.y, self.row_weights)

@@ -17,7 +17,7 @@ class RankingMixture(Mixture):
             classes = np.flatnonzero(np.bincount(self.y[rows], self.row_weights[rows])).tolist()
             if len(classes) < 2:
                 continue
-            positive_classes = [1] if self.n_classes == 2 else classes
+            positive_classes = [self.positive] if self.n_classes == 2 else classes
             share = 1 / len(self.parts) / len(positive_classes)
             self.problems += [(OneVsRest(self, rows, code), share) for code in positive_classes]
 

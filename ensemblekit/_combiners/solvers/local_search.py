@@ -20,16 +20,15 @@ def column_loss(y: Array, weights: Array, metric: Metric, user_weighted: bool) -
     """The metric's loss as a function of a column. Without `user_weighted`, the weights come from sampling alone."""
     rows: Rows = ALL
     sample_weight: Array | None = weights
-    if not user_weighted and not metric.built_in:  # a scorer may take no weights, so rows are repeated instead
+    may_take_no_weights = not metric._takes_weights or (metric._scorer is not None and not metric.built_in)
+    if may_take_no_weights and not user_weighted:  # rows are repeated instead
         drawn, counts = systematic_sample(weights, len(y))
         rows = np.repeat(drawn, counts)
         sample_weight = None
+    metric = metric._on_rows(rows)
 
     def loss(column: Array) -> float:
-        try:
-            return metric.loss(y[rows], column[rows], sample_weight)
-        except ValueError:  # outside the metric's domain, such as a negative number under a logarithm
-            return np.inf
+        return metric.loss(y[rows], column[rows], sample_weight)
 
     return loss
 

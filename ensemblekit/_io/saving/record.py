@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ensemblekit._blend.blend import Blend
 from ensemblekit._confidence.assessment import calibrators_for_saving, restore_calibrators
 from ensemblekit._metrics.metric import Metric
-from ensemblekit._metrics.scorers import ScorerDefinition, named_metric
+from ensemblekit._metrics.registry import metrics
+from ensemblekit._metrics.scorers import named_scorer, scorer_metric
 from ensemblekit._plugins.pickling import DeferredPickle
 
 Fields = dict[str, Any]
@@ -51,21 +54,32 @@ class Record:
 
 
 class MetricRecord(Record):
-    """A metric is stored as its name, with the scorer if that is the user's own."""
+    """A metric is stored as its name and what it knows of the classes, with the function or scorer of a user's own."""
 
     def export(self, obj: Metric) -> tuple[Fields, Fields]:
-        definition = obj.definition
-        if not isinstance(definition, ScorerDefinition) or definition.is_named:
-            return {"name": obj.name, "n_classes": obj.n_classes}, {}
-        fields = {"scorer": definition.scorer, "classes": definition.classes, "needs": definition.needs}
-        return {"name": obj.name, **fields}, {}
+        fields = {"name": obj.name, "params": obj.params}
+        fields |= {"classes": obj._classes, "positive": obj._positive, "on_grades": obj._on_grades}
+        if obj._scorer is None:
+            if not metrics._is_built_in(obj.name, obj._function):
+                fields["function"] = obj._function
+        elif not isinstance(obj._scorer, str):
+            fields["scorer"] = obj._scorer
+        return fields, {}
 
     def restore(self, obj: Metric, fields: Fields) -> None:
+        classes = fields.get("classes")
+        if fields.get("n_classes") and classes is None:  # format 1 gave named scorers the classes' positions
+            classes = np.arange(fields["n_classes"])
+        positive = fields.get("positive", 1 if classes is not None and len(classes) == 2 else None)
+        function = fields.get("function") or metrics._built_in().get(fields["name"])
         if "scorer" in fields:
-            metric = ScorerDefinition(fields["scorer"], fields["classes"], fields["needs"]).as_metric(fields["name"])
+            metric = scorer_metric(fields["scorer"], classes)
+        elif function is None:
+            metric = named_scorer(fields["name"], classes, positive, ordered=True)
         else:
-            metric = named_metric(fields["name"], fields["n_classes"])
-        vars(obj).update(vars(metric))
+            metric = Metric(function, **fields.get("params", {}))
+        on_grades = fields.get("on_grades", False)
+        vars(obj).update(vars(metric), name=fields["name"], _classes=classes, _positive=positive, _on_grades=on_grades)
 
 
 class BlendRecord(Record):
