@@ -27,6 +27,8 @@ from ensemblekit._io.saving.archive import load, save
 from ensemblekit._members.prepare import Prepare
 from ensemblekit._members.view import View, per_view
 from ensemblekit._members.wrappers import Unweighted
+from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.registry import metrics
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.folders import load_plugins
 from ensemblekit._plugins.registry import combiners, samplers
@@ -42,6 +44,7 @@ if _typing.TYPE_CHECKING:
     from ensemblekit._analysis.jackknife_variance import jackknife_variance
     from ensemblekit._analysis.size_curve import size_curve
     from ensemblekit._checks.check_combiner import check_combiner
+    from ensemblekit._checks.check_metric import check_metric
     from ensemblekit._checks.check_sampler import check_sampler
     from ensemblekit._combiners.from_ensemble import combiner_of
     from ensemblekit._explorer.app import explore
@@ -60,6 +63,7 @@ __all__ = [
     "EnsembleRegressor",
     "LiveFigure",
     "MemberError",
+    "Metric",
     "PluginError",
     "Pool",
     "Prepare",
@@ -72,6 +76,7 @@ __all__ = [
     "bag",
     "blend",
     "check_combiner",
+    "check_metric",
     "check_sampler",
     "column_importance",
     "combiner_of",
@@ -88,6 +93,7 @@ __all__ = [
     "jackknife_variance",
     "load",
     "load_plugins",
+    "metrics",
     "mistakes",
     "pairwise",
     "per_view",
@@ -112,6 +118,7 @@ __all__ = [
 # The modules of the names that are loaded on first use, as they import slow libraries.
 _LAZY = {
     "check_combiner": "ensemblekit._checks.check_combiner",
+    "check_metric": "ensemblekit._checks.check_metric",
     "check_sampler": "ensemblekit._checks.check_sampler",
     "column_importance": "ensemblekit._analysis.column_importance",
     "jackknife_variance": "ensemblekit._analysis.jackknife_variance",

@@ -16,7 +16,6 @@ from ensemblekit._combiners.parameters import normalise_weights
 from ensemblekit._combiners.protocol import ROW_INPUTS, SETTINGS, FittedCombiner
 from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, SCORES
 from ensemblekit._data.predictions import Predictions
-from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.pickling import PluginPickleMixin
 from ensemblekit._plugins.registry import Plugins, combiners
@@ -24,6 +23,7 @@ from ensemblekit._plugins.signatures import parameter_names, parameters_of
 from ensemblekit._plugins.traits import Traits, traits_of
 from ensemblekit._plugins.workers import plugins_named_in, use_plugins
 from ensemblekit._pool.pool import Pool
+from ensemblekit._pool.scoring import default_metric
 from ensemblekit._utils.arrays import ALL, Array, Rows, take
 from ensemblekit._utils.messages import unknown
 from ensemblekit._utils.types import Estimator
@@ -223,7 +223,7 @@ class Combiner(PluginPickleMixin):
     def _resolve_metric(self, pool: Pool, metric: Any = None) -> Metric:
         """The metric asked for, or else the default for what this combiner makes of the pool."""
         if metric is None and pool._kind is PROBABILITIES:
-            metric = DEFAULT_METRICS[self._traits.output]
+            return default_metric(pool, self._traits.output)
         return pool._resolve_metric(metric)
 
     def _check_compatible(self, pool: Pool, metric: Metric | None = None) -> None:
@@ -245,10 +245,10 @@ class Combiner(PluginPickleMixin):
                 f"The combiner {self.name!r} gives scores, not probabilities, so {metric.name} does not apply. "
                 'Use metric="roc_auc" or "accuracy".'
             )
-        if metric.needs is NUMBERS and metric.built_in:
+        if metric.needs is NUMBERS and (metric.built_in or metric._scorer is None):  # a scorer may read only ranks
             raise ValueError(
                 f"The combiner {self.name!r} gives scores, not the target's units, so {metric.name} does not apply. "
-                'Use a scorer of rank correlation, or "median".'
+                'Use a metric of ranks, or "median".'
             )
 
     def _for_members(self, names: list[str], all_names: list[str]) -> tuple[Combiner, list[str]]:
@@ -313,6 +313,7 @@ class Combiner(PluginPickleMixin):
             rows = np.arange(predictions.n_rows)[rows][drawn]
             present = predictions.present_on(rows)
 
+        fitted.settings["metric"] = fitted.settings["metric"]._with_groups(take(pool.groups, rows))
         takes_target = self._target_parameter is not None
         y = None
         if takes_target and pool._target is not None:

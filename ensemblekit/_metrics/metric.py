@@ -154,7 +154,7 @@ class Metric(PluginPickleMixin):
         inputs = self._fixed_inputs | self._row_inputs(len(y), sample_weight, groups)
         arrays = self._arrays(y, predictions)
         try:
-            result = self._function(*arrays, **inputs)
+            result = _call(self._function, arrays, inputs)
         except Exception as error:
             kind = OutOfDomainError if isinstance(error, ValueError) else PluginError
             raise kind(f"The metric {self.name!r} failed: {type(error).__name__}: {error}") from error
@@ -241,7 +241,8 @@ class Metric(PluginPickleMixin):
 
     def _with(self, **attributes: Any) -> Metric:
         changed = copy(self)
-        vars(changed).pop("_fixed_inputs", None)
+        for cached in ("_traits", "_named", "_fixed_inputs"):
+            vars(changed).pop(cached, None)
         vars(changed).update(attributes)
         return changed
 
@@ -324,6 +325,16 @@ def nearest_grade(column: Array, grades: Array) -> Array:
     if kind_of(column) is LABELS:
         return column
     return np.searchsorted((grades[1:] + grades[:-1]) / 2, column)
+
+
+def _call(function: Callable[..., Any], arrays: tuple[Array, Array], inputs: dict[str, Any]) -> Any:
+    """Only a function that writes into its arrays pays for copies of them."""
+    try:
+        return function(*arrays, **inputs)
+    except ValueError as error:
+        if "read-only" not in str(error):
+            raise
+    return function(*map(np.copy, arrays), **deepcopy(inputs))
 
 
 def _read_only(values: Array | None) -> Array | None:

@@ -15,14 +15,13 @@ from ensemblekit._data.outputs import NUMBERS, OutputKind
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._fitting.member import Job, Member
-from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric
-from ensemblekit._metrics.scorers import get_metric
 from ensemblekit._pool.display import predictions_frame, summarise_pool
 from ensemblekit._pool.from_predictions import pool_from_predictions
 from ensemblekit._pool.membership import add_estimators, join_pools, select_members
 from ensemblekit._pool.recovery import recover as recover
+from ensemblekit._pool.scoring import resolve_metric, score_member
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.types import Estimator, Matrix, Members, MetricLike, Vector
 
@@ -316,8 +315,8 @@ class Pool:
 
         Parameters
         ----------
-        metric : str or scorer, optional
-            A name or a scikit-learn scorer. By default `rmse`, `log_loss`, or `accuracy` if there are only labels.
+        metric : str, Metric or scorer, optional
+            By default `rmse` (`pinball` for quantile members), `log_loss`, or `accuracy` if there are only labels.
 
         Returns
         -------
@@ -336,7 +335,9 @@ class Pool:
         """
         resolved = self._resolve_metric(metric)
         evaluator = ScoreEvaluator(resolved, self._require_target("Scoring"), self.sample_weight, self.folds)
-        scores = [evaluator.score(self._predictions.column_for(name, resolved.needs)) for name in self.names]
+        scores = [
+            score_member(evaluator, name, self._predictions.column_for(name, resolved.needs)) for name in self.names
+        ]
         return pd.Series(scores, index=self.names, name=resolved.name)
 
     def __getitem__(self, names: str | Iterable[str]) -> Pool:
@@ -385,9 +386,7 @@ class Pool:
         return all(same_values(job.X, self.X) for job in {member.job for member in self._members.values()})
 
     def _resolve_metric(self, metric: Any = None) -> Metric:
-        if metric is None:
-            metric = DEFAULT_METRICS[self._kind]
-        return get_metric(metric, self.classes)
+        return resolve_metric(self, metric)
 
     def _require_target(self, purpose: str) -> Array:
         if self._target is None:

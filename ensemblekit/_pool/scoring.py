@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ensemblekit._data.outputs import PROBABILITIES, SCORES, presence
+from ensemblekit._data.outputs import PROBABILITIES, SCORES, OutputKind, presence
 from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
@@ -23,18 +23,24 @@ if TYPE_CHECKING:
 
 def resolve_metric(pool: Pool, given: Any) -> Metric:
     """The metric for this pool's classes and groups. One that cannot score the pool is refused."""
-    chosen = default_metric(pool) if given is None else given
-    metric = get_metric(chosen, pool.classes, pool._positive, pool._encoding.ordered, pool._target)
-    metric = metric._with_groups(pool.groups)
-    if given is not None and pool._target is not None:
+    if given is None:
+        return default_metric(pool, pool._kind)
+    metric = _for_pool(pool, given)
+    if pool._target is not None:
         _check_groups(pool, metric)
         _check_computable(pool, metric, pool._target)
         _check_positive_class(metric)
     return metric
 
 
-def default_metric(pool: Pool) -> Metric:
-    return Metric(metrics._built_in()[DEFAULT_METRICS[pool._kind]])
+def default_metric(pool: Pool, output: OutputKind) -> Metric:
+    """The metric for predictions of this kind, whatever a user has registered under its name."""
+    return _for_pool(pool, Metric(metrics._built_in()[DEFAULT_METRICS[output]]))
+
+
+def _for_pool(pool: Pool, given: Any) -> Metric:
+    metric = get_metric(given, pool.classes, pool._positive, pool._encoding.ordered, pool._target)
+    return metric._with_groups(pool.groups)
 
 
 def score_member(evaluator: ScoreEvaluator, name: str, column: Array) -> float:

@@ -1,3 +1,6 @@
+from functools import partial
+from itertools import permutations
+
 import numpy as np
 import pytest
 from sklearn import metrics as sk
@@ -16,6 +19,24 @@ def ranking(score):
     return lambda y, p, **w: score(y, p[:, 1], **w) if p.shape[1] == 2 else score(one_hot(y, p), p, **w)
 
 
+def of_labels(score):
+    return lambda y, p, **w: score(y, p.argmax(1), average="binary" if p.shape[1] == 2 else "macro", **w)
+
+
+def specificity(y, p, **w):
+    classes = [1] if p.shape[1] == 2 else range(p.shape[1])
+    return np.mean([sk.recall_score(y != label, p.argmax(1) != label, **w) for label in classes])
+
+
+def reciprocal_rank(y, p, sample_weight):
+    """Within the first two, averaged over every way to break ties."""
+    credits = []
+    for order in permutations(range(p.shape[1])):
+        ranked = np.array(order)[np.argsort(-p[:, order], axis=1, kind="stable")]
+        credits.append((ranked[:, 0] == y) + (ranked[:, 1] == y) / 2)
+    return np.average(np.mean(credits, axis=0), weights=sample_weight)
+
+
 REFERENCES = {
     "log_loss": sk.log_loss,
     "brier": lambda y, p, **w: sk.mean_squared_error(one_hot(y, p), p, **w) * (1 if p.shape[1] == 2 else p.shape[1]),
@@ -27,8 +48,23 @@ REFERENCES = {
     "rmse": sk.root_mean_squared_error,
     "mae": sk.mean_absolute_error,
     "r2": sk.r2_score,
+    "rmsle": sk.root_mean_squared_log_error,
+    "mape": sk.mean_absolute_percentage_error,
+    "poisson": sk.mean_poisson_deviance,
+    "pinball": partial(sk.mean_pinball_loss, alpha=0.8),
+    "mcc": lambda y, p, **w: sk.matthews_corrcoef(y, p.argmax(1), **w),
+    "qwk": lambda y, p, **w: sk.cohen_kappa_score(y, p.argmax(1), weights="quadratic", **w),
+    "precision": of_labels(sk.precision_score),
+    "recall": of_labels(sk.recall_score),
+    "specificity": specificity,
+    "map_at_k": reciprocal_rank,
+    "cost": lambda y, p, sample_weight: np.average(
+        (y != p.argmax(1)) + 4 * ((y == 1) & (p.argmax(1) == 0)), weights=sample_weight
+    ),
 }
-CASES = [(name, k) for name, metric in METRICS.items() for k in ([0] if metric.needs == "numbers" else [2, 3])]
+PARAMETERS = {"pinball": {"quantile": 0.8}, "map_at_k": {"k": 2}, "cost": {"costs": {(1, 0): 5}}}
+BUILT_IN = {name: ek.Metric(name, **PARAMETERS.get(name, {})) for name in ek.metrics._built_in()}
+CASES = [(name, k) for name, metric in BUILT_IN.items() for k in ([0] if metric.needs == "numbers" else [2, 3])]
 
 
 def case(name, n_classes, rows=200):
@@ -36,7 +72,9 @@ def case(name, n_classes, rows=200):
     column = predictions["m0"]
     if n_classes:  # coarse, so that there are ties
         column = (column.round(1) + 0.01) / (column.round(1) + 0.01).sum(axis=1, keepdims=True)
-    return get_metric(name, np.arange(n_classes) if n_classes else None), y, column
+    elif name in ("rmsle", "mape", "poisson"):
+        y, column = abs(y) + 0.1, abs(column) + 0.1
+    return get_metric(BUILT_IN[name], np.arange(n_classes) if n_classes else None), y, column
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -54,6 +92,12 @@ def test_influence_is_the_derivative_by_row_weight(name, n_classes):
     score, influence = metric.measure(y, column, weights)
     slopes = [(metric(y, column, weights + step * row) - score) / step for row in np.eye(len(y))]
     np.testing.assert_allclose(influence() / weights.sum(), slopes, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_built_ins_pass_the_check_of_plugins(name):
+    results = ek.check_metric(BUILT_IN[name])
+    assert results and not results.notes, results
 
 
 def test_standard_error_of_a_mean_is_the_textbook_one():
@@ -74,7 +118,9 @@ def test_copies_of_a_row_in_one_group_add_no_certainty():
 def test_ranking_metrics_are_averaged_over_folds_which_are_units_too():
     y, scores = np.array([0, 1, 0, 1, 0, 1]), np.array([0.1, 0.2, 0.8, 0.9, 0.6, 0.5])
     folds = np.repeat([0, 1, 2], 2)
-    estimate = ScoreEvaluator(ek.Metric("roc_auc"), y, None, folds, folds).estimate(np.column_stack([1 - scores, scores]))
+    estimate = ScoreEvaluator(ek.Metric("roc_auc"), y, None, folds, folds).estimate(
+        np.column_stack([1 - scores, scores])
+    )
     assert estimate.value == pytest.approx(2 / 3)
     assert estimate.standard_error == pytest.approx(np.std([1, 1, 0], ddof=1) / 3**0.5)
 

@@ -54,6 +54,7 @@ class Mixture:
         self.complete = bool(present.all())
         self.n_members, self.n_rows = present.shape
         self.n_classes = self._count_classes()
+        self.positive = 1 if self.metric._positive is None else self.metric._positive
         row_weights = np.ones(self.n_rows) if evaluator.sample_weight is None else evaluator.sample_weight
         self.row_weights = row_weights / row_weights.sum()
         self.weights = np.zeros(self.n_members)

@@ -39,6 +39,7 @@ from ensemblekit._members.sklearn_ensembles import EnsembleMember
 from ensemblekit._members.view import ColumnUnion, EarlyFusion, View
 from ensemblekit._members.wrappers import Unweighted
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.registry import MetricTraits, metrics
 from ensemblekit._plugins.pickling import DeferredPickle
 from ensemblekit._plugins.registry import combiners, samplers
 from ensemblekit._plugins.table import PluginTable
@@ -65,7 +66,10 @@ PLAIN_RECORDS = {
     "combiner": Record(Combiner, "plugin params is_estimator=_is_estimator named_plugins=_named_plugins"),
     "fitted_combiner": Record(FittedCombiner, "name traits rule names settings params", "training_predictions"),
     "traits": Record(Traits, "name tasks output takes_codes draws_blocks"),
-    "metric": MetricRecord(Metric, "name n_classes scorer classes needs"),
+    "metric": MetricRecord(Metric, "name params function scorer classes positive on_grades n_classes needs"),
+    "metric_traits": Record(
+        MetricTraits, "name tasks output takes_codes draws_blocks needs greater_is_better like bounds"
+    ),
     **_combiner("auto", "weights_ layers_ shares_ vote_ class_factors_ shift_ nonnegative_ description_"),
     **_combiner("best", "order_ used_ weights_"),
     **_combiner("decision_templates", "templates_"),
@@ -165,11 +169,13 @@ STORED_OBJECTS: dict[str, Any] = {
     **{f"class {name}": record.cls for name, record in RECORDS.items()},
     **{f"combiner {name}": combiner for name, combiner in COMBINER_NAMES.items()},
     **{f"sampler {name}": sampler for name, sampler in samplers._built_in().items()},
+    **{f"metric {name}": function for name, function in metrics._built_in().items()},
     "class bag": Bag,
     "class output_kind": OutputKind,
     "class plugin_table": PluginTable,
     "class table": Table,
     "combiners": combiners,
+    "metrics": metrics,
     "samplers": samplers,
 }
 

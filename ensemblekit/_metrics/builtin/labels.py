@@ -53,13 +53,17 @@ def _mean_ratio(
     return scores[counted].mean(), influence
 
 
-@metrics.register("accuracy", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "accuracy", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def accuracy(y: Array, codes: Array, sample_weight: Array | None = None, with_influence: bool = False) -> Result:
     """The share of rows that are right."""
     return mean_of_rows(y == codes, sample_weight, with_influence)
 
 
-@metrics.register("balanced_accuracy", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "balanced_accuracy", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def balanced_accuracy(
     y: Array, codes: Array, sample_weight: Array | None = None, with_influence: bool = False
 ) -> Result:
@@ -90,7 +94,9 @@ def f1(
     return result(*_mean_ratio(F1, y, codes, sample_weight, classes, positive), with_influence)
 
 
-@metrics.register("precision", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "precision", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def precision(
     y: Array,
     codes: Array,
@@ -103,7 +109,9 @@ def precision(
     return result(*_mean_ratio(PRECISION, y, codes, sample_weight, classes, positive), with_influence)
 
 
-@metrics.register("recall", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "recall", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def recall(
     y: Array,
     codes: Array,
@@ -116,7 +124,9 @@ def recall(
     return result(*_mean_ratio(RECALL, y, codes, sample_weight, classes, positive), with_influence)
 
 
-@metrics.register("specificity", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "specificity", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def specificity(
     y: Array,
     codes: Array,
@@ -129,7 +139,9 @@ def specificity(
     return result(*_mean_ratio(SPECIFICITY, y, codes, sample_weight, classes, positive), with_influence)
 
 
-@metrics.register("mcc", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=(-1, 1))
+@metrics.register(
+    "mcc", needs="labels", greater_is_better=True, tasks="classification", takes_codes=True, bounds=(-1, 1)
+)
 def mcc(
     y: Array,
     codes: Array,

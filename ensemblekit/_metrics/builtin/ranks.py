@@ -78,7 +78,9 @@ def _one_vs_rest(
     return float(np.mean(scores)), influence
 
 
-@metrics.register("roc_auc", needs="ranks", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "roc_auc", needs="ranks", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def roc_auc(
     y: Array, supports: Array, sample_weight: Array | None = None, positive: int = 1, with_influence: bool = False
 ) -> Result:
@@ -86,7 +88,9 @@ def roc_auc(
     return result(*_one_vs_rest(_binary_auc, y, supports, sample_weight, positive), with_influence)
 
 
-@metrics.register("average_precision", needs="ranks", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE)
+@metrics.register(
+    "average_precision", needs="ranks", greater_is_better=True, tasks="classification", takes_codes=True, bounds=SHARE
+)
 def average_precision(
     y: Array, supports: Array, sample_weight: Array | None = None, positive: int = 1, with_influence: bool = False
 ) -> Result:
