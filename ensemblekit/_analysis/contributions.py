@@ -186,7 +186,9 @@ class _Ablation:
         for player in self.players:
             if len(player) == 1:
                 (member,) = player
-                score, _ = self.plan.score(self.metric, self.plan.member(self.plan.pool.names[member]))
+                score, _ = self.plan.score(
+                    self.metric, self.plan.member(self.plan.pool.names[member], self.metric.needs)
+                )
             else:
                 score = scorer.score(player)
             scores.append(score)
