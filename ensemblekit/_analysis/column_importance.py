@@ -18,6 +18,7 @@ from ensemblekit._data.outputs import NUMBERS, as_supports, column_shape, presen
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._members.model import Model
 from ensemblekit._metrics.evaluator import ScoreEvaluator
+from ensemblekit._metrics.wording import metric_attrs, title_of
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import unknown
@@ -109,8 +110,8 @@ def column_importance(
     index = pd.Index(list(column_sets), name="column", tupleize_cols=False)
     table = Table(importances, index=index, columns=["importance", "low", "high"])
     table = table.sort_values("importance", ascending=False, kind="stable")
-    note = f"How much {metric.name} worsens when shuffled, with 95% intervals."
-    table.attrs = {"metric": metric.name, "notes": [note]}
+    note = f"How much {title_of(metric)} worsens when shuffled, with 95% intervals."
+    table.attrs = {**metric_attrs(metric), "notes": [note]}
     return table
 
 

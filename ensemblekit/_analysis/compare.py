@@ -17,6 +17,7 @@ from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._metrics.evaluator import ScoringError
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._plugins import registry
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.messages import count, listing, unknown
@@ -123,7 +124,7 @@ def compare(
         table["problem"] = [problems.get(label, "") for label in rows]
     table = table.sort_values(["kind", "gain"], ascending=[True, False], kind="stable").rename_axis("name")
     notes = _notes(plan, metric, against) + _row_notes(rows, problems, as_they_are)
-    table.attrs = {"metric": metric.name, "against": against, "notes": notes}
+    table.attrs = {**metric_attrs(metric), "against": against, "notes": notes}
     return table
 
 

@@ -22,6 +22,7 @@ from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.progress import progress
 from ensemblekit._utils.types import MetricLike
@@ -112,7 +113,7 @@ def contributions(
         table["share"] = table["shapley"] / total
 
     table = table.sort_values(["gain", "shapley"], ascending=False, kind="stable").rename_axis("member")
-    table.attrs = {"metric": metric.name, "combiner": combiner.name, "notes": ablation.notes()}
+    table.attrs = {**metric_attrs(metric), "combiner": combiner.name, "notes": ablation.notes()}
     return table
 
 

@@ -26,6 +26,7 @@ from ensemblekit._fitting.member import Member
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._metrics.evaluator import Estimate
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.messages import count, listing
 from ensemblekit._utils.progress import progress
@@ -124,7 +125,7 @@ def prune(
         index=pd.Index(sizes, name="members"),
     )
     notes = _notes(scorer, plan, combiner, keep)
-    table.attrs = {"metric": metric.name, "combiner": combiner.name, "keep": keep, "order": order, "notes": notes}
+    table.attrs = {**metric_attrs(metric), "combiner": combiner.name, "keep": keep, "order": order, "notes": notes}
     return table
 
 

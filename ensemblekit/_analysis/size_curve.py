@@ -21,6 +21,7 @@ from ensemblekit._members.training_rows import check_not_training_rows
 from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.scorers import get_metric
+from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.from_ensemble import EvaluationData
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
@@ -138,7 +139,8 @@ def _boosting_curve(
         columns = (column @ to_all_classes for column in columns)
     if metric is None:
         metric = DEFAULT_METRICS[_output_kind(booster, classes)]
-    evaluator = ScoreEvaluator(get_metric(metric, classes), data.target, data.sample_weight)
+    resolved = get_metric(metric, classes, data.labels.positive, data.labels.ordered, data.target)
+    evaluator = ScoreEvaluator(resolved, data.target, data.sample_weight)
     return _score_each_size(evaluator, columns)
 
 
@@ -156,5 +158,5 @@ def _score_each_size(evaluator: ScoreEvaluator, columns: Iterator[Array]) -> Tab
         rows = evaluator.covered(column)
         records.append((evaluator.score(column, rows), int(rows.sum())))
     table = Table(records, index=pd.RangeIndex(1, len(records) + 1, name="size"), columns=["score", "rows"])
-    table.attrs = {"metric": evaluator.metric.name, "notes": [f"{score_in_words(evaluator.metric)}."]}
+    table.attrs = {**metric_attrs(evaluator.metric), "notes": [f"{score_in_words(evaluator.metric)}."]}
     return table

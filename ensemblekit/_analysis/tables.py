@@ -9,6 +9,7 @@ import pandas as pd
 
 from ensemblekit._metrics.evaluator import Estimate
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.wording import title_of
 
 MAX_DIGITS = 4
 
@@ -54,7 +55,7 @@ def _render(table: Table, to_text: Callable[[pd.DataFrame], Any]) -> Any:
 
 def score_in_words(metric: Metric) -> str:
     direction = "higher" if metric.greater_is_better else "lower"
-    return f"Score: {metric.name} ({direction} is better)"
+    return f"Score: {title_of(metric)} ({direction} is better)"
 
 
 def with_interval(gain: Estimate, tail: float = 0.025) -> list[float]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ensemblekit._metrics.wording import title_of
 from ensemblekit._utils.messages import count
 from ensemblekit._utils.summary import Summary
 
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 def summarise_blend(blend: Blend) -> Summary:
     heading = f"Blend by {blend.combiner.name}"
     if blend.combiner._asks_for("metric") and blend.pool._target is not None:
-        heading += f" for {blend.metric.name}"
+        heading += f" for {title_of(blend.metric)}"
     heading += f", using {len(blend.uses)} of {count(len(blend.pool.names), 'member')}"
 
     table = None

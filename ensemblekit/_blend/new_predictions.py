@@ -28,8 +28,10 @@ def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: 
             positions = np.array([1, 0]) if pool._encoding.lone == 0 else None
         if positions is not None:
             column = reorder_classes(column, positions, trained.n_classes)
-            has_decisions = margins is not None and kind_of(column) is not LABELS
-            margins = reorder_classes(margins, positions, trained.n_classes) if has_decisions else None
+            if kind_of(column) is LABELS:  # a decision function of other classes is of no use
+                margins = None
+            elif margins is not None:
+                margins = reorder_classes(margins, positions, trained.n_classes)
         lacks_margins = margins is None and reads_margins
         if require_same_kind and (lacks_margins or kind_of(column) is not kind_of(trained.columns[name])):
             raise ValueError(

@@ -14,6 +14,7 @@ from ensemblekit._html.markup import badge, notes, paragraph
 from ensemblekit._html.sections import gain_in_words
 from ensemblekit._html.tables import format_value
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.wording import title_of
 from ensemblekit._utils.messages import count
 
 MAX_LISTED_WEIGHTS = 8
@@ -29,7 +30,7 @@ def score_card(row: dict[str, Any], metric: Metric, hand_tuned: bool) -> str:
     if np.isnan(row["score"]):
         return paragraph(f"{metric.name} is undefined on these rows. Choose another metric.", "why")
     direction = "higher" if metric.greater_is_better else "lower"
-    caption = f"{escape(metric.name)}, {direction} is better<br>{count(row['rows'], 'row')}, {row['evaluation']}"
+    caption = f"{escape(title_of(metric))}, {direction} is better<br>{count(row['rows'], 'row')}, {row['evaluation']}"
     badges = badge(row["verdict"])
     if hand_tuned:
         badges += ' <span class="ek-badge ek-tuned">hand-tuned</span>'

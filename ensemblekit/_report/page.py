@@ -17,6 +17,7 @@ from ensemblekit._blend.blend import blend
 from ensemblekit._html import sections
 from ensemblekit._html.markup import VERDICTS, heading, notes, paragraph, render_or_error, side_by_side, stylesheet
 from ensemblekit._html.tables import format_value
+from ensemblekit._metrics.wording import title_from
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.atomic import atomic_write
 from ensemblekit._utils.progress import progress
@@ -103,7 +104,7 @@ def leading_combiner(scores: pd.DataFrame) -> str:
 def verdict_sentence(scores: pd.DataFrame) -> str:
     """The conclusion from a table from `compare`."""
     name = leading_combiner(scores)
-    metric = scores.attrs["metric"]
+    metric = title_from(scores.attrs)
     row = scores.loc[name]
     if np.isnan(row["gain"]):
         return f"No verdict: {metric} is undefined on these rows."

@@ -6,6 +6,8 @@ from itertools import zip_longest
 
 import pandas as pd
 
+from ensemblekit._metrics.wording import title_from
+
 MAX_LABEL_LENGTH = 32
 
 
@@ -56,4 +58,4 @@ def _shorten_around(text: str, position: int, max_length: int) -> str:
 
 def metric_label(table: pd.DataFrame, default: str = "score") -> str:
     """The name of the table's metric."""
-    return as_label(table.attrs.get("metric", default))
+    return as_label(title_from(table.attrs, default))

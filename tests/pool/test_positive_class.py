@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_classification
-from sklearn.ensemble import RandomForestClassifier
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.naive_bayes import GaussianNB
 
@@ -51,6 +51,25 @@ def test_every_way_to_a_pool_takes_it_and_keeps_the_order_of_classes():
         ):
             assert (pool.positive, pool.classes.tolist()) == (expected, ["died", "survived"])
             assert f"positive: '{expected}'" in repr(pool)
+
+
+@pytest.mark.parametrize("metric", ["f1", "average_precision"])
+def test_answers_do_not_depend_on_how_the_classes_are_spelled(metric):
+    by_word = from_predictions(RISKS, Y, positive="died", folds=np.arange(200) % 3)
+    by_number = from_predictions(RISKS, DIED, folds=np.arange(200) % 3)
+    words, numbers = (ek.compare(pool, ["mean", "rank_mean"], metric)["score"] for pool in (by_word, by_number))
+    assert np.allclose(words, numbers[words.index])
+    booster = GradientBoostingClassifier(n_estimators=3, random_state=0)
+    curves = [ek.size_curve(booster.fit(X[:100], y[:100]), X[100:], y[100:], metric=metric) for y in (Y, DIED)]
+    assert np.allclose(*curves)
+
+
+def test_tables_and_plots_name_it_where_it_matters():
+    pool = from_predictions(RISKS, Y, positive="died")
+    table = ek.compare(pool, ["mean"], "recall")
+    assert "recall of 'died'" in repr(table)
+    assert "recall of 'died'" in ek.plot.compare(table).get_xlabel()
+    assert "died" not in repr(ek.compare(pool, ["mean"], "log_loss"))
 
 
 def test_it_survives_selecting_adding_and_saving(tmp_path):

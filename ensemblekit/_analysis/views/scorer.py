@@ -20,6 +20,7 @@ from ensemblekit._data.outputs import LABELS, average, presence, scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._metrics.evaluator import Estimate
+from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count
@@ -192,5 +193,5 @@ class ViewScorer:
         if self.plan.note:
             notes.append(self.plan.note)
         table = Table(frame)
-        table.attrs = {"metric": self.metric.name, "views": self.views, "notes": notes}
+        table.attrs = {**metric_attrs(self.metric), "views": self.views, "notes": notes}
         return table

@@ -1,0 +1,32 @@
+"""A metric's name as tables and plots give it: with the positive class, where that matters."""
+
+from typing import Any
+
+from ensemblekit._metrics.metric import Metric
+
+# These give the same score whichever of two classes is positive.
+SYMMETRIC = {"accuracy", "balanced_accuracy", "brier", "log_loss", "mcc", "qwk", "roc_auc"}
+
+
+def metric_attrs(metric: Metric) -> dict[str, Any]:
+    """What a table's `attrs` say of its metric. The positive class is left out where it is the 1 of 0 and 1."""
+    if metric._classes is None or metric._positive is None or metric.built_in in SYMMETRIC:
+        return {"metric": metric.name}
+    labels = metric._classes.tolist()
+    if labels == [0, 1] and metric._positive == 1:
+        return {"metric": metric.name}
+    return {"metric": metric.name, "positive": labels[metric._positive]}
+
+
+def title_from(attrs: dict[Any, Any], default: str = "score") -> str:
+    """The metric of a table with these `attrs`.
+
+    >>> title_from({"metric": "recall", "positive": "died"})
+    "recall of 'died'"
+    """
+    name = attrs.get("metric", default)
+    return f"{name} of {attrs['positive']!r}" if "positive" in attrs else name
+
+
+def title_of(metric: Metric) -> str:
+    return title_from(metric_attrs(metric))
