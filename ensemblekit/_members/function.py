@@ -1,0 +1,157 @@
+"""A function as a member: it trains on the rows that it is given, and returns anything that predicts."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
+
+from ensemblekit._data.frames import take_rows
+from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, kind_of
+from ensemblekit._members.context import FitContext
+from ensemblekit._members.inner_splits import set_validation_aside
+from ensemblekit._members.libraries.adapter import VALIDATION_NAMES, named_arguments
+from ensemblekit._members.tasks import task_of, task_of_target
+from ensemblekit._plugins.signatures import parameter_names, parameters_of
+from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.messages import listing
+
+OFFERED_NAMES = ("X_val", "y_val", "sample_weight", "sample_weight_val", "groups", "seed")
+PROBE_ROWS = 64
+REGRESSION_ADVICE = 'If y is a quantity, pass task="regression"'
+
+
+class FunctionMember(BaseEstimator):
+    """The estimator that stands for a function. `model_` is what the function returned."""
+
+    def __init__(self, function: Callable[..., Any], random_state: int | None = None) -> None:
+        self.function = function
+        self.random_state = random_state
+
+    def __repr__(self) -> str:  # type: ignore[override]
+        return f"{function_name(self.function)}(...)"
+
+    def fit(self, X: Any, y: Any, sample_weight: Array | None = None, groups: Array | None = None) -> Self:
+        return self._fit_in_context(X, y, FitContext(sample_weight, groups))
+
+    def _fit_in_context(self, X: Any, y: Any, context: FitContext) -> Self:
+        y = np.asarray(y)
+        context = replace(context, task=context.task or task_of_target(y))
+        if context.validation is None and self._wants_validation():
+            context.require_groups(self)
+            X, y, context = set_validation_aside(X, y, context)
+        probe = take_rows(X, np.arange(min(len(y), PROBE_ROWS)))  # now, as the function may edit X
+        labels = np.unique(y) if context.task == "classification" else None
+        seed = context.seed if self.random_state is None else self.random_state
+        self.model_ = self.function(X, y, **named_arguments(self.function, context, seed))
+        self._check_model(context.task)
+        if labels is not None:
+            self.classes_ = np.asarray(getattr(self.model_, "classes_", labels))
+            self.gives_proba_ = hasattr(self.model_, "predict_proba") or self._are_probabilities(self._output(probe))
+        return self
+
+    def _wants_validation(self) -> bool:
+        return not parameter_names(self.function).isdisjoint(VALIDATION_NAMES)
+
+    def _takes_weights(self) -> bool:
+        return "sample_weight" in parameter_names(self.function)
+
+    def _check_model(self, task: str | None) -> None:
+        model = self.model_
+        if not (hasattr(model, "predict") or hasattr(model, "predict_proba") or callable(model)):
+            returned = "nothing" if model is None else f"a {type(model).__name__}, which cannot predict"
+            raise TypeError(
+                f"the function returned {returned}. End it with `return model`: anything that has `predict` or "
+                "`predict_proba`, or a function of X"
+            )
+        if task_of(model) not in (None, task):
+            raise ValueError(
+                f"the function returned a model for {task_of(model)}, but the pool is for {task}. "
+                f'Pass task="{task_of(model)}"'
+            )
+
+    def _output(self, X: Any) -> Array:
+        """What the model predicts, with a lone column as a vector."""
+        output = np.asarray(getattr(self.model_, "predict", self.model_)(X))
+        return output.ravel() if output.shape[1:] == (1,) else output
+
+    def _are_probabilities(self, output: Array) -> bool:
+        """Networks and the boosters' own interfaces give probabilities from `predict`."""
+        if kind_of(output) is PROBABILITIES:
+            return True
+        if kind_of(output) is not NUMBERS:
+            return False
+        if pd.Series(output).isin(self.classes_).all() and self.classes_.tolist() != [0, 1]:
+            return False
+        if len(self.classes_) > 2:
+            raise ValueError(f"the function's model predicts numbers that are no classes of y. {REGRESSION_ADVICE}")
+        return True
+
+    def predict(self, X: Any) -> Array:
+        has_own_labels = hasattr(self.model_, "predict_proba") and hasattr(self.model_, "predict")
+        if hasattr(self, "predict_proba") and not has_own_labels:
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        return self._output(X)
+
+    @available_if(lambda self: getattr(self, "gives_proba_", False))
+    def predict_proba(self, X: Any) -> Array:
+        proba = np.asarray(self.model_.predict_proba(X)) if hasattr(self.model_, "predict_proba") else self._output(X)
+        if proba.min(initial=0) < 0 or proba.max(initial=0) > 1 + 1e-6:
+            raise ValueError(
+                "the function's model predicts numbers outside 0 to 1. Give labels or probabilities, not logits. "
+                + REGRESSION_ADVICE
+            )
+        if proba.size == len(proba):  # a lone probability is of the last class
+            return np.column_stack([1 - proba, proba])
+        return proba
+
+    @available_if(lambda self: hasattr(getattr(self, "model_", None), "decision_function"))
+    def decision_function(self, X: Any) -> Array:
+        return self.model_.decision_function(X)
+
+
+def function_name(function: Any) -> str:
+    function = getattr(function, "func", function)  # of a partial
+    return getattr(function, "__name__", type(function).__name__).strip("<>")
+
+
+def is_function(member: Any) -> bool:
+    return callable(member) and not isinstance(member, type) and not hasattr(member, "fit")
+
+
+def as_estimator(member: Any, name: Any) -> Any:
+    """The member with an estimator in place of its function, also at the end of a pipeline or inside a wrapper."""
+    if is_function(member):
+        _check_signature(member, name)
+        return FunctionMember(member)
+    if isinstance(member, Pipeline) and member.steps:
+        step_name, last = member.steps[-1]
+        estimator = as_estimator(last, name)
+        if estimator is not last:
+            member = copy(member)
+            member.steps = [*member.steps[:-1], (step_name, estimator)]
+    elif hasattr(member, "_fit_in_context") and hasattr(member, "estimator"):
+        estimator = as_estimator(member.estimator, name)
+        if estimator is not member.estimator:
+            member = copy(member)
+            member.estimator = estimator
+    return member
+
+
+def _check_signature(function: Any, name: Any) -> None:
+    parameters = parameters_of(function)
+    first_two = [p for p in parameters[:2] if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name not in OFFERED_NAMES]
+    if len(first_two) < 2 and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
+        raise TypeError(f"Member {name!r} is a function, so it must take X and y first, and return a fitted model.")
+    required = [p.name for p in parameters[2:] if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    unknown = [parameter for parameter in required if parameter not in OFFERED_NAMES]
+    if unknown:
+        raise TypeError(
+            f"Member {name!r} asks for {listing(unknown)}. After X and y a function may name "
+            f"{', '.join(OFFERED_NAMES)}. Give its other parameters defaults."
+        )

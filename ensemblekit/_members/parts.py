@@ -1,0 +1,55 @@
+"""The estimators inside an estimator."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+
+from ensemblekit._members.libraries import adapter_for
+
+
+def parts_of(estimator: Any) -> list[Any]:
+    """The estimators among its parameters: steps, base learners, a search's candidates. Frozen ones are left out."""
+    if not hasattr(estimator, "get_params") or isinstance(estimator, FrozenEstimator):
+        return []
+    # Reading the attributes is many times quicker than get_params.
+    values = [value for name, value in vars(estimator).items() if name[0] != "_" and name[-1] != "_"]
+    return list(_estimators_in(values))
+
+
+def _estimators_in(values: Any) -> Iterator[Any]:
+    for value in values:
+        if isinstance(value, list | tuple):
+            yield from _estimators_in(value)
+        elif isinstance(value, dict):
+            yield from _estimators_in(value.values())
+        elif hasattr(value, "get_params") and hasattr(value, "fit") and not isinstance(value, type | FrozenEstimator):
+            yield value
+
+
+def all_parts(estimator: Any) -> Iterator[Any]:
+    """The estimator, and its parts at every depth."""
+    yield estimator
+    for part in parts_of(estimator):
+        yield from all_parts(part)
+
+
+def unfitted_copy(estimator: Any) -> Any:
+    """scikit-learn's `clone`, also of estimators that only their adapter can copy, and of those that hold one."""
+    if type(estimator) in (list, tuple):
+        return type(estimator)(map(unfitted_copy, estimator))
+    if type(estimator) is dict:
+        return {key: unfitted_copy(value) for key, value in estimator.items()}
+    try:
+        return adapter_for(estimator).copy(estimator)
+    except RuntimeError:
+        if not parts_of(estimator):
+            raise
+    # The parts go in after the cloning, which keeps the estimator's output and routing settings.
+    holders = {name: value for name, value in estimator.get_params(deep=False).items() if list(_estimators_in([value]))}
+    shell = copy(estimator)
+    vars(shell).update(dict.fromkeys(holders, ()))
+    shell = adapter_for(shell).copy(shell)
+    vars(shell).update(unfitted_copy(holders))
+    return shell

@@ -1,0 +1,224 @@
+"""Fit an estimator so that weights, groups and validation rows reach every part of it."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, get_config
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingClassifier, StackingRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from ensemblekit._data.frames import count_rows
+from ensemblekit._members.context import FitContext
+from ensemblekit._members.delegation import ROWS, delegating
+from ensemblekit._members.inner_splits import own_splits, set_validation_aside
+from ensemblekit._members.inspection import final_step, is_frozen, takes_weights
+from ensemblekit._members.tasks import task_for, task_of
+from ensemblekit._members.libraries import adapter_for
+from ensemblekit._members.parts import all_parts, parts_of
+from ensemblekit._plugins.signatures import parameter_names
+from ensemblekit._utils.arrays import Array
+
+
+def fit_estimator(estimator: Any, X: Any, y: Any, context: FitContext) -> Any:
+    """Fit a copy of a member in place, and return it."""
+    if context.sample_weight is not None and not takes_weights(estimator):
+        raise TypeError(f"{type(final_step(estimator)).__name__} takes no sample_weight. Use an estimator that does.")
+    if context.task is None:
+        context = replace(context, task=task_for(estimator, y))
+    _configure(estimator, context.threads)
+    with _routing(False):  # the kit does the routing, so that no member has to request what it takes
+        _fit(estimator, "fit", X, y, context)
+    return estimator
+
+
+def _routing(enabled: bool) -> AbstractContextManager[Any]:
+    if get_config()["enable_metadata_routing"] == enabled:
+        return nullcontext()
+    return config_context(enable_metadata_routing=enabled)
+
+
+def _fits_own_parts(estimator: Any) -> bool:
+    """Whether it is one of the kit's wrappers or ensembles, with a `fit` that no subclass has replaced."""
+    owner = next((cls for cls in type(estimator).__mro__ if "fit" in vars(cls)), object)
+    return "_fit_in_context" in vars(owner)
+
+
+def _configure(estimator: Any, threads: int | None) -> None:
+    adapter_for(estimator).configure(estimator, threads)
+    if not _fits_own_parts(estimator):
+        for part in parts_of(estimator):
+            _configure(part, threads)
+
+
+def _needs_kit(estimator: Any, context: FitContext) -> bool:
+    """Whether it would go wrong if a meta-estimator fitted it unaided."""
+    if _fits_own_parts(estimator) or adapter_for(estimator).needs_adapter(estimator, context):
+        return True
+    parts = parts_of(estimator)
+    if parts and context.sample_weight is not None and "sample_weight" not in parameter_names(estimator.fit):
+        return True
+    if getattr(estimator, "transform_input", None):  # such a pipeline refuses to fit without routing
+        return True
+    return any(_needs_kit(part, context) for part in parts)
+
+
+def _fit(estimator: Any, method: str, X: Any, y: Any, context: FitContext) -> Any:
+    """Call `fit` or `fit_transform`."""
+    if is_frozen(estimator):
+        return getattr(estimator, method)(X, y)
+    if _fits_own_parts(estimator):
+        return estimator._fit_in_context(X, y, context)
+    if method == "fit" and context.validation is None:
+        X, y, context = _validation_if_wanted(estimator, X, y, context)
+    if isinstance(estimator, Pipeline):
+        if _needs_kit(estimator, context):
+            return _fit_steps(estimator, method, X, y, context)
+        return getattr(estimator, method)(X, y)
+
+    adapter = adapter_for(estimator)
+    if context.stopping is not None and adapter.stops_early(estimator):
+        adapter.fix_rounds(estimator, context.stopping)
+    settings = {}
+    cv = adapter.own_folds(estimator, context)
+    if cv is not None:  # few estimators pass groups to their splitter, but all take a list of splits
+        context.require_groups(estimator)
+        settings["cv"] = own_splits(cv, y, replace(context, task=task_of(estimator) or context.task))
+    if isinstance(estimator, StackingClassifier | StackingRegressor) and estimator.final_estimator is None:
+        settings["final_estimator"] = LogisticRegression() if isinstance(estimator, StackingClassifier) else RidgeCV()
+    with _temporarily(estimator, settings):
+        if context.validation is None and parts_of(estimator) and _needs_kit(estimator, context):
+            return _fit_meta_estimator(estimator, method, X, y, context)
+        return adapter.fit(estimator, X, y, context, method)
+
+
+@contextmanager
+def _temporarily(estimator: Any, settings: dict[str, Any]) -> Iterator[None]:
+    before = {name: getattr(estimator, name) for name in settings}
+    try:
+        for name, value in settings.items():
+            setattr(estimator, name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            setattr(estimator, name, value)
+
+
+def _validation_if_wanted(estimator: Any, X: Any, y: Any, context: FitContext) -> tuple[Any, Any, FitContext]:
+    """Cut validation rows if the last step wants them, so that no earlier step learns from them or copies them."""
+    last = final_step(estimator)
+    if not hasattr(last, "fit") or is_frozen(last):
+        return X, y, context
+    adapter = adapter_for(last)
+    if not adapter.wants_validation(last, context, count_rows(X)):
+        return X, y, context
+    context.require_groups(last)
+    context = replace(context, task=task_of(last) or context.task)
+    return set_validation_aside(X, np.asarray(y), context, adapter.validation_fraction(last))
+
+
+def _fit_steps(pipeline: Pipeline, method: str, X: Any, y: Any, context: FitContext) -> Any:
+    """What a pipeline's `fit` does, while the context and the validation rows follow X through the steps."""
+    *transformers, last = (step for _, step in pipeline.steps)
+    adapter = adapter_for(pipeline)
+    for step in filter(_is_active, transformers):
+        if adapter.resamples(step):
+            X, y, context = adapter.resample(step, X, y, context)
+            continue
+        X = _fit_transform(step, X, y, context)
+        if context.validation is not None:
+            context = replace(context, validation=context.validation._replace(X=step.transform(context.validation.X)))
+    if method == "fit_transform":
+        return _fit_transform(last, X, y, context) if _is_active(last) else X
+    if _is_active(last):
+        _fit(last, method, X, y, context)
+    return pipeline
+
+
+def _is_active(step: Any) -> bool:
+    return step is not None and not isinstance(step, str)
+
+
+def _fit_transform(step: Any, X: Any, y: Any, context: FitContext) -> Any:
+    context = replace(context, validation=None, stopping=None)
+    if context.sample_weight is not None and not _weighs_rows(step):
+        context = replace(context, sample_weight=None)
+    if hasattr(step, "fit_transform"):
+        return _fit(step, "fit_transform", X, y, context)
+    _fit(step, "fit", X, y, context)
+    return step.transform(X)
+
+
+def _weighs_rows(transformer: Any) -> bool:
+    """A step gets the weights if it fits a model, as feature selectors do, or if the user requested them for it."""
+    if is_frozen(transformer):
+        return False
+    if any(task_of(part) for part in all_parts(transformer)):
+        return takes_weights(transformer)
+    return bool(_routed_names(transformer, {"sample_weight"}))
+
+
+def _routed_names(estimator: Any, names: set[str]) -> set[str]:
+    """Those of these metadata that scikit-learn's routing would take to its `fit` or to a part."""
+    try:
+        with _routing(True):
+            return get_routing_for_object(estimator).consumes("fit", names)
+    except NotImplementedError:
+        return set()
+
+
+def _fit_meta_estimator(estimator: Any, method: str, X: Any, y: Any, context: FitContext) -> Any:
+    """Fit it with its parts delegated to the kit. Their rows are traced by numbers that travel as metadata."""
+    inner = replace(context, sample_weight=None)
+    if not isinstance(estimator, TransformedTargetRegressor):  # only there is one booster fitted once
+        inner = replace(inner, stopping=None)
+    unknown = inner.for_unknown_rows(estimator)
+    n_rows = count_rows(X)
+
+    def fit_part(part: Any, method: str, X_part: Any, y_part: Any, weights: Array | None, rows: Array | None) -> Any:
+        part_context = unknown
+        if rows is not None and len(rows) == count_rows(X_part):
+            part_context = inner.take(rows)
+        elif np.array_equal(y_part, y):
+            part_context = inner
+        with _routing(False):
+            return _fit(part, method, X_part, y_part, replace(part_context, sample_weight=weights))
+
+    arguments = {}
+    if context.sample_weight is not None:
+        arguments["sample_weight"] = context.sample_weight
+    with delegating(_fitted_parts(estimator), fit_part, takes_weights):
+        is_search = hasattr(estimator, "error_score")  # it passes everything on, and weighs its scores, unrouted
+        is_routed = not is_search and bool(arguments or context.relates_rows) and bool(_routed_names(estimator, {ROWS}))
+        if context.relates_rows and (is_search or is_routed):
+            arguments[ROWS] = np.arange(n_rows)
+        if context.groups is not None and "groups" in parameter_names(estimator.fit):
+            arguments["groups"] = context.groups
+        with _routing(is_routed), _temporarily(estimator, _weighted_scoring(estimator, context, is_routed)):
+            return getattr(estimator, method)(X, y, **arguments)
+
+
+def _fitted_parts(estimator: Any) -> list[Any]:
+    """The parts that are fitted on X."""
+    if isinstance(estimator, TransformedTargetRegressor):
+        return [part for part in parts_of(estimator) if part is estimator.regressor]
+    return parts_of(estimator)
+
+
+def _weighted_scoring(estimator: Any, context: FitContext, is_routed: bool) -> dict[str, Any]:
+    """The setting with which its own score requests the weights."""
+    if not is_routed or context.sample_weight is None or not hasattr(estimator, "scoring"):
+        return {}
+    default = "accuracy" if context.task == "classification" else "r2"
+    scorer = deepcopy(get_scorer(estimator.scoring or default))
+    if not hasattr(scorer, "set_score_request"):
+        raise TypeError("its scoring function cannot be given sample_weight. Make it with sklearn.metrics.make_scorer")
+    with _routing(True):
+        return {"scoring": scorer.set_score_request(sample_weight=True)}
