@@ -10,9 +10,10 @@ from sklearn.utils.metaestimators import available_if
 from ensemblekit._data.column_selection import resolve_columns, select_columns
 from ensemblekit._data.outputs import PROBABILITIES, SCORES, as_codes, as_supports, decisions_of
 from ensemblekit._data.sources import Sources
-from ensemblekit._members.inspection import task_of
+from ensemblekit._members.context import FitContext
 from ensemblekit._members.model import fit_model
 from ensemblekit._members.seeding import seeded
+from ensemblekit._members.tasks import task_of
 from ensemblekit._plugins.traits import TASKS, Traits
 from ensemblekit._utils.arrays import Array
 
@@ -37,7 +38,7 @@ class FinalEstimator:
     def fit(self, predictions: Array, y: Array, features: Any, sample_weight: Any = None, groups: Any = None) -> None:
         if self.classes is not None:
             y = self.classes[y]
-        self.model_ = fit_model(self.estimator, features, y, self.classes, sample_weight, groups)
+        self.model_ = fit_model(self.estimator, features, y, self.classes, FitContext(sample_weight, groups))
         self.decides_ = self.classes is not None
 
     def combine(self, predictions: Array, features: Any, n_classes: int) -> Array:

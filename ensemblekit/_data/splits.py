@@ -254,16 +254,8 @@ def seeded_splitter(splitter: Any, seed: int) -> Any:
 def _from_splitter(splitter: Any, X: Any, y: Array, groups: Array | None, seed: int) -> list[Split]:
     splitter = seeded_splitter(splitter, seed)
     with warnings.catch_warnings():
-        warnings.filterwarnings("error", "The groups parameter is ignored")
-        try:
-            return list(islice(splitter.split(X, y, groups), MAX_SPLITS + 1))
-        except UserWarning as warning:
-            if "groups parameter" not in str(warning):
-                raise
-            raise ValueError(
-                f"{type(splitter).__name__} ignores groups, so one group could be on both sides of a split. Use a "
-                "number of folds (cv=5) or a splitter for groups, such as GroupKFold."
-            ) from None
+        warnings.filterwarnings("ignore", "The groups parameter is ignored")  # its splits are checked all the same
+        return list(islice(splitter.split(X, y, groups), MAX_SPLITS + 1))
 
 
 def _check_splits(splits: list[Any], n_rows: int, groups: Array | None) -> list[Split]:

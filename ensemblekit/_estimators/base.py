@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +15,9 @@ from ensemblekit._blend.blend import blend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import Features, as_table
 from ensemblekit._data.outputs import presence
+from ensemblekit._members.context import FitContext
 from ensemblekit._members.inspection import get_params_of, named_members
+from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._plugins.workers import PluginBundleMixin
 from ensemblekit._pool.cross_fit import cross_fit
 from ensemblekit._utils.arrays import Array
@@ -44,7 +47,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Features, y: Vector, groups: Vector | None = None, sample_weight: Vector | None = None) -> Self:
+    def fit(self, X: Features, y: Vector, *, groups: Vector | None = None, sample_weight: Vector | None = None) -> Self:
         """Cross-fit the members, fit the combiner on their out-of-fold predictions, and refit the members it uses.
 
         Parameters
@@ -110,6 +113,18 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             totals = np.bincount(target, weights, minlength=len(order))[order]
             self.prior_ = totals / totals.sum()
         return self
+
+    def _fit_in_context(self, X: Any, y: Any, context: FitContext) -> Self:
+        context.require_groups(self)
+        return self.fit(X, y, groups=context.groups, sample_weight=context.sample_weight)
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn cannot clone every member by itself."""
+        shell = copy(self)
+        shell.members = ()
+        cloned = super(BaseEnsemble, shell).__sklearn_clone__()
+        cloned.members = unfitted_copy(self.members)
+        return cloned
 
     def _resolve_combiner(self) -> Combiner:
         with self._use_bundled_plugins():
@@ -222,4 +237,5 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         member_tags = [get_tags(member).input_tags for member in members]
         tags.input_tags.allow_nan = all(tag.allow_nan for tag in member_tags)
         tags.input_tags.sparse = all(tag.sparse for tag in member_tags)
+        tags.input_tags.pairwise = bool(member_tags) and all(tag.pairwise for tag in member_tags)
         return tags

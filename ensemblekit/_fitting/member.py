@@ -8,8 +8,10 @@ from ensemblekit._data.outputs import PROBABILITIES, as_codes, as_supports, aver
 from ensemblekit._data.splits import Splits
 from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.fingerprint import fingerprint
+from ensemblekit._members.context import Stopping
 from ensemblekit._members.inspection import is_frozen
 from ensemblekit._members.model import Model
+from ensemblekit._members.stopping import mean_stopping
 from ensemblekit._plugins.pickling import RequiredPickle, RequiredPickleMixin
 from ensemblekit._plugins.registry import Plugins
 from ensemblekit._plugins.workers import plugins_named_in
@@ -65,6 +67,7 @@ class Fit:
     model: Model | None
     column: Array | None = None
     margins: Array | None = None
+    stopping: Stopping | None = None  # where a booster stopped early, which its refit needs even if the model is gone
 
 
 @dataclass(eq=False)
@@ -98,6 +101,12 @@ class Member(RequiredPickleMixin):
     def finished(self) -> bool:
         return all(key in self.fits for key in self.job.folds)
 
+    def stopping_for(self, key: FitKey) -> Stopping | None:
+        """For the refit of a booster that stops early, the rounds of its folds."""
+        if key != REFIT:
+            return None
+        return mean_stopping([self.fits[fold].stopping for fold in self.job.folds if fold in self.fits])
+
     def assemble(self, keys: list[FitKey]) -> Output:
         """The predictions and margins of these fits, each at its test rows."""
         splits = self.job.splits
@@ -120,7 +129,7 @@ class Member(RequiredPickleMixin):
         outputs = [self.assemble([(fold,) for fold in repeat]) for repeat in repeats]
         if len(repeats) == 1:  # the pool will hold the same numbers, so the fits need not keep them
             folds = self.job.folds if self.state is None else self.job.folds[:-1]
-            self.fits.update({key: Fit(self.fits[key].model) for key in folds})
+            self.fits.update({key: replace(self.fits[key], column=None, margins=None) for key in folds})
         return average_outputs(outputs, self.job.n_classes)
 
     def without_models(self) -> "Member":

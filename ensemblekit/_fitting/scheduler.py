@@ -19,19 +19,21 @@ from joblib import cpu_count, effective_n_jobs, parallel_config
 from joblib.parallel import get_active_backend
 from sklearn.utils.parallel import delayed
 
-from ensemblekit._data.copies import copy_cells
-from ensemblekit._data.frames import copy_table, take_rows
+from ensemblekit._data.frames import take_rows
 from ensemblekit._fitting.fingerprint import NoFingerprintError, fingerprint
 from ensemblekit._fitting.member import REFIT, Fit, FitKey, Job, Member, Output
 from ensemblekit._fitting.new_rows import OnTest, predict_test_rows
 from ensemblekit._fitting.sameness import may_have_changed, read_state, repeats_itself
+from ensemblekit._fitting.training_set import fit_on_rows
+from ensemblekit._members.context import Stopping
 from ensemblekit._members.inspection import is_frozen
-from ensemblekit._members.model import Model, fit_model
+from ensemblekit._members.model import Model
+from ensemblekit._members.stopping import stopping_of, stops_early
 from ensemblekit._plugins.pickling import PROCESS, DeferredPickle, dumps
 from ensemblekit._plugins.registry import Plugins
 from ensemblekit._plugins.workers import use_plugins
 from ensemblekit._samplers.out_of_bag import sample_counts
-from ensemblekit._utils.arrays import Array, take
+from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.interrupts import stoppable
 from ensemblekit._utils.parallel import streaming
 from ensemblekit._utils.progress import progress
@@ -99,11 +101,25 @@ def run_fits(
     members = list(dict.fromkeys(member for member, _ in missing))
     check_unchanged(members, fit_again=True)
     try:
-        _make_fits(missing, description, need_models, on_test)
+        failures: Failures = {}
+        for stage in _stages(missing):
+            tasks = [(member, key) for member, key in stage if member.name not in failures]
+            _make_fits(tasks, description, need_models, on_test, failures)
     finally:
         for member in members:
             if member.state is not None:  # what its code changed while it ran is part of it
                 member.state = read_state(member)
+    if failures:
+        _, first_error = next(iter(failures.values()))
+        raise MemberError(_failure_message(failures)) from first_error
+
+
+def _stages(tasks: list[Task]) -> list[list[Task]]:
+    """The tasks in the order in which they can run: a booster's refit waits for the rounds of its folds."""
+    unfinished = {member for member, key in tasks if len(key) == 1}
+    waiting = {(member, key) for member, key in tasks if key == REFIT and member in unfinished}
+    waiting = {(member, key) for member, key in waiting if stops_early(member.estimator)}
+    return [[task for task in tasks if task not in waiting], [task for task in tasks if task in waiting]]
 
 
 def check_unchanged(members: list[Member], fit_again: bool) -> None:
@@ -134,7 +150,7 @@ def _predict_last_fold(member: Member, fit_again: bool) -> Array | None:
     return column
 
 
-def _make_fits(missing: list[Task], description: str, need_models: bool, on_test: OnTest) -> None:
+def _make_fits(missing: list[Task], description: str, need_models: bool, on_test: OnTest, failures: Failures) -> None:
     entries = _cache_entries(missing)
     tasks = []
     for member, key in missing:
@@ -148,7 +164,6 @@ def _make_fits(missing: list[Task], description: str, need_models: bool, on_test
     if not tasks:
         return
 
-    failures: Failures = {}
     with closing(_run_in_parallel(tasks, failures, on_test)) as outcomes:  # an interrupt stops the workers at once
         for number, outcome, test_output in progress(outcomes, len(tasks), description):
             member, key = tasks[number]
@@ -163,9 +178,6 @@ def _make_fits(missing: list[Task], description: str, need_models: bool, on_test
                 _record_fit(member, key, pickle.loads(outcome), need_models)
             if (member, key) in entries:
                 _store(member, entries[member, key], outcome)
-    if failures:
-        _, first_error = next(iter(failures.values()))
-        raise MemberError(_failure_message(failures)) from first_error
 
 
 def _is_missing(member: Member, key: FitKey, need_models: bool) -> bool:
@@ -261,6 +273,7 @@ def _run_in_parallel(tasks: list[Task], failures: Failures, on_test: OnTest) -> 
             jobs[member.job],
             key,
             threads,
+            member.stopping_for(key),
             PROCESS,
             (member, key) in on_test,
         )
@@ -290,6 +303,7 @@ def _run_task(
     job: Job,
     key: FitKey,
     threads: int | None,
+    stopping: Stopping | None,
     caller: str,
     predicts_test: bool,
 ) -> Result:
@@ -297,7 +311,7 @@ def _run_task(
     same_process = caller == PROCESS
     try:
         with stoppable(), use_plugins(plugins), _within_one_worker():
-            fit = _fit(estimator.open(), job, key, threads)
+            fit = _fit(estimator.open(), job, key, threads, stopping)
             test_output = predict_test_rows(fit.model, job.X_test) if predicts_test else None
         if same_process:
             return number, fit, test_output
@@ -317,26 +331,18 @@ def _within_one_worker() -> AbstractContextManager[Any]:
     return parallel_config("threading")
 
 
-def _fit(estimator: Any, job: Job, key: FitKey, threads: int | None) -> Fit:
+def _fit(estimator: Any, job: Job, key: FitKey, threads: int | None, stopping: Stopping | None = None) -> Fit:
+    model = fit_on_rows(estimator, job, job.splits.train(key), threads, stopping)
     if job.splits.out_of_bag:
-        model = fit_model(
-            estimator, copy_table(job.X), job.y.copy(), job.classes, job.sample_weight, job.groups, threads
-        )
         out_of_bag_rows = np.flatnonzero(sample_counts(model.estimator, job.X) == 0)
         column, margins = model.predict(job.X, out_of_bag_rows)
         return Fit(model, column, margins)
-    train = job.splits.train(key)
-    weights = take(job.sample_weight, train)
-    groups = take(job.groups, train)
-    model = fit_model(
-        estimator, copy_cells(take_rows(job.X, train)), job.y[train], job.classes, weights, groups, threads
-    )
     if key == REFIT:
         return Fit(model)
     column, margins = model.predict(take_rows(job.X, job.splits.test(key)))
     if len(key) > 1:  # a nested fit never predicts new rows
         return Fit(None, column, margins)
-    return Fit(model, column, margins)
+    return Fit(model, column, margins, stopping_of(model.estimator))
 
 
 def _picklable_error(error: Exception) -> BaseException:

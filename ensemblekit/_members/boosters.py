@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from ensemblekit._data.outputs import PROBABILITIES, kind_of
+from ensemblekit._members.libraries import adapter_for
 from ensemblekit._utils.arrays import Array
 
 InverseLink = Callable[[Array], Array]
@@ -38,11 +39,8 @@ def booster_library(estimator: Any) -> str | None:
         return "sklearn"
     if not hasattr(estimator, "fit"):
         return None
-    for cls in type(estimator).__mro__:
-        library = cls.__module__.partition(".")[0]
-        if library in ("lightgbm", "xgboost"):
-            return library
-    return None
+    library = adapter_for(estimator).library
+    return library if library in ("lightgbm", "xgboost") else None
 
 
 def staged_predictions(booster: Any, X: Any) -> Iterator[Array]:

@@ -1,7 +1,7 @@
 """Let a search, a stack or any other meta-estimator hand the fits of its parts back to the kit.
 
 A meta-estimator clones and fits its parts where the kit cannot reach them. So while it is fitted, each part has a
-subclass whose `fit` calls the kit. A part takes its own class back as its fit begins, and no fitted model keeps a trace.
+subclass whose `fit` calls the kit. A part takes its own class back as its fit begins, so no fitted model has it.
 """
 
 from collections.abc import Callable, Iterator

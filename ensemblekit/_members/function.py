@@ -148,7 +148,9 @@ def _check_signature(function: Any, name: Any) -> None:
     first_two = [p for p in parameters[:2] if p.kind <= p.POSITIONAL_OR_KEYWORD and p.name not in OFFERED_NAMES]
     if len(first_two) < 2 and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
         raise TypeError(f"Member {name!r} is a function, so it must take X and y first, and return a fitted model.")
-    required = [p.name for p in parameters[2:] if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    required = [
+        p.name for p in parameters[2:] if p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    ]
     unknown = [parameter for parameter in required if parameter not in OFFERED_NAMES]
     if unknown:
         raise TypeError(

@@ -1,15 +1,15 @@
 """Splits within a training fold: a member's validation rows, and its own folds."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ensemblekit._data.frames import take_rows
 from ensemblekit._data.splits import Split, assign_folds
 from ensemblekit._members.context import FitContext, Validation
-from ensemblekit._data.frames import take_rows
-from dataclasses import replace
 from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.messages import count
 

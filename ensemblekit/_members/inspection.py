@@ -2,15 +2,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from inspect import signature
 from typing import Any
 
 import numpy as np
-from sklearn import get_config
-from sklearn.base import is_classifier, is_regressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
+from ensemblekit._members.function import FunctionMember, as_estimator, function_name, is_function
+from ensemblekit._members.parts import parts_of
+from ensemblekit._members.tasks import task_of
+from ensemblekit._plugins.signatures import parameters_of
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing
 
@@ -28,12 +30,11 @@ def named_members(members: Any) -> dict[str, Any]:
             name, estimator = item
         else:
             estimator = item
-            name = type(final_step(estimator)).__name__.lower()
+            name = default_name(estimator)
             class_counts[name] += 1
             if class_counts[name] > 1:
                 name = f"{name}-{class_counts[name]}"
-        check_is_estimator(estimator, name)
-        pairs.append((str(name), estimator))
+        pairs.append((str(name), as_member(estimator, name)))
 
     if not pairs:
         raise ValueError("There are no members. Give at least one estimator.")
@@ -44,11 +45,21 @@ def named_members(members: Any) -> dict[str, Any]:
     return dict(pairs)
 
 
-def check_is_estimator(estimator: Any, name: Any) -> None:
+def default_name(member: Any) -> str:
+    """The name of its class or function, or of its pipeline's last step."""
+    last = final_step(member)
+    if isinstance(last, FunctionMember):
+        last = last.function
+    return function_name(last) if is_function(last) else type(last).__name__.lower()
+
+
+def as_member(estimator: Any, name: Any) -> Any:
+    """An estimator or a function, as an estimator."""
     if isinstance(estimator, type):
         raise TypeError(f"Member {name!r} is not an estimator. Call it: {estimator.__name__}().")
-    if not hasattr(estimator, "fit"):
-        raise TypeError(f"Member {name!r} is not an estimator. It has no fit method.")
+    if not hasattr(estimator, "fit") and not is_function(estimator):
+        raise TypeError(f"Member {name!r} is not an estimator or a function. It has no fit method.")
+    return as_estimator(estimator, name)
 
 
 def final_step(estimator: Any) -> Any:
@@ -56,22 +67,6 @@ def final_step(estimator: Any) -> Any:
     while isinstance(estimator, Pipeline):
         estimator = estimator[-1]
     return estimator
-
-
-def task_of(estimator: Any) -> str | None:
-    """Classification or regression, or None if the estimator does not tell."""
-    try:
-        if is_classifier(estimator):
-            return "classification"
-        if is_regressor(estimator):
-            return "regression"
-    except AttributeError:  # it has none of scikit-learn's tags
-        pass
-    if getattr(estimator, "_estimator_type", None) == "regressor":  # as in CatBoost and others
-        return "regression"
-    if hasattr(estimator, "predict_proba"):
-        return "classification"
-    return None
 
 
 def is_frozen(estimator: Any) -> bool:
@@ -85,44 +80,28 @@ def get_params_of(estimator: Any) -> dict[str, Any]:
     return {}
 
 
-def fit_keyword(estimator: Any, name: str) -> str | None:
-    """The keyword by which `fit` takes `sample_weight` or `groups`; None if it does not."""
-    if isinstance(estimator, Pipeline):
-        return _pipeline_fit_keyword(estimator, name)
-    if hasattr(estimator, "_takes_fit_keyword"):  # the kit's wrappers answer for what they wrap
-        return name if estimator._takes_fit_keyword(name) else None
-    parameters = signature(estimator.fit).parameters
-    if name in parameters:
-        return name
-    if name == "groups":
-        return name if splits_by_group(estimator) else None
-    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
-        return None
-    inner = getattr(estimator, "estimator", getattr(estimator, "regressor", None))
-    if inner is None:
-        return name
-    return fit_keyword(inner, name)
+def takes_weights(estimator: Any) -> bool:
+    """Whether row weights can reach every model in it."""
+    estimator = final_step(estimator)
+    if hasattr(estimator, "_takes_weights"):  # the kit's wrappers answer for what they wrap
+        return estimator._takes_weights()
+    if not hasattr(estimator, "fit"):
+        return False
+    parameters = parameters_of(estimator.fit)
+    is_named = any(parameter.name == "sample_weight" for parameter in parameters)
+    if is_named and not hasattr(estimator, "cv"):  # a calibrator names them even if its classifier takes none
+        return True
+    if not is_named and not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return False
+    return all(takes_weights(part) for part in parts_of(estimator) if task_of(part))
 
 
-def _pipeline_fit_keyword(pipeline: Pipeline, name: str) -> str | None:
-    step_name, step = pipeline.steps[-1]
-    keyword = fit_keyword(step, name)
-    if keyword is None:
-        return None
-    if get_config()["enable_metadata_routing"]:
-        return name
-    return f"{step_name}__{keyword}"
-
-
-def splits_by_group(estimator: Any) -> bool:
-    """Whether its `cv` is a splitter that needs groups."""
-    return "Group" in type(getattr(estimator, "cv", None)).__name__
-
-
-def needs_encoded_labels(estimator: Any) -> bool:
-    """Whether it contains XGBoost, which refuses any labels but 0, 1, 2, ..."""
-    parts = [estimator, *get_params_of(estimator).values()]
-    return any(cls.__module__.startswith("xgboost") for part in parts for cls in type(part).__mro__)
+def is_pairwise(estimator: Any) -> bool:
+    """Whether its X is a kernel or a matrix of distances, with a column for each training row."""
+    try:
+        return get_tags(estimator).input_tags.pairwise
+    except AttributeError:  # it has none of scikit-learn's tags
+        return False
 
 
 def presence_method(estimator: Any) -> Any:

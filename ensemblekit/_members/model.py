@@ -1,29 +1,25 @@
 """Fit one estimator, and turn its predictions into a column of the pool."""
 
-from dataclasses import dataclass, field
-from inspect import signature
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 
 from ensemblekit._data.classes import encode_labels
-from ensemblekit._data.frames import copy_table, count_rows, take_rows
+from ensemblekit._data.frames import copy_table, count_rows, take_columns, take_rows
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, decisions_of, scatter
+from ensemblekit._members.context import FitContext
 from ensemblekit._members.decisions import predicts_likeliest_class
 from ensemblekit._members.inspection import (
-    final_step,
-    fit_keyword,
-    get_params_of,
     is_frozen,
-    needs_encoded_labels,
     presence_method,
     present_rows,
-    splits_by_group,
 )
-from ensemblekit._utils.arrays import Array, take
+from ensemblekit._members.parts import unfitted_copy
+from ensemblekit._members.training import fit_estimator
+from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count
 
 
@@ -42,7 +38,9 @@ class Model:
     class_positions
         The position in `classes` of each of the estimator's classes.
     fitted_on_codes
-        Whether the estimator was fitted on 0, 1, 2, ... in place of the labels.
+        Whether the estimator was fitted on 0, 1, 2, ... in place of the labels, as in files of format 1.
+    columns
+        For a precomputed kernel, the positions of its training rows, which are the columns that it reads.
     has_own_decision
         Whether it gives probabilities, and a `predict` that may not be their likeliest class.
     """
@@ -52,6 +50,7 @@ class Model:
     classes: Array | None = None
     class_positions: Array | None = None
     fitted_on_codes: bool = False
+    columns: Array | None = None
     has_own_decision: bool = field(default=False, init=False)
 
     def __post_init__(self) -> None:
@@ -64,7 +63,7 @@ class Model:
 
         Only the rows at the positions `served` are predicted; by default, those where the estimator is present.
         """
-        X = copy_table(X)  # a transformer may edit its input
+        X = copy_table(take_columns(X, self.columns))  # a transformer may edit its input
         if served is None and self.estimator is not None:
             served = present_rows(self.estimator, X)
             if served is None:
@@ -180,15 +179,7 @@ def wrap_fitted(estimator: Any, classes: Array | None) -> Model:
     return Model(estimator, output_kind(estimator, classes), classes, class_positions)
 
 
-def fit_model(
-    estimator: Any,
-    X: Any,
-    y: Array,
-    classes: Array | None,
-    sample_weight: Array | None = None,
-    groups: Array | None = None,
-    threads: int | None = None,
-) -> Model:
+def fit_model(estimator: Any, X: Any, y: Array, classes: Array | None, context: FitContext) -> Model:
     """Fit a copy of the estimator on the rows where it is present. `y` holds the original labels."""
     if is_frozen(estimator):
         return wrap_fitted(estimator, classes)
@@ -196,46 +187,35 @@ def fit_model(
     if present is not None:
         X = take_rows(X, present)
         y = y[present]
-        sample_weight = take(sample_weight, present)
-        groups = take(groups, present)
+        context = context.take(present)
     if len(y) == 0:
         return Model(None, output_kind(estimator, classes), classes)
 
-    estimator = clone(estimator, safe=False)
+    estimator = unfitted_copy(estimator)
+    context = replace(context, task="regression" if classes is None else "classification")
     if hasattr(estimator, "_fit_sampled_model"):  # a bagged member, which calls this function again with its sample
-        return estimator._fit_sampled_model(X, y, classes, sample_weight, groups, threads)
-    if threads:
-        _limit_threads(estimator, threads)
+        return estimator._fit_sampled_model(X, y, classes, context)
     if classes is None:
-        return Model(fit_estimator(estimator, X, y, sample_weight, groups), NUMBERS)
-    return _fit_classifier(estimator, X, y, classes, sample_weight, groups)
+        return Model(fit_estimator(estimator, X, y, context), NUMBERS)
+    return _fit_classifier(estimator, X, y, classes, context)
 
 
-def _fit_classifier(
-    estimator: Any, X: Any, y: Array, classes: Array, sample_weight: Array | None, groups: Array | None
-) -> Model:
+def _fit_classifier(estimator: Any, X: Any, y: Array, classes: Array, context: FitContext) -> Model:
     def seen_positions() -> Array:  # only when needed: reading text labels takes as long as fitting a cheap member
         return np.sort(encode_labels(pd.unique(y), classes, "y"))
 
-    kind = output_kind(estimator, classes)
-    fitted_on_codes = needs_encoded_labels(estimator)
-    target = y
-    if fitted_on_codes:
-        target = np.searchsorted(seen_positions(), encode_labels(y, classes, "y"))
     try:
-        fit_estimator(estimator, X, target, sample_weight, groups)
+        fit_estimator(estimator, X, y, context)
     except ValueError as error:
         if len(seen_positions()) > 1 or "class" not in str(error):
             raise
-        return Model(_fit_constant(estimator, X, y), kind, classes, seen_positions())
+        return Model(_fit_constant(estimator, X, y), output_kind(estimator, classes), classes, seen_positions())
 
-    if not hasattr(estimator, "classes_"):  # its columns are taken to be in the sorted order of what it was fitted on
-        class_positions = seen_positions() if fitted_on_codes else encode_labels(np.unique(y), classes, "y")
-    elif fitted_on_codes:
-        class_positions = seen_positions()[np.asarray(estimator.classes_)]
-    else:
+    if hasattr(estimator, "classes_"):
         class_positions = encode_labels(np.asarray(estimator.classes_), classes, "It")
-    return Model(estimator, kind, classes, class_positions, fitted_on_codes)
+    else:
+        class_positions = seen_positions()
+    return Model(estimator, output_kind(estimator, classes), classes, class_positions)
 
 
 def _fit_constant(estimator: Any, X: Any, y: Array) -> DummyClassifier:
@@ -245,47 +225,3 @@ def _fit_constant(estimator: Any, X: Any, y: Array) -> DummyClassifier:
     if present:
         constant.present = present
     return constant
-
-
-def fit_estimator(estimator: Any, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
-    """Fit in place, passing the row weights, and the groups if the estimator has a use for them."""
-    last_step = final_step(estimator)
-    fit_params = {}
-    if sample_weight is not None:
-        keyword = fit_keyword(estimator, "sample_weight")
-        if not keyword:
-            raise TypeError(f"{type(last_step).__name__} takes no sample_weight. Use an estimator that does.")
-        fit_params[keyword] = sample_weight
-
-    if groups is not None and splits_by_group(last_step) and "groups" not in signature(last_step.fit).parameters:
-        # Calibrators, stackers and LassoCV cannot pass groups to their splitter, but they all take a list of splits.
-        splitter = last_step.cv
-        last_step.cv = list(splitter.split(groups, y, groups))
-        try:
-            estimator.fit(X, y, **fit_params)
-        finally:
-            last_step.cv = splitter
-        return estimator
-
-    if groups is not None:
-        keyword = fit_keyword(estimator, "groups")
-        if keyword:
-            fit_params[keyword] = groups
-    estimator.fit(X, y, **fit_params)
-    return estimator
-
-
-def _limit_threads(estimator: Any, threads: int) -> None:
-    """Workers limit OpenMP and BLAS, but an estimator's `n_jobs` would override that."""
-    parameters = get_params_of(estimator)
-    for key, value in parameters.items():
-        owner, _, name = key.rpartition("__")
-        if name not in ("n_jobs", "thread_count"):
-            continue
-        if value is None:  # one job in scikit-learn, but every core in the boosting libraries
-            library = type(parameters.get(owner, estimator)).__module__.partition(".")[0]
-            uses_too_many = library in ("lightgbm", "xgboost")
-        else:
-            uses_too_many = not 0 < value <= threads
-        if uses_too_many:
-            estimator.set_params(**{key: threads})

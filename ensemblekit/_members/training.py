@@ -20,9 +20,9 @@ from ensemblekit._members.context import FitContext
 from ensemblekit._members.delegation import ROWS, delegating
 from ensemblekit._members.inner_splits import own_splits, set_validation_aside
 from ensemblekit._members.inspection import final_step, is_frozen, takes_weights
-from ensemblekit._members.tasks import task_for, task_of
 from ensemblekit._members.libraries import adapter_for
 from ensemblekit._members.parts import all_parts, parts_of
+from ensemblekit._members.tasks import task_for, task_of
 from ensemblekit._plugins.signatures import parameter_names
 from ensemblekit._utils.arrays import Array
 
@@ -53,7 +53,8 @@ def _fits_own_parts(estimator: Any) -> bool:
 
 def _configure(estimator: Any, threads: int | None) -> None:
     adapter_for(estimator).configure(estimator, threads)
-    if not _fits_own_parts(estimator):
+    is_wrapper = _fits_own_parts(estimator) and hasattr(estimator, "estimator")
+    if not is_wrapper:  # which configures the copy that it fits
         for part in parts_of(estimator):
             _configure(part, threads)
 

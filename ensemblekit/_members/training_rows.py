@@ -22,11 +22,12 @@ from sklearn.ensemble import (
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import get_tags
+from sklearn.utils.validation import has_fit_parameter
 
 from ensemblekit._data.frames import count_rows
 from ensemblekit._data.outputs import PROBABILITIES, kind_of
 from ensemblekit._members.boosters import booster_library, staged_predictions
-from ensemblekit._members.inspection import final_step, fit_keyword
+from ensemblekit._members.inspection import final_step
 from ensemblekit._members.sklearn_ensembles import (
     ADABOOSTS,
     BAGS,
@@ -92,9 +93,8 @@ def _drew(part: EnsembleMember, rows: Array, table: Any, y: Array) -> bool:
     X = part.features(table)
     if isinstance(member, BaseDecisionTree):
         return np.array_equal(*_leaf_counts(member, X[np.unique(rows)]))
-    keyword = fit_keyword(member, "sample_weight")
-    if keyword:  # as the bagger does, if it can
-        again = _refitted(member, X, y, **{keyword: np.bincount(rows, minlength=len(y))})
+    if has_fit_parameter(member, "sample_weight"):  # as the bagger does, if it can
+        again = _refitted(member, X, y, sample_weight=np.bincount(rows, minlength=len(y)))
         if _agree(member, again, X, strict=False):
             return True
     return _agree(member, _refitted(member, X[rows], y[rows]), X, strict=False)

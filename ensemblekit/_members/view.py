@@ -9,18 +9,19 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
 from sklearn.preprocessing import FunctionTransformer
 
 from ensemblekit._data.column_selection import has_values, resolve_columns, select_columns
 from ensemblekit._data.frames import Features, as_table, count_rows, is_pandas, take_rows
 from ensemblekit._data.sources import Sources
-from ensemblekit._members.inspection import check_is_estimator, fit_keyword
-from ensemblekit._members.model import fit_estimator
+from ensemblekit._members.context import FitContext
+from ensemblekit._members.inspection import as_member, takes_weights
+from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._members.prepare import Prepare
+from ensemblekit._members.training import fit_estimator
 from ensemblekit._members.view_input import first_step, shape_for_step, with_prepare
 from ensemblekit._members.wrappers import Wrapper, inner_estimator, optional_array
-from ensemblekit._utils.arrays import Array, take
+from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing, unknown
 from ensemblekit._utils.types import Estimator, Vector
 
@@ -99,6 +100,9 @@ class View(Wrapper):
         >>> view.predict([[1, 7]])
         array([3.])
         """
+        return self._fit_in_context(X, y, FitContext(optional_array(sample_weight), optional_array(groups)))
+
+    def _fit_in_context(self, X: Any, y: Any, context: FitContext) -> Self:
         X = as_table(X, y)
         if hasattr(self, "columns_"):
             delattr(self, "columns_")
@@ -106,21 +110,18 @@ class View(Wrapper):
         self.columns_ = selected_columns(self, X)
         self.schema_ = X._schema() if isinstance(X, Sources) else None
         target = np.asarray(y)
-        weights = optional_array(sample_weight)
-        group_labels = optional_array(groups)
 
         is_present = self.present(X)
         if not is_present.all():
             X = take_rows(X, np.flatnonzero(is_present))
             target = target[is_present]
-            weights = take(weights, is_present)
-            group_labels = take(group_labels, is_present)
+            context = context.take(is_present)
             if not is_present.any():
                 raise ValueError("The view is present on no training row.")
             if not self.present(X).all():
                 raise ValueError("rows must judge each row on its own: compare with a number, not a median of X.")
-        estimator = clone(self.estimator, safe=False)
-        self.estimator_ = fit_estimator(estimator, self._features(X), target, weights, group_labels)
+        estimator = unfitted_copy(self.estimator)
+        self.estimator_ = fit_estimator(estimator, self._features(X), target, context)
         return self
 
     def present(self, X: Features) -> np.ndarray:
@@ -198,8 +199,8 @@ class View(Wrapper):
             score_params["sample_weight"] = np.asarray(sample_weight)[rows]
         return self.estimator_.score(self._features(take_rows(X, rows)), np.asarray(y)[rows], **score_params)
 
-    def _takes_fit_keyword(self, name: str) -> bool:
-        return fit_keyword(self.estimator, name) is not None
+    def _takes_weights(self) -> bool:
+        return takes_weights(self.estimator)
 
     def _row_mask(self, X: Any) -> Array:
         if not callable(self.rows):
@@ -307,7 +308,7 @@ def per_view(
     estimators = _estimators_by_view(estimator, columns_of)
 
     def base_learner(given: Any, name: Any) -> Any:
-        check_is_estimator(given, name)
+        given = as_member(given, name)
         return with_prepare(given) if prepare else given
 
     members = {name: View(base_learner(estimators[name], name), columns) for name, columns in columns_of.items()}

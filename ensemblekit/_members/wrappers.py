@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.frames import Features
-from ensemblekit._members.model import fit_estimator
+from ensemblekit._members.context import FitContext
+from ensemblekit._members.parts import unfitted_copy
+from ensemblekit._members.training import fit_estimator
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.types import Estimator, Vector
 
@@ -217,5 +220,8 @@ class Unweighted(Wrapper):
         >>> ek.Unweighted(DummyRegressor()).fit([[0], [0]], [2, 4], sample_weight=[9, 1]).predict([[0]])
         array([3.])
         """
-        self.estimator_ = fit_estimator(clone(self.estimator), X, y, groups=groups)
+        return self._fit_in_context(X, y, FitContext(groups=optional_array(groups)))
+
+    def _fit_in_context(self, X: Any, y: Any, context: FitContext) -> Self:
+        self.estimator_ = fit_estimator(unfitted_copy(self.estimator), X, y, replace(context, sample_weight=None))
         return self

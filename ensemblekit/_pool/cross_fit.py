@@ -18,7 +18,8 @@ from ensemblekit._data.target import TargetEncoding, encode_target, extend_class
 from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.member import Job
-from ensemblekit._members.inspection import is_frozen, named_members, task_of
+from ensemblekit._members.inspection import is_frozen, named_members
+from ensemblekit._members.tasks import task_of, task_of_target
 from ensemblekit._pool.pool import Pool
 from ensemblekit._pool.task_inference import check_task
 from ensemblekit._utils.arrays import Array
@@ -48,7 +49,9 @@ def cross_fit(
     Parameters
     ----------
     members : dict of str to estimator, list of (str, estimator), or list of estimators
-        Classifiers or regressors. They are copied, never fitted in place.
+        Classifiers or regressors. They are copied, never fitted in place. A member may also be a function of X and y
+        that returns a fitted model; it gets ``X_val``, ``y_val``, ``sample_weight``, ``groups`` or ``seed`` by naming
+        them. These validation rows, and those of boosters that stop early, are cut from the training fold.
     X : DataFrame, array, sparse matrix or list of shape (n_rows, ...), or dict of these
         The features, which reach the members as given, so a list of texts works too. For multimodal data, give a dict
         of such sources and use `View` members; see `Sources`.
@@ -70,7 +73,7 @@ def cross_fit(
     random_state : int, RandomState or None, default=0
         Seeds the folds, and every member whose own seed is unset.
     task : {"classification", "regression"}, optional
-        Needed only if no member says whether it is a classifier or a regressor.
+        By default the members say. If none does, words, categories and up to 20 whole numbers in `y` are classes.
     keep_models : bool, default=True
         If False, only the predictions of the fold models are kept, to save memory.
     refit : bool, default=False
@@ -139,7 +142,7 @@ def empty_pool(
     data = check_row_data(index, y_series, groups, sample_weight)
     assert data.y is not None
 
-    if _resolve_task(estimators, task) == "classification":
+    if _resolve_task(estimators, task, y_series) == "classification":
         encoding = TargetEncoding.of(y_series, _find_classes(estimators, data.y), positive=positive)
         classes = encoding.classes
         target = encode_target(data.y, classes)
@@ -196,8 +199,8 @@ def _as_seed(random_state: Seed) -> int:
     return check_random_state(random_state).randint(2**31)
 
 
-def _resolve_task(estimators: dict[str, Any], task: str | None) -> str:
-    """The task as given, or else that of the first member that declares one."""
+def _resolve_task(estimators: dict[str, Any], task: str | None, y: Any) -> str:
+    """The task as given, or else that of the first member that declares one, or else the one that y suggests."""
     check_task(task)
     if task is not None:
         return task
@@ -205,7 +208,7 @@ def _resolve_task(estimators: dict[str, Any], task: str | None) -> str:
         declared = task_of(estimator)
         if declared is not None:
             return declared
-    raise ValueError('No member says what it is for. Pass task="classification" or task="regression".')
+    return task_of_target(y)
 
 
 def _find_classes(estimators: dict[str, Any], y: Array) -> Array:

@@ -12,8 +12,9 @@ from ensemblekit._data.frames import same_values
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._fitting.member import UNKNOWN, Job, Member
 from ensemblekit._fitting.scheduler import Task, run_fits
-from ensemblekit._members.inspection import fit_keyword, is_frozen, named_members, task_of
+from ensemblekit._members.inspection import is_frozen, named_members, takes_weights
 from ensemblekit._members.seeding import seeded
+from ensemblekit._members.tasks import task_of
 from ensemblekit._plugins.snapshot import snapshot
 from ensemblekit._plugins.workers import plugins_named_in
 from ensemblekit._pool.recovery import clear_recovery, keep_for_recovery
@@ -101,10 +102,10 @@ def _check_estimators(pool: Pool, estimators: dict[str, Any]) -> Job:
             )
         if task_of(estimator) not in (None, pool.task):
             raise ValueError(f"Member {name!r} is for {task_of(estimator)}, but the pool is for {pool.task}.")
-        if needs_fitting and pool.sample_weight is not None and not fit_keyword(estimator, "sample_weight"):
+        if needs_fitting and pool.sample_weight is not None and not takes_weights(estimator):
             raise ValueError(
                 f"Member {name!r} takes no sample_weight. Leave out the member or the weights, or let it train "
-                "unweighted with ek.Unweighted(estimator)."
+                "unweighted with ek.Unweighted(estimator). A function takes them by naming sample_weight."
             )
     if pool.out_of_bag:
         check_out_of_bag(estimators, job.X, job.y, pool.groups, pool.sample_weight)

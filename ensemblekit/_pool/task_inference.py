@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._data.classes import check_same_coding, counting_range, encode_labels, sorted_classes
+from ensemblekit._members.tasks import MAX_GUESSED_CLASSES
 from ensemblekit._plugins.traits import TASKS
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing, unknown
 
-MAX_GUESSED_CLASSES = 20  # more whole numbers than this may well be counts
 MAX_COUNTED_LABEL = 2**16  # below this, np.bincount finds the labels faster than hashing does
 FIRST_ROWS = 4096
 SPELLING_ADVICE = "Spell them alike, or if these are further classes, list them all in classes=."

@@ -7,7 +7,8 @@ from typing import Any
 
 from sklearn.base import clone
 
-from ensemblekit._members.inspection import final_step, is_frozen, named_members
+from ensemblekit._members.inspection import default_name, is_frozen, named_members
+from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._members.wrappers import Wrapper
 from ensemblekit._samplers.bagged import Bagged
 from ensemblekit._samplers.protocol import Sampler, SamplerLike
@@ -35,7 +36,7 @@ class Bag(dict[str, Any]):
         return self
 
     def __sklearn_clone__(self) -> Bag:
-        return Bag(clone(dict(self), safe=False))
+        return Bag(unfitted_copy(dict(self)))
 
 
 def bag(
@@ -80,11 +81,11 @@ def bag(
     >>> print(f"{pool.scores('accuracy').mean():.1f} {(ek.blend(pool, 'mean').predict() == y).mean():.1f}")
     0.9 1.0
     """
-    named_members([estimator])
+    (estimator,) = named_members([estimator]).values()
     if isinstance(n, bool) or not isinstance(n, Integral) or not 1 <= n <= MAX_MEMBERS:
         raise ValueError(f"n must be a whole number of members from 1 to {MAX_MEMBERS:,}, not {n!r}.")
     sampler = Sampler(sampler, **params)  # the object, since a worker's registry may not know the name
-    member = _bagged(clone(estimator, safe=False), sampler)
+    member = _bagged(unfitted_copy(estimator), sampler)
     if name is None:
         name = _default_name(member, sampler)
     return Bag({f"{name}-{number}": clone(member) for number in range(n)})
@@ -102,6 +103,5 @@ def _bagged(estimator: Any, sampler: Sampler) -> Any:
 def _default_name(member: Any, sampler: Sampler) -> str:
     while isinstance(member, Wrapper):
         member = member.estimator
-    class_name = type(final_step(member)).__name__.lower()
-    short_name = class_name.removesuffix("classifier").removesuffix("regressor")
+    short_name = default_name(member).removesuffix("classifier").removesuffix("regressor")
     return f"{short_name}-{sampler.name}".lstrip("-")

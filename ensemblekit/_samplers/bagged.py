@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.classes import encode_labels, sorted_classes
 from ensemblekit._data.frames import Features, as_table, count_columns, take_columns, take_rows
-from ensemblekit._members.inspection import fit_keyword, get_params_of, task_of
+from ensemblekit._members.context import FitContext
+from ensemblekit._members.inspection import get_params_of, is_pairwise, takes_weights
 from ensemblekit._members.model import Model, fit_model, output_kind
-from ensemblekit._members.wrappers import Wrapper, optional_array
+from ensemblekit._members.parts import unfitted_copy
+from ensemblekit._members.seeding import seeds_of
+from ensemblekit._members.tasks import task_of, task_of_target
+from ensemblekit._members.wrappers import Wrapper, inner_estimator, optional_array
 from ensemblekit._plugins.registry import samplers
 from ensemblekit._plugins.workers import PluginBundleMixin
 from ensemblekit._samplers import fast_path
 from ensemblekit._samplers.protocol import Sample, Sampler
-from ensemblekit._utils.arrays import ALL, Array, take
+from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing
 from ensemblekit._utils.types import Estimator, Vector
 
@@ -90,42 +94,40 @@ class Bagged(PluginBundleMixin, Wrapper):
         >>> member.fit([[0], [1], [2], [3]], [0, 2, 4, 6]).counts_.tolist()
         [0, 1, 2, 1]
         """
+        return self._fit_in_context(X, y, FitContext(optional_array(sample_weight), optional_array(groups)))
+
+    def _fit_in_context(self, X: Any, y: Any, context: FitContext) -> Self:
         y = np.asarray(y)
-        self._fit_sampled_model(
-            as_table(X), y, self._classes_in(y), optional_array(sample_weight), optional_array(groups)
-        )
+        self._fit_sampled_model(as_table(X), y, self._classes_in(y, context.task), context)
         return self
 
-    def _fit_sampled_model(
-        self,
-        X: Any,
-        y: Array,
-        classes: Array | None,
-        sample_weight: Array | None,
-        groups: Array | None,
-        threads: int | None = None,
-    ) -> Model:
+    def _fit_sampled_model(self, X: Any, y: Array, classes: Array | None, context: FitContext) -> Model:
         """Fit in place, on checked inputs whose classes are known."""
         rng = np.random.default_rng(self.random_state)
-        sample = self._draw(X, y, classes, sample_weight, groups, rng)
+        sample = self._draw(X, y, classes, context.sample_weight, context.groups, rng)
         counts = sample._counts(len(y))
         self._record_sample(sample, counts, X)
 
-        is_simple = fast_path.is_simple(self.estimator, X)
-        takes_weights = is_simple and fast_path.takes_weights(self.estimator.fit.__func__)
-        is_weighted = sample.weights is not None or sample_weight is not None
-        self._uses_fast_path = takes_weights or (is_simple and not is_weighted)
-        if takes_weights and sample.rows is not None:  # a weight is cheaper than a repeated row
+        has_own_folds = context.groups is not None and hasattr(self.estimator, "cv")
+        is_simple = fast_path.is_simple(self.estimator, X) and not has_own_folds
+        weighs_rows = is_simple and fast_path.takes_weights(self.estimator.fit.__func__)
+        is_weighted = sample.weights is not None or context.sample_weight is not None
+        self._uses_fast_path = weighs_rows or (is_simple and not is_weighted)
+        if weighs_rows and sample.rows is not None:  # a weight is cheaper than a repeated row
             distinct = np.flatnonzero(counts)
             sample = Sample(rows=distinct, weights=counts[distinct].astype(float))
 
+        if getattr(X, "shape", None) == (len(y), len(y)) and is_pairwise(self.estimator):
+            self.columns_ = sample.rows
         X = self._features(X)
-        rows = ALL
         if sample.rows is not None:
-            rows = sample.rows
-            X = take_rows(X, rows)
-        weights = _multiply_weights(take(sample_weight, rows), sample.weights)
-        class_positions = self._fit_inner(X, y[rows], classes, weights, take(groups, rows), threads, rng)
+            if context.originals is None and not self._uses_fast_path and counts.max() > 1:
+                context = replace(context, originals=np.arange(len(y)))
+            X = take_rows(X, sample.rows)
+            y = y[sample.rows]
+            context = context.take(sample.rows)
+        weights = _multiply_weights(context.sample_weight, sample.weights)
+        class_positions = self._fit_inner(X, y, classes, replace(context, sample_weight=weights), rng)
         if classes is not None:
             self._classes = classes[class_positions]
         return Model(self, output_kind(self, classes), classes, class_positions)
@@ -152,17 +154,11 @@ class Bagged(PluginBundleMixin, Wrapper):
         self._feature_names = X.columns if isinstance(X, pd.DataFrame) else None
 
     def _fit_inner(
-        self,
-        X: Any,
-        y: Array,
-        classes: Array | None,
-        weights: Array | None,
-        groups: Array | None,
-        threads: int | None,
-        rng: np.random.Generator,
+        self, X: Any, y: Array, classes: Array | None, context: FitContext, rng: np.random.Generator
     ) -> Array | None:
         """Fit `estimator_` on the sample, and return the positions of its classes among `classes`."""
         self._code_labels: Array | None = None  # the label for each code, if `estimator_` predicts codes
+        weights = context.sample_weight
         if self._uses_fast_path:
             if classes is None:
                 self.estimator_ = fast_path.fit(self.estimator, X, y, weights, _draw_seed(rng))
@@ -173,14 +169,13 @@ class Bagged(PluginBundleMixin, Wrapper):
                 self._code_labels = classes
                 return self.estimator_.classes_
 
-        model = fit_model(self._seeded_estimator(rng), X, y, classes, weights, groups, threads)
+        estimator = self._seeded_estimator(rng)
+        model = fit_model(estimator, X, y, classes, replace(context, seed=_draw_seed(rng)))
         self.estimator_ = model.estimator
-        if model.fitted_on_codes and classes is not None:
-            self._code_labels = classes[model.class_positions]
         return model.class_positions
 
-    def _takes_fit_keyword(self, name: str) -> bool:
-        return name == "groups" or fit_keyword(self.estimator, name) is not None
+    def _takes_weights(self) -> bool:
+        return takes_weights(self.estimator)
 
     def _seeded_copy(self, seed: int) -> Bagged:
         """A copy with this seed, unless it has one."""
@@ -195,17 +190,16 @@ class Bagged(PluginBundleMixin, Wrapper):
         samples = (self._draw(X, y, classes, sample_weight, groups, rng) for _ in range(MAX_TEST_DRAWS))
         return any(not sample._counts(len(y)).all() for sample in samples)
 
-    def _classes_in(self, y: Array) -> Array | None:
-        task = task_of(self.estimator)
-        if task == "regression" or (task is None and y.dtype.kind == "f"):
+    def _classes_in(self, y: Array, task: str | None = None) -> Array | None:
+        if (task_of(self.estimator) or task or task_of_target(y)) == "regression":
             return None
         return sorted_classes(y, len(y))
 
     def _seeded_estimator(self, rng: np.random.Generator) -> Any:
-        seeds = {key: _draw_seed(rng) for key in get_params_of(self.estimator) if key.endswith("random_state")}
+        seeds = {key: _draw_seed(rng) for key in seeds_of(self.estimator, get_params_of(self.estimator))}
         if not seeds:
             return self.estimator
-        return clone(self.estimator).set_params(**seeds)
+        return unfitted_copy(self.estimator).set_params(**seeds)
 
     def _features(self, X: Any) -> Any:
         if not hasattr(self, "columns_"):
@@ -269,7 +263,7 @@ class Bagged(PluginBundleMixin, Wrapper):
             return predicted
         return self._code_labels[predicted]
 
-    @available_if(lambda self: hasattr(self.estimator, "predict_proba"))
+    @available_if(lambda self: hasattr(inner_estimator(self), "predict_proba"))
     def predict_proba(self, X: Features) -> np.ndarray:
         """Predict class probabilities, if the estimator can.
 
@@ -322,7 +316,7 @@ class Bagged(PluginBundleMixin, Wrapper):
         Bagged(estimator=Ridge(alpha=5), sampler=Sampler('patches'))
         """
         if any(key.startswith("estimator__") for key in params):
-            self.estimator = clone(self.estimator, safe=False)  # the other members share it
+            self.estimator = unfitted_copy(self.estimator)  # the other members share it
         sampler: Any = params.get("sampler", self.sampler)
         if not isinstance(sampler, Sampler):
             with self._use_bundled_plugins():

@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator
 
 Estimator: TypeAlias = BaseEstimator  # or any object with `fit` and `predict`
-Members: TypeAlias = Mapping[str, Estimator] | Iterable[tuple[str, Estimator]] | Iterable[Estimator]
+Learner: TypeAlias = Estimator | Callable[..., Any]  # a function returns a fitted model
+Members: TypeAlias = Mapping[str, Learner] | Iterable[tuple[str, Learner]] | Iterable[Learner]
 
 Vector: TypeAlias = pd.Series | pd.Index | np.ndarray | Sequence[Any]
 Matrix: TypeAlias = pd.DataFrame | pd.Series | np.ndarray | sparse.sparray | sparse.spmatrix | Sequence[Any]

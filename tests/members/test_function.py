@@ -32,7 +32,8 @@ def noisy(X, y, seed):
 
 
 @pytest.mark.parametrize(
-    ("model", "target"), [(LogisticRegression(), WORDS), (LogisticRegression(), y), (LinearSVC(), y), (Ridge(), X[:, 0])]
+    ("model", "target"),
+    [(LogisticRegression(), WORDS), (LogisticRegression(), y), (LinearSVC(), y), (Ridge(), X[:, 0])],
 )
 def test_a_function_equals_the_estimator_that_it_fits(model, target):
     ours = ek.cross_fit({"m": lambda X, y: type(model)().fit(X, y)}, X, target)
@@ -87,7 +88,9 @@ def test_a_member_gets_what_it_names(wrap):
 
 
 @pytest.mark.parametrize("is_sorted", [True, False])
-@pytest.mark.parametrize("wrap", [lambda model: [model], lambda model: [ek.View(model)], lambda model: ek.bag(model, 1)])
+@pytest.mark.parametrize(
+    "wrap", [lambda model: [model], lambda model: [ek.View(model)], lambda model: ek.bag(model, 1)]
+)
 def test_validation_rows_are_the_latest(wrap, is_sorted):
     def check(X, y, X_val, y_val):
         assert y.max() < y_val.min()

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import cpu_count, effective_n_jobs
-from sklearn.base import clone
 from sklearn.utils.parallel import delayed
 
 from ensemblekit._data.frames import copy_table, take_rows
 from ensemblekit._fitting.member import Job, Output
 from ensemblekit._fitting.scheduler import MemberError
+from ensemblekit._members.context import FitContext
 from ensemblekit._members.inspection import get_params_of
 from ensemblekit._members.model import fit_model
-from ensemblekit._members.seeding import seeded
+from ensemblekit._members.parts import unfitted_copy
+from ensemblekit._members.seeding import seeded, seeds_of
 from ensemblekit._samplers.protocol import Sampler
 from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.interrupts import stoppable
@@ -105,10 +106,10 @@ def differ_only_in_seeds(a: Any, b: Any) -> bool:
 
 
 def unseeded(estimator: Any) -> Any:
-    """A clone with every `random_state` set to None."""
-    estimator = clone(estimator, safe=False)
+    """A clone with every seed set to None."""
+    estimator = unfitted_copy(estimator)
     parameters = get_params_of(estimator)
-    seeds = [key for key, value in parameters.items() if key.endswith("random_state") and value is not None]
+    seeds = [key for key, value in seeds_of(estimator, parameters).items() if value is not None]
     if not seeds:
         return estimator
     return estimator.set_params(**dict.fromkeys(seeds))
@@ -142,11 +143,10 @@ def _fit_and_predict(
     for name, estimator in estimators.items():
         # With the same seed in every round, the effect of that seed would count as bias.
         estimator = seeded(estimator, seed, f"{name} {number}")
+        context = FitContext(data.sample_weight, data.groups, seed=seed, threads=threads)
         try:
             with stoppable():
-                model = fit_model(
-                    estimator, copy_table(data.X), data.y.copy(), classes, data.sample_weight, data.groups, threads
-                )
+                model = fit_model(estimator, copy_table(data.X), data.y.copy(), classes, context)
             outputs.append(model.predict(X))
         except Exception as error:
             raise MemberError(

@@ -261,9 +261,13 @@ def _metric(state: Fields) -> Fields:
     return state | {"scorer": scorer, "classes": getattr(model, "classes_", None), "needs": OutputKind(state["needs"])}
 
 
+def _fit(state: Fields) -> Fields:
+    return state | {"stopping": None}
+
+
 def _model(state: Fields) -> Fields:
     kind = LABELS if state.pop("gives_labels") else PROBABILITIES
-    return state | {"kind": NUMBERS if state["classes"] is None else kind, "has_own_decision": False}
+    return state | {"kind": NUMBERS if state["classes"] is None else kind, "has_own_decision": False, "columns": None}
 
 
 def _target_encoding(state: Fields) -> Fields:
@@ -333,6 +337,7 @@ CONVERSIONS: dict[str, Callable[[Fields], Fields]] = {
     "blend": _blend_fields,
     "traits": _traits,
     "metric": _metric,
+    "fit": _fit,
     "model": _model,
     "target_encoding": _target_encoding,
     "prepare": _prepare,

@@ -33,6 +33,8 @@ from ensemblekit._estimators import EnsembleClassifier, EnsembleRegressor
 from ensemblekit._fitting.member import Fit, Job, Member
 from ensemblekit._io.saving.record import BlendRecord, DeferredPickleRecord, MetricRecord, Record
 from ensemblekit._members import encoders
+from ensemblekit._members.function import FunctionMember
+from ensemblekit._members.libraries.xgboost import with_labels
 from ensemblekit._members.model import Model
 from ensemblekit._members.prepare import Prepare, PrepareStep
 from ensemblekit._members.sklearn_ensembles import EnsembleMember
@@ -139,8 +141,8 @@ PICKLED_RECORDS = {
     "member": Record(Member, "name estimator job fits plugins state"),
     "job": Record(Job, "X y classes groups sample_weight splits n_jobs seed keep_models X_test", "cache"),
     "splits": Record(Splits, "pairs n_rows ordered out_of_bag"),
-    "fit": Record(Fit, "model column margins"),
-    "model": Record(Model, "estimator classes class_positions kind fitted_on_codes has_own_decision"),
+    "fit": Record(Fit, "model column margins stopping"),
+    "model": Record(Model, "estimator classes class_positions kind fitted_on_codes columns has_own_decision"),
     "named_plugin": DeferredPickleRecord(DeferredPickle, "description value error"),
     "final_estimator": Record(FinalEstimator, "estimator classes model_ decides_"),
     "passthrough_estimator": Record(PassthroughEstimator, "estimator classes columns model_ decides_ schema_"),
@@ -148,6 +150,7 @@ PICKLED_RECORDS = {
     "view": Record(View, VIEW),
     "early_fusion": Record(EarlyFusion, VIEW),
     "column_union": Record(ColumnUnion, "selections"),
+    "function_member": Record(FunctionMember, "function random_state model_ classes_ gives_proba_"),
     "unweighted": Record(Unweighted, "estimator estimator_"),
     "ensemble_member": Record(EnsembleMember, "fitted estimator columns takes_member_input"),
     "sampler": Record(Sampler, "plugin params"),
@@ -174,6 +177,7 @@ STORED_OBJECTS: dict[str, Any] = {
     "class output_kind": OutputKind,
     "class plugin_table": PluginTable,
     "class table": Table,
+    "xgboost with labels": with_labels,
     "combiners": combiners,
     "metrics": metrics,
     "samplers": samplers,

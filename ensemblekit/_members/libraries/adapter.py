@@ -15,14 +15,11 @@ class Adapter:
     """Each method concerns one estimator, and not the estimators inside it."""
 
     library = "sklearn"
+    seed_names: tuple[str, ...] = ()  # if `random_state` is not the only name: the one to set, and then its aliases
 
     def copy(self, estimator: Any) -> Any:
         """An unfitted copy."""
         return clone(estimator, safe=False)
-
-    def seed_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        """The seeds among an estimator's parameters, with None for one that is unset."""
-        return {name: value for name, value in parameters.items() if name.endswith("random_state")}
 
     def configure(self, estimator: Any, threads: int | None) -> None:
         """Make it fit to run beside others. Workers limit OpenMP and BLAS, but `n_jobs` would override that."""
@@ -94,12 +91,7 @@ def named_arguments(function: Any, context: FitContext, seed: int) -> dict[str, 
 class BoosterAdapter(Adapter):
     """A library whose parameters have aliases, and which uses every core unless it is told otherwise."""
 
-    # The first name is the one to set, and the others are its aliases.
-    seed_names: tuple[str, ...]
-    thread_names: tuple[str, ...]
-
-    def seed_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return given(parameters, self.seed_names) or {self.seed_names[0]: None}
+    thread_names: tuple[str, ...]  # the one to set, and then its aliases
 
     def configure(self, estimator: Any, threads: int | None) -> None:
         if threads:
