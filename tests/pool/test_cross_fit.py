@@ -322,5 +322,5 @@ def test_refits_made_with_the_folds_are_the_ones_that_predict(keep_models, monke
     X, y = data()
     expected = ek.blend(ek.cross_fit(members(), X, y), "mean").predict_proba(X)
     pool = ek.cross_fit(members(), X, y, keep_models=keep_models, refit=True)
-    monkeypatch.setattr("ensemblekit._fitting.scheduler.fit_model", None)
+    monkeypatch.setattr("ensemblekit._fitting.scheduler.fit_on_rows", None)
     assert ek.blend(pool, "mean").predict_proba(X).equals(expected)
