@@ -15,8 +15,7 @@ from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
-from ensemblekit._metrics.evaluator import ScoringError
-from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._plugins import registry
 from ensemblekit._pool.pool import Pool, check_is_pool
@@ -155,7 +154,7 @@ def _row_or_problem(kind: str, make_row: Callable[[Any], Row], who: Combiner | s
         return make_row(who)
     except ValueError as error:
         cause: BaseException | None = error
-        while cause is not None and not isinstance(cause, ScoringError):
+        while cause is not None and not isinstance(cause, OutOfDomainError):
             cause = cause.__cause__
         if cause is None:
             raise

@@ -6,15 +6,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ensemblekit._data.outputs import SCORES, presence
-from ensemblekit._metrics.metric import Measured, Metric
+from ensemblekit._metrics.metric import Measured, Metric, OutOfDomainError
 from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
 
 JACKKNIFE_BLOCKS = 30
 ROUNDING = 1e-12  # a relative difference that is neither a gain nor an error
-
-
-class ScoringError(ValueError):
-    """A metric raised an error on some predictions."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +123,14 @@ class ScoreEvaluator:
             rows = self.covered(column)
         return float(np.mean([self._measure(column, part)[0] for part in self.parts(rows)]))
 
+    def loss(self, column: Array, rows: Array | None = None) -> float:
+        """The score, signed so that lower is better. It is infinite where there is none."""
+        try:
+            score = self.score(column, rows)
+        except OutOfDomainError:
+            return np.inf
+        return np.inf if np.isnan(score) else -self.metric.sign * score
+
     def estimate(self, column: Array, rows: Array | None = None) -> Estimate:
         """The score, as `score` gives it, with its error."""
         if rows is None:
@@ -163,10 +167,8 @@ class ScoreEvaluator:
         return 0.0 if abs(difference) <= ROUNDING * abs(score) else difference * self.metric.sign
 
     def _measure(self, column: Array, part: Rows) -> Measured:
-        try:
-            return self.metric.measure(self.y[part], select_rows(column, part), take(self.sample_weight, part))
-        except ValueError as error:
-            raise ScoringError(f"{self.metric.name} cannot be computed: {error}") from error
+        metric = self.metric._on_rows(part)
+        return metric.measure(self.y[part], select_rows(column, part), take(self.sample_weight, part))
 
     def _leverage(self, part: Rows, weights: Array) -> Array:
         """How much of a fold's luck in a ranking metric is each row's. They sum to 1.
@@ -187,7 +189,7 @@ class ScoreEvaluator:
         return [fold for fold in np.split(positions, starts) if len(fold) and np.ptp(self.y[fold]) > 0]
 
     def _jackknife(self, column: Array, rows: Array, value: float, shares: Array) -> Estimate:
-        """A scorer has no influence function, so leave out blocks of whole units and see how far it moves."""
+        """Without an influence function, leave out blocks of whole units and see how far it moves."""
         units = np.arange(len(rows)) if self.units is None else self.units
         block_of_unit = np.random.default_rng(0).permutation(units.max() + 1) % JACKKNIFE_BLOCKS
         blocks = block_of_unit[units]
@@ -195,6 +197,6 @@ class ScoreEvaluator:
         errors = np.zeros(len(shares))
         if np.count_nonzero(shares) > 1:
             for block in np.flatnonzero(shares):
-                without_block = self.score(column, rows & (blocks != block))
-                errors[block] = (value - without_block) * (1 - shares[block])
+                loss = self.loss(column, rows & (blocks != block))
+                errors[block] = (value + self.metric.sign * loss) * (1 - shares[block]) if loss < np.inf else np.nan
         return Estimate(value, errors, shares)

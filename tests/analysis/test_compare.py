@@ -110,11 +110,12 @@ def test_what_cannot_be_compared_is_explained():
         ek.compare(noisy_pool(), against="m1x")
 
 
-@pytest.mark.parametrize("split", ["nested", "bare with folds"])
+@pytest.mark.parametrize("split", ["nested", "bare with folds", "5 positives"])
 def test_noise_is_rarely_called_better_and_real_gains_are_found(split):
-    alarms = [honesty.says_better(split, 0, 16, seed, ["stack"]) for seed in range(40)]
+    layout = honesty.LAYOUTS[split]
+    alarms = [honesty.says_better(layout, "roc_auc", "constant", seed, ["stack"]) for seed in range(40)]
     assert np.mean(alarms) <= 0.05
-    assert all(honesty.says_better(split, 0.35, 16, seed, ["stack"]) for seed in range(5))
+    assert layout.positives or all(honesty.says_better(layout, "roc_auc", "own clues", seed, ["stack"]) for seed in range(5))
 
 
 @pytest.mark.parametrize(("gains", "fits", "verdict"), [(True, 5 + 1, "better"), (False, 5 + 1 + 20, "unclear")])
