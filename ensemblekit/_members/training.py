@@ -51,10 +51,13 @@ def _fits_own_parts(estimator: Any) -> bool:
     return "_fit_in_context" in vars(owner)
 
 
+def _is_wrapper(estimator: Any) -> bool:
+    return _fits_own_parts(estimator) and hasattr(estimator, "estimator")
+
+
 def _configure(estimator: Any, threads: int | None) -> None:
     adapter_for(estimator).configure(estimator, threads)
-    is_wrapper = _fits_own_parts(estimator) and hasattr(estimator, "estimator")
-    if not is_wrapper:  # which configures the copy that it fits
+    if not _is_wrapper(estimator):  # which configures the copy that it fits
         for part in parts_of(estimator):
             _configure(part, threads)
 
@@ -196,7 +199,7 @@ def _fit_meta_estimator(estimator: Any, method: str, X: Any, y: Any, context: Fi
     if context.sample_weight is not None:
         arguments["sample_weight"] = context.sample_weight
     with delegating(_fitted_parts(estimator), fit_part, takes_weights):
-        is_search = hasattr(estimator, "error_score")  # it passes everything on, and weighs its scores, unrouted
+        is_search = _is_search(estimator)  # it passes everything on, and weighs its scores, unrouted
         is_routed = not is_search and bool(arguments or context.relates_rows) and bool(_routed_names(estimator, {ROWS}))
         if context.relates_rows and (is_search or is_routed):
             arguments[ROWS] = np.arange(n_rows)
@@ -204,6 +207,22 @@ def _fit_meta_estimator(estimator: Any, method: str, X: Any, y: Any, context: Fi
             arguments["groups"] = context.groups
         with _routing(is_routed), _temporarily(estimator, _weighted_scoring(estimator, context, is_routed)):
             return getattr(estimator, method)(X, y, **arguments)
+
+
+def _is_search(estimator: Any) -> bool:
+    return hasattr(estimator, "error_score")
+
+
+def _inner_scoring(estimator: Any, default: str) -> Any:
+    """The scoring behind its `score` if that is a search's, which takes no weights; otherwise None."""
+    estimator = final_step(estimator)
+    if not _is_search(estimator):
+        return _inner_scoring(estimator.estimator, default) if _is_wrapper(estimator) else None
+    if isinstance(estimator.scoring, dict):
+        return estimator.scoring[estimator.refit]
+    if isinstance(estimator.scoring, list | tuple | set):
+        return estimator.refit
+    return estimator.scoring or _inner_scoring(estimator.estimator, default) or default
 
 
 def _fitted_parts(estimator: Any) -> list[Any]:
@@ -215,9 +234,13 @@ def _fitted_parts(estimator: Any) -> list[Any]:
 
 def _weighted_scoring(estimator: Any, context: FitContext, is_routed: bool) -> dict[str, Any]:
     """The setting with which its own score requests the weights."""
-    if not is_routed or context.sample_weight is None or not hasattr(estimator, "scoring"):
+    if context.sample_weight is None or not hasattr(estimator, "scoring"):
         return {}
     default = "accuracy" if context.task == "classification" else "r2"
+    if _is_search(estimator):
+        return {"scoring": estimator.scoring or _inner_scoring(estimator.estimator, default)}
+    if not is_routed:
+        return {}
     scorer = deepcopy(get_scorer(estimator.scoring or default))
     if not hasattr(scorer, "set_score_request"):
         raise TypeError("its scoring function cannot be given sample_weight. Make it with sklearn.metrics.make_scorer")

@@ -16,7 +16,7 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
 from sklearn.metrics import log_loss
-from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
@@ -92,6 +92,22 @@ def test_the_validation_loss_is_that_of_the_transformed_and_weighted_rows(name):
     assert min(losses) == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    "member",
+    [
+        LGBMClassifier(**LGB | {"n_estimators": 5}),
+        LGBMClassifier(early_stopping_round=0, **LGB | {"n_estimators": 5}),
+        XGBClassifier(**XGB | {"n_estimators": 5}),
+        CatBoostClassifier(random_seed=0, verbose=0, allow_writing_files=False, **CAT | {"iterations": 5}),
+        HistGradientBoostingClassifier(max_iter=5),
+        HistGradientBoostingClassifier(max_iter=5, early_stopping=True, random_state=0),
+    ],
+)
+def test_a_booster_that_needs_no_validation_rows_trains_as_it_does_alone(member):
+    expected = cross_val_predict(member, X, y, cv=KFold(2), method="predict_proba")
+    np.testing.assert_allclose(ek.cross_fit([member], X, y, cv=KFold(2)).to_frame(), expected, atol=1e-6)
+
+
 WRAPPINGS = {
     "bare": lambda model: model,
     "view": lambda model: ek.View(make_pipeline(StandardScaler(), model), [0, 1, 2]),
@@ -139,7 +155,7 @@ def test_rounds_outlive_the_models_and_pass_through_a_target_transform(booster, 
     target = np.exp(X[:, 0] + y)
     pool = ek.cross_fit([member], X, target, cv=2)
     expected = round(np.mean([rounds(fitted(pool, (fold,)).regressor_[-1]) for fold in range(2)]))
-    ek.cross_fit([member], X, target, cv=2, keep_models=False).save(tmp_path / "pool.ek")
+    ek.save(ek.cross_fit([member], X, target, cv=2, keep_models=False), tmp_path / "pool.ek")
     opened = ek.load(tmp_path / "pool.ek", trusted=True)
     model = fitted(opened, REFIT).regressor_
     assert rounds(model[-1]) == expected and model[0].n_samples_seen_ == 300

@@ -120,7 +120,7 @@ def test_seeds_differ_by_member_and_agree_in_workers_and_files(tmp_path):
     pool = ek.cross_fit(members, X, X[:, 0], cv=2)
     assert pool.scores()["a"] != pool.scores()["b"]
     pd.testing.assert_frame_equal(ek.cross_fit(members, X, X[:, 0], cv=2, n_jobs=2).to_frame(), pool.to_frame())
-    pool.save(tmp_path / "pool.ek")
+    ek.save(pool, tmp_path / "pool.ek")
     opened = ek.load(tmp_path / "pool.ek", trusted=True)
     np.testing.assert_array_equal(ek.blend(opened, "mean").predict(X), ek.blend(pool, "mean").predict(X))
 

@@ -193,7 +193,7 @@ def test_only_xgboost_sees_codes():
 
 def test_xgboost_answers_in_labels_also_from_a_file(tmp_path):
     member = XGBClassifier(n_estimators=3)
-    ek.cross_fit({"xgb": member}, X, WORDS, cv=2, refit=True).save(tmp_path / "pool.ek")
+    ek.save(ek.cross_fit({"xgb": member}, X, WORDS, cv=2, refit=True), tmp_path / "pool.ek")
     expected = np.array(["no", "yes"])[clone(member).fit(X, y).predict(X)]
     assert list(ek.blend(ek.load(tmp_path / "pool.ek", trusted=True), "mean").predict(X)) == list(expected)
     fitted = pickle.loads(pickle.dumps(refit(member, X, WORDS)))

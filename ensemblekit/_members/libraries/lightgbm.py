@@ -35,7 +35,7 @@ class LightGBM(BoosterAdapter):
         has_patience = any(patience > 0 for patience in given(parameters, PATIENCE_NAMES).values())
         if has_patience or any(map(_is_stopper, parameters.get("callbacks") or [])):
             return True
-        return bool(parameters.get("_best_iteration"))  # once fitted, it no longer holds its callbacks
+        return getattr(estimator, "best_iteration_", 0) > 0  # once fitted, it no longer holds its callbacks
 
     def stopping(self, fitted: Any) -> Stopping:
         return {"n_estimators": fitted.best_iteration_ or fitted.booster_.current_iteration()}
