@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit._data.interchange import to_pandas
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.prepare import Prepare
 from ensemblekit._utils.arrays import Array
@@ -27,6 +28,7 @@ class FeatureSpace:
     def __init__(self, X: Any) -> None:
         from sklearn.utils.extmath import randomized_svd
 
+        X = to_pandas(X)
         table = _as_table(X)
         self.has_column_names = isinstance(X, pd.DataFrame)
         self.columns = None
@@ -45,6 +47,7 @@ class FeatureSpace:
 
     def __call__(self, X: Any) -> Array:
         """Floats of shape (rows, dimensions)."""
+        X = to_pandas(X)
         table = _as_table(X)
         match_by_name = self.has_column_names and isinstance(X, pd.DataFrame)
         if self.columns is not None and not match_by_name:

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.column_selection import resolve_columns, select_columns
+from ensemblekit._data.interchange import to_pandas
 from ensemblekit._data.outputs import PROBABILITIES, SCORES, as_codes, as_supports, decisions_of
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.context import FitContext
@@ -100,6 +101,7 @@ def passes_features(passthrough: Any) -> bool:
 
 
 def _append_columns(features: Array, X: Any) -> Any:
+    X = to_pandas(X)
     if isinstance(X, Sources):
         X = X._to_table()
     if sparse.issparse(X):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ensemblekit._data.interchange import is_polars, like, to_pandas
 from ensemblekit._data.sources import Sources
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, unknown
@@ -15,7 +16,7 @@ from ensemblekit._utils.messages import count, unknown
 def resolve_columns(X: Any, columns: Any) -> list[Any]:
     """A selection as a list of keys: names of sources, labels of a DataFrame's columns, or positions in an array."""
     resolve = _resolve_in_sources if isinstance(X, Sources) else _resolve_in_table
-    keys = resolve(X, columns)
+    keys = resolve(to_pandas(X), columns)
     if not keys:
         raise ValueError(f"The view selects no column with {columns!r}. Name at least one.")
     return list(dict.fromkeys(keys))
@@ -95,7 +96,7 @@ def select_columns(X: Any, keys: list[Any] | None) -> Any:
     """The resolved columns. A single source keeps the type in which it was given."""
     if keys is None:
         return X
-    if isinstance(X, pd.DataFrame):
+    if isinstance(X, pd.DataFrame) or is_polars(X):
         return X[keys]
     if isinstance(X, Sources):
         if not all(key in X.names for key in keys):
@@ -112,6 +113,8 @@ def mask_columns(X: Any, keys: list[Any]) -> Any:
     """X as if the resolved columns had not been measured: NaN, or zeros in a sparse matrix."""
     if not keys:
         return X
+    if is_polars(X):
+        return like(mask_columns(to_pandas(X), keys), X)
     if isinstance(X, pd.DataFrame):
         X = X.copy(deep=False)
         X[keys] = np.nan
@@ -149,6 +152,7 @@ def is_missing(values: pd.Series) -> Array:
 
 def has_values(X: Any) -> Array:
     """Which rows hold anything. In a sparse matrix all do: its zeros are values."""
+    X = to_pandas(X)
     if isinstance(X, Sources):
         found = np.zeros(len(X), bool)
         for name in X.names:

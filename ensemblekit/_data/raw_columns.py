@@ -17,11 +17,12 @@ from ensemblekit._utils.messages import listing
 MAX_GAP_WORDS = 10
 MIN_ID_ROWS = 20  # in fewer rows, any column may be all distinct
 MIN_EXPECTED_TIES = 10
+N_GUESSES = 10
 ISO = "ISO8601"
 MAY_BE_DATE = re.compile(r"(?=.{6,40}$)(?=.*\d\D+\d|.*[A-Za-z]{3}).*(\b(1[6-9]|2[0-2])\d\d\b|\d[-/.]\w+[-/.]\d)")
 CODE = re.compile(r"[A-Za-z0-9_#-]+")
 WORD_IN_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "key", "idx", "rowid", "userid", "unnamed"}
+ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "idx", "rowid", "userid", "unnamed"}
 TIME_WORDS = {"t", "time", "timestamp", "date", "year", "quarter", "month", "week", "day", "hour", "minute", "second"}
 TIME_WORDS |= {"step", "period", "trend", "epoch", "age"}
 
@@ -59,17 +60,22 @@ def date_format(column: pd.Series) -> str | None:
             return None
     if not dates or not _are_gaps(pd.Series(others, dtype=object)):
         return None
+    found = _skrub_format(dates) or _skrub_format(dates, ISO)  # ISO dates may differ in their precision
+    if found is not None:
+        return found
+    # skrub wants one guess for all dates, but "May" is both a short and a full name.
+    guesses = {_skrub_format([date]) for date in dates[:: max(1, len(dates) // N_GUESSES)]}
+    return next((guess for guess in sorted(filter(None, guesses)) if _skrub_format(dates, guess)), None)
 
+
+def _skrub_format(dates: list[str], known_format: str | None = None) -> str | None:
+    """The format, guessed unless it is known, if it fits all the dates."""
     from skrub import ToDatetime
 
-    for known_format in (None, ISO):  # ISO dates may differ in their precision
-        reader = ToDatetime(format=known_format)
-        try:
-            reader.fit(pd.Series(dates, name="dates"))
-        except ValueError:
-            continue
-        return reader.format_
-    return None
+    try:
+        return ToDatetime(format=known_format).fit(pd.Series(dates, name="dates")).format_
+    except ValueError:
+        return None
 
 
 def read_numbers(column: pd.Series, dates: str | None = None) -> Array:
@@ -127,7 +133,7 @@ def id_columns(table: pd.DataFrame) -> list[Any]:
             if column is not None and is_id(column):
                 ids.append(name)
     if len(ids) == table.shape[1]:  # a table of nothing but a counter is about that counter
-        return [name for name in ids if _words(name) & ID_WORDS]
+        return [name for name in ids if _is_named_id(name)]
     return ids
 
 
@@ -149,7 +155,7 @@ def _without_copies(table: pd.DataFrame, position: int) -> pd.Series | None:
             if (other_codes != other_codes[first][codes[rows]]).any():
                 return None
     # Without the name, it may be a measure that decides the other columns.
-    return column.iloc[rows[first]] if _words(column.name) & ID_WORDS or table.shape[1] > 3 else None
+    return column.iloc[rows[first]] if _is_named_id(column.name) or table.shape[1] > 3 else None
 
 
 def is_id(column: pd.Series) -> bool:
@@ -158,7 +164,7 @@ def is_id(column: pd.Series) -> bool:
         return False
     column = column.dropna()
     words = _words(column.name)
-    is_named = bool(words & ID_WORDS)
+    is_named = _is_named_id(column.name)
     if len(column) < (3 if is_named else MIN_ID_ROWS):
         return False
     if column.dtype.kind not in "iuf" and not holds_numbers(column):
@@ -178,11 +184,15 @@ def is_id(column: pd.Series) -> bool:
 
 
 def _may_be_id(name: Any, dtype: Any) -> bool:
-    return dtype.kind in "iuOU" or (dtype.kind == "f" and bool(_words(name) & ID_WORDS))
+    return dtype.kind in "iuOU" or (dtype.kind == "f" and _is_named_id(name))
 
 
 def _is_hashable(column: pd.Series) -> bool:
     return column.dtype != object or all(map(pd.api.types.is_hashable, column.to_numpy()))
+
+
+def _is_named_id(name: Any) -> bool:
+    return not ID_WORDS.isdisjoint(_words(name))
 
 
 def _words(name: Any) -> set[str]:

@@ -14,8 +14,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from ensemblekit._blend.blend import blend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import Features, as_table
+from ensemblekit._data.interchange import column_names
 from ensemblekit._data.outputs import presence
 from ensemblekit._members.context import FitContext
+from ensemblekit._members.ids import drops_ids
 from ensemblekit._members.inspection import get_params_of, named_members
 from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._plugins.workers import PluginBundleMixin
@@ -140,7 +142,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
                 "The sources give the rows in no one order, and an array of predictions has no index. Pass "
                 "ek.Sources(X, index=ids), or use .blend_.predict(X) for a Series."
             )
-        if getattr(X, "ndim", 0) == 2 and not self._has_same_columns(X):
+        if len(getattr(X, "shape", ())) == 2 and not self._has_same_columns(X) and not self._may_lack_ids(X):
             validate_data(self, X, skip_check_array=True, reset=False)
         column = self.blend_._combine(self.blend_._member_predictions(X), decide)
         encoding = self.blend_.pool._encoding
@@ -154,6 +156,13 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         names = np.asarray(getattr(X, "columns", ())).tolist()
         fitted_names = list(getattr(self, "feature_names_in_", ()))
         return X.shape[1] == getattr(self, "n_features_in_", None) and names == fitted_names
+
+    def _may_lack_ids(self, X: Any) -> bool:
+        """Whether X only lacks columns, which may be ids. `Prepare` refuses it if they are not."""
+        names = column_names(X)
+        if names is None or not set(names) < set(getattr(self, "feature_names_in_", ())):
+            return False
+        return any(map(drops_ids, self._named_members().values()))
 
     def _named_members(self) -> dict[str, Any]:
         """The members by name. It is empty if `members` is invalid, which only `fit` may report."""

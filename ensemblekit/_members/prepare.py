@@ -17,7 +17,7 @@ from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncod
 from ensemblekit._data.column_selection import is_missing
 from ensemblekit._data.frames import Features
 from ensemblekit._data.interchange import to_pandas
-from ensemblekit._data.raw_columns import as_text, date_format, holds_numbers, id_columns, read_numbers
+from ensemblekit._data.raw_columns import ISO, as_text, date_format, holds_numbers, id_columns, read_numbers
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.encoders import Encoder, SparseEncoder, SvdEncoder, encoder_from_sklearn
 from ensemblekit._utils.arrays import Array
@@ -36,8 +36,8 @@ class PrepareStep:
     """How some columns of one source become features.
 
     `source` is None if X is a single table. `kind` is "numbers", "categories", "text" or "sparse", and a sparse matrix
-    has no `columns`. `svd`, if there is one, follows the `encoder`. `date_formats` has the numbers that are dates
-    written as text.
+    has no `columns`. `svd`, if there is one, follows the `encoder`. `date_formats` says how dates are written
+    where they come as text.
     """
 
     source: Any
@@ -77,6 +77,8 @@ class Prepare(TransformerMixin, BaseEstimator):
         For estimators that take no sparse input: reduce text and sparse matrices to 100 components.
     positive : bool, default=False
         For estimators that take no negative input: scale numbers to [0, 1]. Missing numbers then become 0.
+    drop_ids : bool, default=True
+        Whether to leave out ids, which tell a model only where a row stood in the file.
 
     See Also
     --------
@@ -91,9 +93,10 @@ class Prepare(TransformerMixin, BaseEstimator):
     [[-1.0, 1.0, 0.0], [1.0, 0.0, 1.0], [0.0, 1.0, 0.0]]
     """
 
-    def __init__(self, dense: bool = False, positive: bool = False) -> None:
+    def __init__(self, dense: bool = False, positive: bool = False, drop_ids: bool = True) -> None:
         self.dense = dense
         self.positive = positive
+        self.drop_ids = drop_ids
 
     def fit(self, X: Features, y: Vector | None = None) -> Self:
         """Learn the scales, categories and vocabularies of the columns.
@@ -151,7 +154,7 @@ class Prepare(TransformerMixin, BaseEstimator):
         self.steps_: list[PrepareStep] = []
         blocks = []
         for source, table in _tables(X).items():
-            for kind, columns, date_formats in _columns_by_kind(table):
+            for kind, columns, date_formats in _columns_by_kind(table, self.drop_ids):
                 transformer = self._transformer_for(kind)
                 block = transformer.fit_transform(_read(table, kind, columns, date_formats))
                 svd = None
@@ -210,7 +213,7 @@ class Prepare(TransformerMixin, BaseEstimator):
     def _join(self, blocks: list[Any]) -> Any:
         if not blocks:
             raise ValueError(
-                "Every column is empty in the training rows, or is an id. Give columns that describe them."
+                "Every column is empty in the training rows, or is an id. Add others, or pass drop_ids=False."
             )
         blocks = [_fill_missing(block) for block in blocks]
         if not self.dense and any(step.kind in SPARSE_KINDS for step in self.steps_):
@@ -242,21 +245,22 @@ def _as_frame(X: Any) -> Any:
     return pd.DataFrame(list(X))
 
 
-def _columns_by_kind(table: Any) -> list[tuple[str, Any, dict[Any, str]]]:
+def _columns_by_kind(table: Any, drop_ids: bool) -> list[tuple[str, Any, dict[Any, str]]]:
     """The columns for each encoder, with the formats of dates: all numbers, all categories, and each text alone."""
     if sparse.issparse(table):
         return [("sparse", None, {})]
     names_of: dict[str, list[Any]] = {"numbers": [], "categories": [], "text": []}
     date_formats = {}
-    ids = id_columns(table)
+    ids = id_columns(table) if drop_ids else []
     for (name, dtype), has_values in zip(table.dtypes.items(), table.notna().any()):
         if not has_values or name in ids:
             continue
         kind = "numbers"
+        dates = ISO if dtype.kind == "M" else None  # new rows may give them as text
         if dtype.kind not in "biufmM":
             kind, dates = _infer_kind(table[name])
-            if dates is not None:
-                date_formats[name] = dates
+        if dates is not None:
+            date_formats[name] = dates
         names_of[kind].append(name)
     steps = [("numbers", names_of["numbers"], date_formats), ("categories", names_of["categories"], {})]
     steps += [("text", [name], {}) for name in names_of["text"]]

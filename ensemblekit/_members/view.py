@@ -13,6 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from ensemblekit._data.column_selection import has_values, resolve_columns, select_columns
 from ensemblekit._data.frames import Features, as_table, count_rows, is_pandas, take_rows
+from ensemblekit._data.interchange import column_names, to_pandas
 from ensemblekit._data.sources import Sources
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.inspection import as_member, takes_weights
@@ -205,7 +206,7 @@ class View(Wrapper):
     def _row_mask(self, X: Any) -> Array:
         if not callable(self.rows):
             raise TypeError('rows must be a function, so that it can judge new rows too: lambda X: X["age"] > 65.')
-        mask = self.rows(X)
+        mask = to_pandas(self.rows(X))
         n_rows = count_rows(X)
         if np.shape(mask) != (n_rows,) or pd.api.types.infer_dtype(mask) not in ("boolean", "empty"):
             raise ValueError(
@@ -228,7 +229,7 @@ class View(Wrapper):
         table = select_columns(X, selected_columns(self, X))
         if isinstance(table, Sources) and not isinstance(step, Prepare | FunctionTransformer | View):
             table = table._to_table()
-        return shape_for_step(table, step, named_alone=isinstance(self.columns, str) and isinstance(X, pd.DataFrame))
+        return shape_for_step(table, step, named_alone=isinstance(self.columns, str) and column_names(X) is not None)
 
 
 class EarlyFusion(View):

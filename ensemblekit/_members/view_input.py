@@ -10,6 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import InputTags, get_tags
 
 from ensemblekit._data.frames import is_pandas
+from ensemblekit._data.interchange import is_polars, to_pandas
 from ensemblekit._data.raw_columns import as_text
 from ensemblekit._members.inspection import final_step
 from ensemblekit._members.prepare import Prepare
@@ -51,6 +52,10 @@ def shape_for_step(table: Any, step: Any, named_alone: bool) -> Any:
     `named_alone` says that the table is one column of a DataFrame, selected by a string and not by a list.
     """
     tags = _input_tags(step)
+    if is_polars(table):
+        as_pandas = to_pandas(table)
+        shaped = shape_for_step(as_pandas, step, named_alone)
+        return table if shaped is as_pandas else shaped
     if not tags.two_d_array:
         may_hold_text = is_pandas(table) or (isinstance(table, np.ndarray) and table.dtype.kind in "OU")
         if may_hold_text and tags.string:

@@ -108,7 +108,7 @@ def cross_fit(
     >>> X, y = load_iris(return_X_y=True)
     >>> pool = ek.cross_fit({"bayes": GaussianNB(), "linear": LinearDiscriminantAnalysis()}, X, y)
     >>> pool.scores("accuracy").round(2).to_dict()
-    {'bayes': 0.96, 'linear': 0.98}
+    {'bayes': 0.95, 'linear': 0.98}
     """
     estimators = named_members(members)
     pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task, positive)

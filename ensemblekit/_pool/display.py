@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, kind_of
-from ensemblekit._utils.messages import count
+from ensemblekit._members.ids import ids_left_out
+from ensemblekit._utils.messages import count, listing
 from ensemblekit._utils.summary import Summary
 
 if TYPE_CHECKING:
@@ -27,6 +28,9 @@ def predictions_frame(pool: Pool) -> pd.DataFrame:
 
 def summarise_pool(pool: Pool) -> Summary:
     notes = [pool._split_note] if pool._split_note else []
+    ids = ids_left_out((member.estimator for member in pool._members.values()), pool.X)
+    if ids:
+        notes.append(f"Prepare leaves out ids: {listing(ids)}. To keep them, use Prepare(drop_ids=False).")
     n_uncovered = int((~pool._predictions.covered).sum())
     if n_uncovered:
         notes.append(f"No member predicts {count(n_uncovered, 'row')}, which scores leave out.")

@@ -12,6 +12,7 @@ import pandas as pd
 from ensemblekit._data.alignment import align_rows, common_index, positions_in
 from ensemblekit._data.classes import encode_labels
 from ensemblekit._data.frames import as_table, copy_table, is_pandas
+from ensemblekit._data.interchange import column_names, is_foreign, to_pandas
 from ensemblekit._data.outputs import PROBABILITIES, column_shape, kind_of, scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import check_dates, fold_numbers
@@ -54,6 +55,7 @@ def pool_from_predictions(
     """The body of `Pool.from_predictions`. `row_metadata` holds its folds, groups, sample_weight and X."""
     members = _by_member(predictions)
     index = common_index(members, y, row_metadata)
+    members = {name: _with_index(values, index, name) for name, values in members.items()}
     y_series = as_vector(align_rows(y, index, "y"), "y")
     fold_names = as_vector(align_rows(row_metadata["folds"], index, "folds"), "folds")
     groups = align_rows(row_metadata["groups"], index, "groups")
@@ -102,6 +104,8 @@ def _by_member(predictions: Any) -> dict[str, Any]:
             repeated = predictions.columns[predictions.columns.duplicated()]
             raise ValueError(f"Several members are named {listing(repeated)}.")
         predictions = {name: predictions[name] for name in predictions.columns.unique(level=0)}
+    elif column_names(predictions) is not None:
+        predictions = {name: predictions[name] for name in column_names(predictions)}
     if not isinstance(predictions, Mapping) or not predictions:
         raise TypeError('Give the predictions by member, such as {"a": first, "b": second}.')
     members = {str(name): _check_shape(values, name) for name, values in predictions.items()}
@@ -110,8 +114,18 @@ def _by_member(predictions: Any) -> dict[str, Any]:
     return members
 
 
+def _with_index(values: Any, index: pd.Index, name: str) -> Any:
+    """A frame or series of polars or pyarrow as pandas'. It has no index, so it is matched by position."""
+    if not is_foreign(values):
+        return values
+    positions_in(index, values, f"Member {name!r}")
+    return _check_shape(to_pandas(values).set_axis(index), name)
+
+
 def _check_shape(values: Any, name: Any) -> Any:
     """One member's values as an array or a pandas object, of shape (rows,) or (rows, classes)."""
+    if is_foreign(values):
+        return values
     if isinstance(values, list | tuple | np.ma.MaskedArray):  # pandas turns None and masked cells into NaN
         container = pd.DataFrame if np.ndim(values[:1]) == 2 else pd.Series
         values = container(values).to_numpy()

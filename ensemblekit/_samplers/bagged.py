@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.classes import encode_labels, sorted_classes
 from ensemblekit._data.frames import Features, as_table, count_columns, take_columns, take_rows
+from ensemblekit._data.interchange import column_names
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.inspection import get_params_of, is_pairwise, takes_weights
 from ensemblekit._members.model import Model, fit_model, output_kind
@@ -151,7 +152,7 @@ class Bagged(PluginBundleMixin, Wrapper):
             self.counts_ = counts.astype(np.float32)
         self.columns_: Any = sample.columns
         self._n_features = None if sample.columns is None else count_columns(X)
-        self._feature_names = X.columns if isinstance(X, pd.DataFrame) else None
+        self._feature_names = column_names(X)
 
     def _fit_inner(
         self, X: Any, y: Array, classes: Array | None, context: FitContext, rng: np.random.Generator
@@ -204,23 +205,25 @@ class Bagged(PluginBundleMixin, Wrapper):
     def _features(self, X: Any) -> Any:
         if not hasattr(self, "columns_"):
             return X
-        if isinstance(X, pd.DataFrame):
+        given = column_names(X)
+        if given is not None:
+            X = as_table(X)
             if self._uses_fast_path or self._n_features:  # both read the columns by position
-                X = self._in_training_order(X)
+                X = self._in_training_order(X, given)
             if self._uses_fast_path:
                 X = fast_path.as_array(self.estimator, X)
         if self._n_features and count_columns(X) != self._n_features:
             raise ValueError(f"X has {count_columns(X)} features, but had {self._n_features} in training")
         return take_columns(X, self.columns_)
 
-    def _in_training_order(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _in_training_order(self, X: Any, given: pd.Index) -> Any:
         names = self._feature_names
-        if names is None or X.columns.equals(names):
+        if names is None or given.equals(names):
             return X
-        missing = names[~names.isin(X.columns)]
+        missing = names[~names.isin(given)]
         if len(missing):
             raise ValueError(f"X lacks the columns {listing(missing)}, which it had in training")
-        return X[names]
+        return X[list(names)]
 
     def _call_inner(self, method: str, X: Any) -> Array:
         X = self._features(X)

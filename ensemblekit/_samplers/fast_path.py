@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemblekit._data.interchange import to_pandas
 from ensemblekit._utils.arrays import Array
 
 # Their estimators start by turning X into an array of numbers, so doing that for them changes nothing.
@@ -25,6 +26,7 @@ def is_simple(estimator: Any, X: Any) -> bool:
         return False
     if hasattr(estimator, "estimator") or callable(getattr(estimator, "kernel", None)):
         return False
+    X = to_pandas(X)
     if isinstance(X, pd.DataFrame):
         return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in X.dtypes.values)
     return True
@@ -35,9 +37,9 @@ def takes_weights(fit_function: Callable[..., Any]) -> bool:
     return "sample_weight" in signature(fit_function).parameters
 
 
-def as_array(estimator: Any, X: pd.DataFrame) -> Array:
+def as_array(estimator: Any, X: Any) -> Array:
     """X in the precision that the estimator works in."""
-    return X.to_numpy(np.float32 if _is_tree(estimator) else np.float64)
+    return to_pandas(X).to_numpy(np.float32 if _is_tree(estimator) else np.float64)
 
 
 def fit(estimator: Any, X: Any, y: Array, weights: Array | None, seed: int) -> Any:

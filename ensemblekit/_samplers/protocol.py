@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._data.frames import Features, copy_table, count_columns, take_columns, take_rows
+from ensemblekit._data.interchange import column_names
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.pickling import PluginPickleMixin
 from ensemblekit._plugins.registry import samplers
@@ -339,11 +340,12 @@ def _check_sample(sample: Any, X: Any, n_rows: int) -> Sample:
 
 
 def _check_columns(columns: Any, X: Any) -> Array:
-    if isinstance(X, pd.DataFrame) and np.ndim(columns) == 1 and any(isinstance(name, str) for name in columns):
+    names = column_names(X)
+    if names is not None and np.ndim(columns) == 1 and any(isinstance(name, str) for name in columns):
         for name in columns:
-            if name not in X.columns:
-                raise ValueError(unknown("column", name, X.columns))
-        columns = X.columns.get_indexer(columns)
+            if name not in names:
+                raise ValueError(unknown("column", name, names))
+        columns = names.get_indexer(columns)
     positions = _check_positions(columns, count_columns(X), "columns")
     if np.bincount(positions).max() > 1:
         raise ValueError("some columns twice. Draw columns without replacement.")

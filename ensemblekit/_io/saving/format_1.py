@@ -287,7 +287,7 @@ def _final_estimator(state: Fields) -> Fields:
 def _prepare(state: Fields) -> Fields:
     if "steps_" in state:
         state["steps_"] = [_prepare_step(*step) for step in state["steps_"]]
-    return state
+    return state | {"drop_ids": False}
 
 
 def _prepare_step(source: Any, kind: str, columns: Any, transformer: Any) -> PrepareStep:

@@ -104,7 +104,7 @@ PLAIN_RECORDS = {
     "weighted_vote": Record(WeightedVote, "weights"),
     # Features as numbers
     "feature_space": Record(FeatureSpace, "has_column_names columns incomplete_columns prepare projection"),
-    "prepare": Record(Prepare, "dense positive steps_"),
+    "prepare": Record(Prepare, "dense positive drop_ids steps_"),
     "prepare_step": Record(PrepareStep, "source kind columns encoder svd date_formats"),
     "standard_encoder": Record(encoders.StandardEncoder, "mean scale"),
     "min_max_encoder": Record(encoders.MinMaxEncoder, "scale offset"),
