@@ -12,6 +12,7 @@ from ensemblekit._analysis.decompose.table import decompose
 from ensemblekit._analysis.diversity import diversity
 from ensemblekit._analysis.pairwise.measures import pairwise
 from ensemblekit._analysis.prune import prune
+from ensemblekit._analysis.threshold_curve import threshold_curve
 from ensemblekit._analysis.views.view_contributions import view_contributions
 from ensemblekit._analysis.views.view_loss import view_loss
 from ensemblekit._analysis.views.view_patterns import view_patterns
@@ -107,6 +108,7 @@ __all__ = [
     "samplers",
     "save",
     "size_curve",
+    "threshold_curve",
     "view_contributions",
     "view_loss",
     "view_patterns",

@@ -15,7 +15,7 @@ from ensemblekit._analysis.member_subsets.budget import (
     shortcuts_in_words,
     within_budget,
 )
-from ensemblekit._analysis.member_subsets.ordering import ordering_combiner
+from ensemblekit._analysis.member_subsets.ordering import ordering_combiner, ordering_metric
 from ensemblekit._analysis.member_subsets.scorer import SubsetScorer, resolve_combiner_and_metric
 from ensemblekit._analysis.tables import Table, score_in_words
 from ensemblekit._blend.blend import Blend
@@ -109,7 +109,8 @@ def prune(
     ordering = ordering_combiner(weighted=combiner._learns(pool))
     scores, gains = _score_sizes(scorer, ordering, sizes)
     chosen_size = next(size for size, gain in zip(sizes, gains) if -gain.value <= gain.standard_error)
-    order = [pool.names[member] for member in ordering._fit(scorer.plan.pool, metric).rule.order_]
+    fitted = ordering._fit(scorer.plan.pool, ordering_metric(pool, combiner, metric))
+    order = [pool.names[member] for member in fitted.rule.order_]
     keep = order[:chosen_size]
 
     total_times = np.cumsum([times[name] for name in order])
@@ -151,8 +152,9 @@ def _score_sizes(scorer: SubsetScorer, ordering: Combiner, sizes: list[int]) -> 
     """The held-out score of each size, and its gain over the best size."""
     plan = scorer.plan
     metric = scorer.metric
+    order_by = ordering_metric(plan.pool, scorer.combiner, metric)
     orders_by_repeat = [
-        [fitted.rule.order_ for _, fitted in plan.fits(ordering, metric, repeat)] for repeat in plan.repeats
+        [fitted.rule.order_ for _, fitted in plan.fits(ordering, order_by, repeat)] for repeat in plan.repeats
     ]
     columns_by_size = []
     for size in progress(sizes, len(sizes), "Pruning"):

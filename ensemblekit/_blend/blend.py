@@ -15,6 +15,7 @@ from ensemblekit._blend.display import summarise_blend
 from ensemblekit._blend.evaluation import Fits, evaluation_plan
 from ensemblekit._blend.new_predictions import matched_outputs
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
+from ensemblekit._combiners.decisions.rules import CutPoints, Threshold
 from ensemblekit._combiners.protocol import FittedCombiner
 from ensemblekit._data.alignment import align_rows
 from ensemblekit._data.frames import Features, align_columns, as_table, index_of
@@ -35,7 +36,13 @@ from ensemblekit._utils.types import MetricLike, Vector
 
 
 def blend(
-    pool: Pool, combiner: CombinerLike = "auto", metric: MetricLike | None = None, refit: bool = True, **params: object
+    pool: Pool,
+    combiner: CombinerLike = "auto",
+    metric: MetricLike | None = None,
+    refit: bool = True,
+    *,
+    threshold: float | None = None,
+    **params: object,
 ) -> Blend:
     """Combine a pool's members into one model, by soft voting, weighted averaging, stacking or another combiner.
 
@@ -47,8 +54,11 @@ def blend(
         A name from `ek.combiners`, a plugin, a `Combiner`, or any scikit-learn estimator as the meta-learner.
     metric : str or scorer, optional
         What a learned combiner optimises. By default `rmse`, `log_loss`, or `accuracy` if there are only labels.
+        For any other metric of labels, such as `f1`, `cost` or `qwk`, every combiner tunes its decision.
     refit : bool, default=True
         Whether to predict new rows with members refitted on all rows (on first need), or with the fold models' mean.
+    threshold : float, optional
+        Of two classes, predict the positive one where its probability is at least this, and tune no decision.
     **params : dict
         The combiner's parameters, such as ``weights``, ``rounds`` or, for an estimator, ``passthrough``.
 
@@ -71,6 +81,8 @@ def blend(
     check_is_pool(pool)
     if isinstance(combiner, Blend):
         combiner = combiner.combiner
+    if threshold is not None:
+        params["threshold"] = threshold
     combiner = Combiner(combiner, **params)
     if combiner._is_estimator:
         combiner.plugin = clone(combiner.plugin)
@@ -99,6 +111,10 @@ class Blend(RequiredPickleMixin):
         The class labels. None for regression.
     weights : Series of shape (n_members,) or None
         Each member's weight, if the combiner has weights.
+    threshold : float or None
+        The probability from which it predicts the positive class, if that was tuned or given.
+    cut_points : ndarray of shape (n_grades - 1,) or None
+        Where each grade after the first starts, if cut points were tuned.
     uses : list of str
         The members that it relies on.
 
@@ -136,6 +152,18 @@ class Blend(RequiredPickleMixin):
             return None
         return weights.reindex(self.pool.names, fill_value=0.0)
 
+    @property
+    def threshold(self) -> float | None:
+        """The probability from which it predicts the positive class, or None if none was tuned or given."""
+        decision = self._fitted.decision
+        return decision.value if isinstance(decision, Threshold) else None
+
+    @property
+    def cut_points(self) -> Array | None:
+        """Where each grade after the first starts, or None if no cut points were tuned."""
+        decision = self._fitted.decision
+        return decision.cuts.copy() if isinstance(decision, CutPoints) else None
+
     @cached_property
     def uses(self) -> list[str]:
         """The members that it relies on."""
@@ -154,7 +182,7 @@ class Blend(RequiredPickleMixin):
         -------
         Series of shape (n_rows,)
             NaN where no member is present. For the blend's own rows in time order, the first block is also NaN if the
-            combiner learns.
+            combiner learns or tunes its decision.
 
         See Also
         --------
@@ -269,7 +297,7 @@ class Blend(RequiredPickleMixin):
                 raise ValueError(
                     "A saved blend does not carry its pool's rows. Pass new rows, or save the pool instead."
                 )
-            decide = decide and self.pool._kind is not NUMBERS
+            decide = decide and self._fitted.decides
             if decide not in self._held_out_columns:
                 self._held_out_columns[decide] = self._predict_held_out(decide)
             return self._held_out_columns[decide], self.pool.index
@@ -292,9 +320,14 @@ class Blend(RequiredPickleMixin):
         plan = evaluation_plan(self.pool)
         return list(plan.fits(self.combiner, self.metric, plan.repeats[0]))
 
+    def _learns(self, decide: bool) -> bool:
+        """Whether its supports, or with `decide` its decisions, depend on the pool's target."""
+        has_decision = decide and self._fitted.decision is not None
+        return self.combiner._learns(self.pool, self.metric if has_decision else None)
+
     def _predict_held_out(self, decide: bool) -> Array:
         supports = self._held_out_columns.get(False)
-        if not self.combiner._learns(self.pool):
+        if not self._learns(decide):
             return self._combine(self.pool, decide, supports)
         # An online rule learns as it predicts, so its fits cannot be used twice.
         fits = None if hasattr(self._fitted.rule, "follow") else self._fold_fits

@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 def summarise_blend(blend: Blend) -> Summary:
     heading = f"Blend by {blend.combiner.name}"
-    if blend.combiner._asks_for("metric") and blend.pool._target is not None:
+    decision = blend._fitted.decision
+    is_tuned = decision is not None and blend.combiner._threshold is None
+    if is_tuned or (blend.combiner._asks_for("metric") and blend.pool._target is not None):
         heading += f" for {title_of(blend.metric)}"
     heading += f", using {len(blend.uses)} of {count(len(blend.pool.names), 'member')}"
 
@@ -27,6 +29,8 @@ def summarise_blend(blend: Blend) -> Summary:
     notes = []
     if hasattr(blend._fitted.rule, "describe"):
         notes.append(blend._fitted.rule.describe())
+    if decision is not None:
+        notes = [" ".join([*map(str, notes), decision.description])]
     if blend.pool._members:
         hint = "blend.predict(X_new)"
     else:

@@ -108,7 +108,7 @@ class EvaluationPlan:
             decide = metric.needs is LABELS
         row_metadata |= {"X": pool.X, "groups": pool.groups, "sample_weight": pool.sample_weight, "decide": decide}
         row_metadata["y"] = pool._target if self.row_by_row else None
-        learns = combiner._learns(pool)
+        learns = combiner._learns(pool, metric if decide else None)
 
         def predict_repeat(repeat: Repeat) -> Array:
             predictions = repeat.predictions

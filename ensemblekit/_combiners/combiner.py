@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import deepcopy
+from functools import partial
 from inspect import Parameter, isclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import clone
 
+from ensemblekit._combiners.decisions import step
 from ensemblekit._combiners.final_estimator import FinalEstimator, estimator_traits, meta_learner, passes_features
 from ensemblekit._combiners.fold_offsets import hide_fold_offsets
 from ensemblekit._combiners.parameters import normalise_weights
@@ -43,6 +45,7 @@ class Combiner(PluginPickleMixin):
         meta-learner. Another `Combiner` is copied, and `params` replace its parameters of the same names.
     **params : dict
         The plugin's parameters. An estimator also takes ``passthrough``: True or some columns, to see features too.
+        ``threshold`` fixes the decision as in `blend`, unless the plugin has a parameter of that name.
 
     Attributes
     ----------
@@ -171,7 +174,8 @@ class Combiner(PluginPickleMixin):
 
     def _check_params(self) -> None:
         known = self._known_params()
-        unexpected = [name for name in self.params if name not in known]
+        unexpected = [name for name in self.params if name not in {*known, "threshold"}]
+        step.check_threshold(self._threshold)
         if unexpected:
             advice = "It has no parameters."
             if known:
@@ -186,13 +190,20 @@ class Combiner(PluginPickleMixin):
         if isclass(self.plugin) or not self._is_object:
             parameters = parameters_of(self.plugin)
         if any(parameter.kind is Parameter.VAR_KEYWORD for parameter in parameters):
-            return set(self.params)
+            return set(self.params) - {"threshold"} | {parameter.name for parameter in parameters}
         if not self._is_object:
             parameters = parameters[1:]  # a function's first parameter takes the predictions
         known = {parameter.name for parameter in parameters} - ROW_INPUTS - SETTINGS
         if self._asks_for("weights"):
             known.add("weights")
         return known
+
+    @property
+    def _threshold(self) -> float | None:
+        """The threshold that fixes its decision. A plugin's own parameter of that name is not one."""
+        if "threshold" in self.params and "threshold" not in self._known_params():
+            return self.params["threshold"]
+        return None
 
     def _asks_for(self, name: str) -> bool:
         """Whether any part of the plugin names this input."""
@@ -216,8 +227,13 @@ class Combiner(PluginPickleMixin):
             return None
         return parameters[position]
 
-    def _learns(self, pool: Pool) -> bool:
-        """Whether it reads the pool's target, and so must not be scored on the rows that it was fitted on."""
+    def _learns(self, pool: Pool, metric: Metric | None = None) -> bool:
+        """Whether it reads the pool's target, and so must not be scored on the rows that it was fitted on.
+
+        With `metric`, tuning its decision for that metric counts too.
+        """
+        if metric is not None and step.is_tuned(pool, metric, self._threshold):
+            return True
         return self._target_parameter is not None and pool._target is not None
 
     def _resolve_metric(self, pool: Pool, metric: Any = None) -> Metric:
@@ -238,6 +254,8 @@ class Combiner(PluginPickleMixin):
                 f"The combiner {self.name!r} learns from the truth, which this pool lacks. Pass y= (truth= for "
                 'files), or use a fixed rule such as "mean".'
             )
+        if self._threshold is not None:
+            step.check_has_threshold(pool._predictions.n_classes)
         if metric is None or traits.output is not SCORES:
             return
         if metric.needs is PROBABILITIES:
@@ -265,9 +283,26 @@ class Combiner(PluginPickleMixin):
     def _fit(
         self, pool: Pool, metric: Metric, rows: Rows = ALL, predictions: Predictions | None = None
     ) -> FittedCombiner:
-        """Fit on some rows of a pool. `predictions`, if given, replace the pool's."""
+        """Fit the rule and then the decision on some rows of a pool. `predictions`, if given, replace the pool's."""
         self._check_compatible(pool)
+        if predictions is None:
+            predictions = pool._predictions
+        rule_metric = step.metric_for_rule(self.plugin, pool, metric, self._threshold)
+        fit_rule = partial(self._fit_without_decision, pool, rule_metric, predictions)
+        fitted = fit_rule(rows)
+        if isinstance(rule_metric, step.AfterDecision):
+            fitted.settings["metric"] = metric  # it is stored
+        if step.is_tuned(pool, metric, self._threshold):
+            fit_again = fit_rule if self._learns(pool) else None
+            fitted.decision = step.tune_decision(fitted, pool, metric, predictions, rows, fit_again)
+        else:
+            fitted.decision = step.fixed_decision(pool, self._threshold, fitted.output_kind is SCORES)
+        return fitted
+
+    def _fit_without_decision(self, pool: Pool, metric: Metric, predictions: Predictions, rows: Rows) -> FittedCombiner:
         params = dict(self.params)
+        if "threshold" in params and "threshold" not in self._known_params():
+            del params["threshold"]
         names = pool.names
         weights = None
         if self._asks_for("weights"):
@@ -294,8 +329,6 @@ class Combiner(PluginPickleMixin):
             fitted.params = params
 
         if hasattr(fitted.rule, "fit"):
-            if predictions is None:
-                predictions = pool._predictions
             with use_plugins(self._named_plugins):
                 self._fit_rule(fitted, pool, predictions.select(names), rows)
         return fitted

@@ -32,6 +32,15 @@ def candidate_seconds(width: int, metric: Metric) -> Array:
     return np.array([2e-6, 4e-10])
 
 
+def tuning_seconds(width: int, metric: Metric) -> Array:
+    """To tune a decision. Cuts sort the rows once, and the factors of many classes read them for every try."""
+    n_tries = 60 * max(width - 1, 2) / 2
+    one_try = scoring_seconds(width, metric)
+    if width <= 2:
+        return np.array([n_tries * one_try[0], 2e-7])
+    return n_tries * (one_try + np.array([0, 5e-9 * width]))
+
+
 def stacking_seconds(n_members: float, width: int) -> Array:
     """To fit a linear stack. It is assumed for a combiner that gives no estimate."""
     return np.array([0.03, 5e-7 * n_members * width])

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ensemblekit._combiners.decisions.rules import Decision
 from ensemblekit._data.frames import copy_table, take_rows
 from ensemblekit._data.outputs import (
     LABELS,
@@ -49,6 +50,7 @@ class FittedCombiner(PluginPickleMixin):
 
     `rule` is the plugin's function or its fitted object, and `params` are a function's parameters.
     `training_predictions` are those that it was fitted on, if `fit` left its result for them in `own_`.
+    `decision` is a fixed or tuned step from the rule's result to labels or grades, in place of the rule's own.
     """
 
     _holds = "combiner", "rule"
@@ -60,6 +62,7 @@ class FittedCombiner(PluginPickleMixin):
     settings: dict[str, Any]
     params: dict[str, Any] = field(default_factory=dict)
     training_predictions: Predictions | None = None
+    decision: Decision | None = None
 
     @property
     def used(self) -> Array:
@@ -92,6 +95,11 @@ class FittedCombiner(PluginPickleMixin):
             return PROBABILITIES
         return NUMBERS
 
+    @property
+    def decides(self) -> bool:
+        """Whether a step follows the rule. For numbers there is none but cut points."""
+        return bool(self.settings["n_classes"]) or self.decision is not None
+
     def call(self, function: Any, *values: Any, **inputs: Any) -> Any:
         """Call part of the plugin, adding the settings that it names."""
         settings = {name: self.settings[name] for name in parameter_names(function) & SETTINGS}
@@ -122,7 +130,7 @@ class FittedCombiner(PluginPickleMixin):
         return values, y, inputs
 
     def combine(self, predictions: Predictions, rows: Rows = ALL, decide: bool = False, **row_metadata: Any) -> Array:
-        """One column for these rows: numbers or supports, or codes with `decide`. A row with no member is absent.
+        """One column for these rows: numbers or supports, or with `decide` codes or grades. Absent where all are.
 
         `row_metadata` holds X, groups and so on, for all rows of `predictions`. Two keys have a special meaning:
 
@@ -130,8 +138,8 @@ class FittedCombiner(PluginPickleMixin):
         - `supports`: an earlier result for those rows, so that only deciding is left to do.
         """
         predictions = predictions.select(self.names)
-        decide = decide and predictions.kind is not NUMBERS
-        kind = LABELS if decide else self.output_kind
+        decide = decide and self.decides
+        kind = LABELS if decide and predictions.n_classes else self.output_kind
         positions = np.arange(predictions.n_rows)[rows]
         column = kind.absent_column(len(positions), predictions.n_classes)
         for batch in batch_slices(len(positions), self._chunk_rows(predictions)):
@@ -167,6 +175,8 @@ class FittedCombiner(PluginPickleMixin):
 
         if not decide:
             return output
+        if self.decision is not None:
+            return self.decision(output)
         if hasattr(self.rule, "decide"):
             inputs = self._prepare_inputs(self.rule.decide, None, predictions, rows, present, row_metadata)
             return self._decide_by_rule(output, inputs)

@@ -88,6 +88,7 @@ class Best:
     """
 
     only_scores = True
+    scores_members = True
     scores_alone = True
 
     @staticmethod
@@ -159,6 +160,7 @@ class TopK:
     """
 
     only_scores = True
+    scores_members = True
 
     def __init__(self, k: int = 3) -> None:
         check_counts(k=k)
@@ -219,6 +221,7 @@ class ScoreWeighted(WeightedMean):
     """
 
     only_scores = True
+    scores_members = True
 
     def __init__(self, power: float = 2.0) -> None:
         check_positive(power=power)

@@ -59,7 +59,7 @@ class _BlendOutput:
             column = blend._combine(new)
             self.members = member_predictions(blend, new)
 
-        if self.is_regression:
+        if not blend._fitted.decides:
             self.prediction = column
         elif new is None:
             self.prediction = blend._column(decide=True)[0]

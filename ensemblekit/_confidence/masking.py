@@ -10,7 +10,7 @@ from ensemblekit._confidence.confidence_model import ConfidenceModel
 from ensemblekit._confidence.conformal import MIN_STRATUM_ROWS
 from ensemblekit._confidence.row_features import counted_members, member_predictions, row_features
 from ensemblekit._data.frames import take_rows
-from ensemblekit._data.outputs import NUMBERS, scatter
+from ensemblekit._data.outputs import scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._utils.arrays import ALL, Array, take
@@ -79,7 +79,7 @@ def _combine_out_of_fold(blend: Blend, masked: Predictions, rows: Array) -> tupl
         "groups": take(pool.groups, rows),
         "sample_weight": take(pool.sample_weight, rows),
     }
-    if blend.combiner._learns(pool):
+    if blend._learns(decide=True):
         fits = [(np.flatnonzero(pd.Index(rows).isin(step.test)), fitted) for step, fitted in blend._fold_fits]
     else:
         fits = [(np.arange(len(rows)), blend._fitted)]
@@ -89,6 +89,6 @@ def _combine_out_of_fold(blend: Blend, masked: Predictions, rows: Array) -> tupl
         return scatter(pieces, len(rows))
 
     column = combine()
-    if pool._kind is NUMBERS:
+    if not blend._fitted.decides:
         return column, column
     return column, combine(decide=True, supports=column)

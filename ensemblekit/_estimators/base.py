@@ -15,7 +15,7 @@ from ensemblekit._blend.blend import blend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import Features, as_table
 from ensemblekit._data.interchange import column_names
-from ensemblekit._data.outputs import presence
+from ensemblekit._data.outputs import SCORES, presence
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.ids import drops_ids
 from ensemblekit._members.inspection import get_params_of, named_members
@@ -133,7 +133,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             return Combiner(self.combiner)
 
     def _predict_column(self, X: Any, decide: bool) -> Array:
-        """The blend's column, as codes if `decide`. Rows where every member is absent get the training prior."""
+        """The blend's column, as codes or grades if `decide`. Rows where every member is absent get the training prior."""
         if not hasattr(self, "prior_"):  # scikit-learn's checks read every member's tags, which is slow for one row
             check_is_fitted(self, "prior_")
         X = as_table(X)
@@ -149,8 +149,16 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
         if encoding.sorted_columns:
             order = encoding.column_positions
             column = np.append(order.argsort(), -1)[column] if decide else column[:, order]
-        column[~presence(column)] = self.prior_.argmax() if decide else self.prior_
+        absent = ~presence(column)
+        if absent.any():
+            column[absent] = self._decide_on_prior() if decide else self.prior_
         return column
+
+    def _decide_on_prior(self) -> Any:
+        decision = self.blend_._fitted.decision
+        if decision is not None and self.blend_._fitted.output_kind is not SCORES:
+            return decision(np.array([self.prior_]))[0]
+        return self.prior_ if self.pool_.classes is None else self.prior_.argmax()
 
     def _has_same_columns(self, X: Any) -> bool:
         names = np.asarray(getattr(X, "columns", ())).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from ensemblekit._combiners.combiner import CombinerLike
+from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._data.frames import Features, as_table
 from ensemblekit._data.outputs import SCORES
 from ensemblekit._data.sources import align_to_sources
@@ -31,7 +31,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
         How to get the out-of-fold predictions, as in `cross_fit`. By default 5 folds, forward in time if the index
         holds dates.
     metric : str or callable, optional
-        What a learned combiner optimises: a name or a scikit-learn scorer.
+        What a learned combiner optimises: a name or a scikit-learn scorer. The decision is tuned for any metric of
+        labels other than accuracy.
     refit : bool, default=True
         Predict with members that are refitted on all rows. If False, use the mean of each member's fold models.
     n_jobs : int, optional
@@ -40,6 +41,8 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
         Seeds the folds, and every member that has no seed.
     positive : label, optional
         The positive one of two classes, for `metric`. By default it is chosen as in `cross_fit`.
+    threshold : float, optional
+        Of two classes, predict the positive one where its probability is at least this, and tune no decision.
 
     Attributes
     ----------
@@ -71,6 +74,18 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
 
     _task = "classification"
 
+    def _resolve_combiner(self) -> Combiner:
+        combiner = super()._resolve_combiner()
+        if self.threshold is None:
+            return combiner
+        combiner = Combiner(combiner, threshold=self.threshold)
+        if combiner._threshold is None:
+            raise ValueError(
+                f"The combiner {combiner.name!r} has a parameter named threshold, so threshold= cannot also fix the "
+                "decision. Rename it, or wrap the ensemble in scikit-learn's FixedThresholdClassifier."
+            )
+        return combiner
+
     def __init__(
         self,
         members: Members,
@@ -81,9 +96,11 @@ class EnsembleClassifier(ClassifierMixin, BaseEnsemble):
         n_jobs: int | None = None,
         random_state: Seed = 0,
         positive: object = None,
+        threshold: float | None = None,
     ) -> None:
         super().__init__(members, combiner, cv, metric, refit, n_jobs, random_state)
         self.positive = positive
+        self.threshold = threshold
 
     def predict(self, X: Features) -> np.ndarray:
         """Predict the class of each row.

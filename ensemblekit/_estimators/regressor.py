@@ -27,7 +27,7 @@ class EnsembleRegressor(RegressorMixin, BaseEnsemble):
         How to get the out-of-fold predictions, as in `cross_fit`. By default 5 folds, forward in time if the index
         holds dates.
     metric : str or callable, optional
-        What a learned combiner optimises: a name or a scikit-learn scorer.
+        What a learned combiner optimises: a name or a scikit-learn scorer. With `qwk` it predicts the target's grades.
     refit : bool, default=True
         Predict with members that are refitted on all rows. If False, use the mean of each member's fold models.
     n_jobs : int, optional
@@ -91,7 +91,7 @@ class EnsembleRegressor(RegressorMixin, BaseEnsemble):
         >>> model.predict(X[:2]).round()
         array([194.,  74.])
         """
-        return self._predict_column(X, decide=False)
+        return self._predict_column(X, decide=True)
 
     def score(self, X: Features, y: Vector, sample_weight: Vector | None = None) -> float:
         """Return the R² on test rows.

@@ -105,7 +105,7 @@ class _InteractiveComparison(Comparison):
 
     def _columns(self, plan: EvaluationPlan, combiner: Combiner | str) -> list[Array]:
         assert isinstance(combiner, Combiner)
-        if not combiner._learns(plan.pool):
+        if not combiner._learns(plan.pool, self.metric):
             if combiner is not self._last_combiner:
                 self._last_columns = plan.predict(combiner, self.metric)
                 self._last_combiner = combiner

@@ -11,6 +11,7 @@ from ensemblekit.plot._contributions import contributions, prune
 from ensemblekit.plot._decompose import decompose, variance
 from ensemblekit.plot._diversity import diversity, kappa_error, member_map, pairwise
 from ensemblekit.plot._style import colour_of
+from ensemblekit.plot._threshold import threshold_curve
 from ensemblekit.plot._views import view_contributions, view_loss, view_patterns, view_presence, view_subsets
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "reliability",
     "risk_coverage",
     "size_curve",
+    "threshold_curve",
     "variance",
     "view_contributions",
     "view_loss",

@@ -10,7 +10,8 @@ import numpy as np
 from ensemblekit._analysis.member_subsets.scorer import SubsetScorer
 from ensemblekit._blend.evaluation import EvaluationPlan, Repeat, Step
 from ensemblekit._combiners.combiner import Combiner
-from ensemblekit._combiners.costs import reading_seconds, scoring_seconds, stacking_seconds
+from ensemblekit._combiners.costs import reading_seconds, scoring_seconds, stacking_seconds, tuning_seconds
+from ensemblekit._combiners.decisions.step import is_tuned
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._metrics.metric import Metric
@@ -40,6 +41,9 @@ def _cost(plan: EvaluationPlan, combiner: Combiner, metric: Metric, n_members: f
         fit = reading + combiner.plugin.fit_seconds(n_members, width, metric)
     else:
         fit = reading + stacking_seconds(n_members, width)
+    if is_tuned(plan.pool, metric, combiner._threshold):
+        n_tunings = 1 + n_members * getattr(combiner.plugin, "scores_members", False)
+        fit = fit + reading + n_tunings * tuning_seconds(width, metric)
     n_fits = sum(len(repeat.steps) for repeat in plan.repeats)
     return len(plan.repeats) * (reading + scoring_seconds(width, metric)) + n_fits * fit
 

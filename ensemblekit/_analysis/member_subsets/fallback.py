@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ensemblekit._combiners.decisions.step import is_tuned
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._pool.pool import Pool
@@ -25,7 +26,14 @@ def fit_prior(pool: Pool, rows: Rows, metric: Metric) -> Array:
     y = pool._require_target("Scoring")
     n_classes = pool._predictions.n_classes
     constant = constant_prediction(y[rows], take(pool.sample_weight, rows), n_classes)
-    return metric.needs.convert(np.array([constant]), n_classes)
+    if not n_classes:
+        return np.array([constant])
+    column = metric.needs.convert(np.array([constant]), n_classes)
+    if is_tuned(pool, metric, threshold=None):  # the members get no credit for what tuning alone achieves
+        y, weights, groups = y[rows], take(pool.sample_weight, rows), take(pool.groups, rows)
+        commonest_first = np.argsort(-constant, kind="stable")
+        column[0] = min(commonest_first, key=lambda label: metric.loss(y, np.full(len(y), label), weights, groups))
+    return column
 
 
 def trainable_rows(predictions: Predictions, sample_weight: Array | None) -> Array:

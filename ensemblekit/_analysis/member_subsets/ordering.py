@@ -4,6 +4,7 @@ import numpy as np
 
 from ensemblekit._analysis.member_subsets.fallback import constant_prediction
 from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._combiners.decisions.step import is_tuned
 from ensemblekit._combiners.greedy import MemberSelector
 from ensemblekit._combiners.greedy_scoring import make_mixture
 from ensemblekit._combiners.voting import WeightedMean
@@ -11,6 +12,7 @@ from ensemblekit._data.outputs import LABELS, as_codes, as_supports, kind_of_sta
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.traits import Traits, marked
+from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 
 MAX_SEARCHES = 50  # the remaining members are sorted by one last search
@@ -21,6 +23,16 @@ def ordering_combiner(weighted: bool) -> Combiner:
     """A combiner that learns an order of the members, so that an evaluation plan can fit it in each fold."""
     plugin = marked(OrderedAggregation, Traits("prune", takes_codes=True), __name__)
     return Combiner(plugin, weighted=weighted)
+
+
+def ordering_metric(pool: Pool, combiner: Combiner, metric: Metric) -> Metric:
+    """What the order is chosen by. Where a decision follows, the likeliest class says little, but the supports do."""
+    has_decision = combiner._threshold is not None or is_tuned(pool, metric, threshold=None)
+    if metric.needs is not LABELS or pool._kind is LABELS or not has_decision:
+        return metric
+    if pool.classes is None:
+        return pool._resolve_metric("rmse")
+    return pool._resolve_metric("log_loss" if pool._positive is None else "roc_auc")
 
 
 class OrderedAggregation(WeightedMean):
@@ -62,3 +74,4 @@ class OrderedAggregation(WeightedMean):
         if len(order) < n_members:
             order += np.argsort(mixture.losses(1.0)[:n_members], kind="stable").tolist()
         self.order_ = np.array(list(dict.fromkeys(order)))
+        self.weights_ = np.full(n_members, 1 / n_members)

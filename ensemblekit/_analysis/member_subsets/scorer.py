@@ -95,7 +95,7 @@ class SubsetScorer:
         if not trainable.any():
             return prior
         trainable_steps = [step for step in steps if trainable[step.train].any()]
-        if steps and not trainable_steps and combiner._learns(subset):
+        if steps and not trainable_steps and combiner._learns(subset, self.metric):
             return prior
 
         if repeat.predictions is pool._predictions:

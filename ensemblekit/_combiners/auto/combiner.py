@@ -9,7 +9,7 @@ from ensemblekit._combiners.auto.classification import WeightedVote
 from ensemblekit._combiners.auto.layer_weights import best_shares, drift_discount
 from ensemblekit._combiners.auto.layers import LAYER_NAMES, MIN_STACKING_ROWS, Layers, mean_weights
 from ensemblekit._combiners.auto.training_data import TrainingData, draw_rows
-from ensemblekit._combiners.auto.tuning import tune_class_factors, tune_shift
+from ensemblekit._combiners.auto.tuning import tune_shift
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.solvers.local_search import column_loss, search_simplex
@@ -17,7 +17,7 @@ from ensemblekit._combiners.solvers.simplex import LOSS_OF_METRIC, Loss
 from ensemblekit._combiners.solvers.threads import one_thread
 from ensemblekit._combiners.stack import smoothed_log
 from ensemblekit._combiners.voting import mean
-from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, per_row
+from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, per_row
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
@@ -45,7 +45,7 @@ class Auto:
     evidence and duplicates do not, even in a pattern of absence that the training rows never had.
 
     Classes are fitted by log loss, since true probabilities also give the best ranks and labels. Other metrics of
-    probabilities choose the shares, and metrics of labels other than accuracy tune the thresholds of `predict`.
+    probabilities choose the shares.
     Numbers are fitted by squared or absolute error; any other metric chooses the shares and a shift.
 
     With labels only it is a vote with learned weights. With under 50 rows, or none to hold out, it is the weighted
@@ -59,8 +59,6 @@ class Auto:
         vote or, with stacks, those of the non-negative linear rule that is closest to the whole blend.
     shares_ : ndarray of shape (3,)
         The three layers' shares. It is set only if the stacks were fitted.
-    class_factors_ : ndarray of shape (n_classes,) or None
-        The factors on the probabilities when a label is chosen, if thresholds were tuned to the metric.
     shift_ : float
         The constant that is added to numbers to suit the metric, or 0.
     nonnegative_ : bool
@@ -104,7 +102,6 @@ class Auto:
         self.weights_ = np.full(len(predictions), 1 / len(predictions))
         self.layers_: Layers | None = None
         self.vote_: WeightedVote | None = None
-        self.class_factors_: Array | None = None
         self.shift_ = 0.0
         self.nonnegative_ = False
         if y is None:
@@ -118,40 +115,28 @@ class Auto:
             present = np.ones(predictions.shape[:2], bool)
         data = TrainingData.from_arrays(predictions, y, present, sample_weight, groups, inclusion_proba=chances)
         user_weighted = sample_weight is not None
-        # Each fit returns the rows to tune on, and its predictions of them.
         with one_thread():
             if _has_only_votes(data):
-                tuning_data, column = self._fit_vote(data)
+                self._fit_vote(data)
             else:
-                tuning_data, column = self._fit_layers(data, metric, ordered, user_weighted)
+                self._fit_layers(data, metric, ordered, user_weighted)
 
-        if metric is None or metric.built_in in (*LOSS_OF_METRIC, "accuracy"):
-            return
-        loss = column_loss(tuning_data.y, tuning_data.weights, metric, user_weighted)
-        if metric.needs is LABELS and np.ptp(tuning_data.y) > 0:
-            self.class_factors_ = tune_class_factors(column, data.class_totals, loss)
-        elif metric.needs is NUMBERS and self.layers_ is not None:
-            self.shift_ = tune_shift(column, tuning_data.y, loss)
-
-    def _fit_vote(self, data: TrainingData) -> tuple[TrainingData, Array]:
+    def _fit_vote(self, data: TrainingData) -> None:
         if len(data) < MIN_STACKING_ROWS:  # against the prior, every small pool counts as the same number of rows
             data = replace(data, weights=data.weights * (MIN_STACKING_ROWS / 2 / data.weights.sum()))
         self.vote_ = WeightedVote(data)
         self.weights_ = self.vote_.weights / self.vote_.weights.sum()
         self.description_ = "A vote with learned weights, as the members give only labels."
-        return data, self.vote_.predict(data.predictions)
 
-    def _fit_mean(self, data: TrainingData, metric: Metric | None) -> tuple[TrainingData, Array]:
+    def _fit_mean(self, data: TrainingData, metric: Metric | None) -> None:
         self.weights_ = mean_weights(data, _closest_loss(data, metric))
         self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
-        return data, mean(data.predictions, self.weights_, data.present)
 
-    def _fit_layers(
-        self, data: TrainingData, metric: Metric | None, ordered: bool, user_weighted: bool
-    ) -> tuple[TrainingData, Array]:
+    def _fit_layers(self, data: TrainingData, metric: Metric | None, ordered: bool, user_weighted: bool) -> None:
         splits = _inner_splits(data, ordered)
         if not splits:
-            return self._fit_mean(data, metric)
+            self._fit_mean(data, metric)
+            return
         share_loss = _closest_loss(data, metric)
         layer_loss = "log" if data.kind is PROBABILITIES else share_loss
         layers, columns, row_importance = _cross_validate(data, splits, layer_loss)
@@ -172,7 +157,9 @@ class Auto:
         self.weights_ = _closest_linear_weights(layers, self.shares_, data)
         shares = ", ".join(f"{share:.0%} {name}" for share, name in zip(self.shares_, LAYER_NAMES) if share >= 0.005)
         self.description_ = f"Chosen on held-out rows: {shares}. The weights show how much each member matters."
-        return held_out, weighted_sum(self.shares_, columns)
+        if metric is not None and metric.built_in not in LOSS_OF_METRIC and metric.needs is NUMBERS:
+            loss = column_loss(held_out.y, held_out.weights, metric, user_weighted)
+            self.shift_ = tune_shift(weighted_sum(self.shares_, columns), held_out.y, loss)
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
         if self.vote_ is not None:
@@ -187,19 +174,12 @@ class Auto:
         return column
 
     def decide(self, supports: Array) -> Array:
-        if self.class_factors_ is not None:
-            supports = supports * self.class_factors_
         return supports.round(12).argmax(axis=1)
 
     def describe(self) -> str:
-        if self.class_factors_ is None:
-            if self.shift_:
-                return f"{self.description_} It adds {self.shift_:.3g} to suit the metric."
-            return self.description_
-        if len(self.class_factors_) == 2:
-            threshold = self.class_factors_[0] / self.class_factors_.sum()
-            return f"{self.description_} It predicts the last class above a probability of {threshold:.2g}."
-        return f"{self.description_} The classes' thresholds are tuned to the metric."
+        if self.shift_:
+            return f"{self.description_} It adds {self.shift_:.3g} to suit the metric."
+        return self.description_
 
 
 def _has_only_votes(data: TrainingData) -> bool:

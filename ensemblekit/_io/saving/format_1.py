@@ -17,6 +17,8 @@ import numpy as np
 from sklearn.metrics import get_scorer_names
 from sklearn.pipeline import Pipeline
 
+from ensemblekit._combiners.decisions.rules import ClassFactors, Decision, Threshold
+from ensemblekit._combiners.protocol import FittedCombiner
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind
 from ensemblekit._io.saving.record import Fields
 from ensemblekit._io.saving.schema import RECORDS, STORED_OBJECTS, record_of
@@ -227,7 +229,8 @@ def _named_plugin(description: str, value: Any, payload: bytes | None, error: st
 
 
 def _upgrade_all(objects: Iterable[Any]) -> None:
-    for obj in list(objects):
+    objects = list(objects)
+    for obj in objects:
         record = record_of(type(obj))
         if record not in RECORD_NAMES:
             continue
@@ -239,6 +242,23 @@ def _upgrade_all(objects: Iterable[Any]) -> None:
         vars(obj).clear()
         record.restore(obj, fields)
         vars(obj).update(state)  # what a user's subclass added
+    for obj in objects:
+        if isinstance(obj, FittedCombiner):
+            obj.decision = _take_decision(obj.rule)
+
+
+def _take_decision(rule: Any) -> Decision | None:
+    """Only `auto` tuned its decision, and it kept that itself, as a factor for each class."""
+    if not isinstance(rule, RECORDS["auto"].cls):
+        return None
+    factors = vars(rule).pop("class_factors_", None)
+    if factors is None:
+        return None
+    if len(factors) > 2:
+        return ClassFactors(factors, description="The classes' thresholds are tuned to the metric.")
+    threshold = float(factors[0] / factors.sum())
+    description = f"It predicts the last class above a probability of {threshold:.2g}."
+    return Threshold(threshold + 1e-12 / float(factors.sum()), 1, description=description)  # a tie went to the first
 
 
 def _blend_fields(state: Fields) -> Fields:
@@ -311,7 +331,7 @@ def _estimator(state: Fields) -> Fields:
 
 
 def _classifier(state: Fields) -> Fields:
-    return _estimator(state) | {"positive": None}
+    return _estimator(state) | {"threshold": None, "positive": None}
 
 
 def _correctness_model(state: Fields) -> Fields:

@@ -14,6 +14,7 @@ from ensemblekit._combiners.auto.layers import Layers
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.regression import RegressionStacks
 from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._combiners.decisions.rules import ClassFactors, CutPoints, Threshold
 from ensemblekit._combiners.feature_space import FeatureSpace
 from ensemblekit._combiners.final_estimator import FinalEstimator, PassthroughEstimator
 from ensemblekit._combiners.from_ensemble import lower_median, samme
@@ -66,13 +67,15 @@ ESTIMATOR = "members combiner cv metric refit n_jobs random_state pool_ blend_ p
 # These hold nothing but data, so a file that is not trusted may hold them.
 PLAIN_RECORDS = {
     "combiner": Record(Combiner, "plugin params is_estimator=_is_estimator named_plugins=_named_plugins"),
-    "fitted_combiner": Record(FittedCombiner, "name traits rule names settings params", "training_predictions"),
+    "fitted_combiner": Record(
+        FittedCombiner, "name traits rule names settings params decision", "training_predictions"
+    ),
     "traits": Record(Traits, "name tasks output takes_codes draws_blocks"),
     "metric": MetricRecord(Metric, "name params function scorer classes positive on_grades n_classes needs"),
     "metric_traits": Record(
         MetricTraits, "name tasks output takes_codes draws_blocks needs greater_is_better like bounds"
     ),
-    **_combiner("auto", "weights_ layers_ shares_ vote_ class_factors_ shift_ nonnegative_ description_"),
+    **_combiner("auto", "weights_ layers_ shares_ vote_ shift_ nonnegative_ description_"),
     **_combiner("best", "order_ used_ weights_"),
     **_combiner("decision_templates", "templates_"),
     **_combiner("dempster_shafer", "templates_"),
@@ -93,6 +96,10 @@ PLAIN_RECORDS = {
     "rank_mean": Record(
         type(COMBINER_NAMES["rank_mean"]), "rank_tables_ quantiles_ traits=_ensemblekit_traits", "own_"
     ),
+    # Decisions
+    "threshold": Record(Threshold, "value positive reads_scores description"),
+    "class_factors": Record(ClassFactors, "factors costs temperature description"),
+    "cut_points": Record(CutPoints, "cuts grades temperature description"),
     # The parts of `auto`
     "layers": Record(Layers, "weights seen_members imputer stacks"),
     "factor_imputer": Record(FactorImputer, "centre loadings noise_variances"),
@@ -160,7 +167,7 @@ PICKLED_RECORDS = {
         "feature_names=_feature_names n_features=_n_features uses_fast_path=_uses_fast_path",
         "_plugin_bundle",
     ),
-    "ensemble_classifier": Record(EnsembleClassifier, f"{ESTIMATOR} positive classes_", "_plugin_bundle"),
+    "ensemble_classifier": Record(EnsembleClassifier, f"{ESTIMATOR} threshold positive classes_", "_plugin_bundle"),
     "ensemble_regressor": Record(EnsembleRegressor, ESTIMATOR, "_plugin_bundle"),
 }
 
