@@ -5,6 +5,7 @@ last fold's predictions again before it is fitted or predicts anything else.
 """
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,15 @@ ROUNDING = 1e-5  # as a share of the predictions' spread; sums depend on the num
 CHANCE_FACTOR = 3  # how much further from its first predictions an unseeded member may be than from its next
 
 
-def read_state(member: Member) -> str:
+def state_of(parts: list[Any]) -> str:
     try:
-        return fingerprint([member.estimator, member.plugins])
+        return fingerprint(parts)
     except NoFingerprintError:
         return UNKNOWN
+
+
+def read_state(member: Member) -> str:
+    return state_of([member.estimator, member.plugins])
 
 
 def may_have_changed(member: Member) -> bool:
@@ -31,8 +36,12 @@ def may_have_changed(member: Member) -> bool:
 
 
 def repeats_itself(member: Member, predict_again: Callable[[], Array | None]) -> bool:
-    """Whether the last fold's predictions come out as they did, but for rounding and the member's own randomness."""
-    first = np.asarray(member.fits[member.job.folds[-1]].column, float)
+    return repeats(member.fits[member.job.folds[-1]].column, predict_again)
+
+
+def repeats(column: Array | None, predict_again: Callable[[], Array | None]) -> bool:
+    """Whether predictions come out as they did, but for rounding and their own randomness."""
+    first = np.asarray(column, float)
     second = np.asarray(predict_again(), float)
     if first.shape != second.shape or (np.isnan(first) != np.isnan(second)).any():
         return False

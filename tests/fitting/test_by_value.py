@@ -256,3 +256,19 @@ def test_no_plugin_edits_the_pools_or_the_callers_features(wrap):
 def test_joblibs_multiprocessing_backend():
     with joblib.parallel_config("multiprocessing", n_jobs=2):
         assert pool_of(Ridge()).scores().equals(pool_of(Ridge(), n_jobs=1).scores())
+
+
+@pytest.mark.parametrize("source", ["my_rule.POSITION", "int(os.environ['POSITION'])"])
+def test_a_combiner_that_cannot_be_copied_is_refused_while_it_differs(source, tmp_path, monkeypatch):
+    (tmp_path / "my_rule.py").write_text("POSITION = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("POSITION", "0")
+    notebook = Notebook(f"import my_rule; rule = lambda predictions: predictions[{source}]")
+    del sys.modules["my_rule"]
+    pool = ek.Pool.from_predictions({"a": [1.5, 2.5], "b": [5.5, 6.5]})
+    blend = ek.blend(pool, notebook["rule"])
+    notebook.run("my_rule.POSITION = 1; os.environ['POSITION'] = '1'")
+    with pytest.raises(ValueError, match="has changed since this blend was made"):
+        blend.predict(pool)
+    notebook.run("my_rule.POSITION = 0; os.environ['POSITION'] = '0'")
+    assert blend.predict(pool).tolist() == [1.5, 2.5]
