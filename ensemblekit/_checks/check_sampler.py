@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -135,10 +136,8 @@ class SamplerCase:
         sample_weight = 1.0 + np.arange(len(self.y)) % 3
         return copy_arrays({"X": self.X, "y": self.y, "groups": self.groups, "sample_weight": sample_weight})
 
-    def draw(self, seed: int = 0, inputs: dict[str, Any] | None = None) -> Sample:
-        if inputs is None:
-            inputs = self.inputs()
-        return self.sampler.draw(rng=np.random.default_rng(seed), n_classes=self.n_classes, **inputs)
+    def draw(self, seed: int = 0) -> Sample:
+        return self.sampler.draw(rng=np.random.default_rng(seed), n_classes=self.n_classes, **self.inputs())
 
     def samples(self) -> list[Sample]:
         return [self.draw(seed) for seed in SEEDS]
@@ -176,9 +175,23 @@ def _check_finite(case: SamplerCase) -> None:
 
 
 def _check_input(case: SamplerCase) -> None:
-    inputs = case.inputs()
-    case.draw(inputs=inputs)
-    assert_unchanged(before=case.inputs(), after=inputs)
+    replace(case, sampler=_checking_input(case.sampler)).draw()
+
+
+def _checking_input(sampler: Sampler) -> Sampler:
+    """The sampler, raising if it changes an argument. It gets copies, so that cannot be seen from outside."""
+    if isinstance(sampler.plugin, tuple):
+        return Sampler([_checking_input(part) for part in sampler.plugin])
+
+    @wraps(sampler.plugin)
+    def plugin(X: Any, y: Array, rng: np.random.Generator, **inputs: Any) -> Any:
+        arguments = {"X": X, "y": y, **inputs}
+        before = copy_arrays(arguments)
+        sample = sampler.plugin(X, y, rng, **inputs)
+        assert_unchanged(before, arguments)
+        return sample
+
+    return Sampler(plugin, **sampler.params)
 
 
 def _check_member_order(case: SamplerCase) -> None:

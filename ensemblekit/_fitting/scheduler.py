@@ -98,13 +98,16 @@ def run_fits(
     """
     on_test = on_test or {}
     missing = [task for task in wanted if _is_missing(*task, need_models or task in on_test)]
+    if not missing:
+        return
     members = list(dict.fromkeys(member for member, _ in missing))
     check_unchanged(members, fit_again=True)
     try:
         failures: Failures = {}
         for stage in _stages(missing):
             tasks = [(member, key) for member, key in stage if member.name not in failures]
-            _make_fits(tasks, description, need_models, on_test, failures)
+            with stoppable():
+                _make_fits(tasks, description, need_models, on_test, failures)
     finally:
         for member in members:
             if member.state is not None:  # what its code changed while it ran is part of it

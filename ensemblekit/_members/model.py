@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.dummy import DummyClassifier
 
 from ensemblekit._data.classes import encode_labels
+from ensemblekit._data.copies import copy_cells
 from ensemblekit._data.frames import copy_table, count_rows, take_columns, take_rows
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, decisions_of, scatter
 from ensemblekit._members.context import FitContext
@@ -63,16 +64,16 @@ class Model:
 
         Only the rows at the positions `served` are predicted; by default, those where the estimator is present.
         """
-        X = copy_table(take_columns(X, self.columns))  # a transformer may edit its input
+        X = take_columns(X, self.columns)
         if served is None and self.estimator is not None:
             served = present_rows(self.estimator, X)
             if served is None:
-                return self._predict_all(X)
+                return self._predict_all(copy_table(X))  # a transformer may edit its input
         n_rows = count_rows(X)
         if served is None or len(served) == 0:
             n_classes = 0 if self.classes is None else len(self.classes)
             return self.kind.absent_column(n_rows, n_classes), None
-        column, margins = self._predict_all(take_rows(X, served))
+        column, margins = self._predict_all(copy_cells(take_rows(X, served)))
         if margins is not None:
             margins = scatter([(served, margins)], n_rows)
         return scatter([(served, column)], n_rows), margins

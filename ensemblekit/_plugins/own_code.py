@@ -21,10 +21,11 @@ STORES = {"STORE_ATTR", "STORE_SUBSCR", "STORE_GLOBAL", "STORE_DEREF"}
 WRITING_METHODS = {"append", "extend", "add", "update", "setdefault", "put", "write"}
 WRITING_MODES = {"w", "a", "x", "wb", "ab", "xb"}
 # Calls that find variables by a name that is known only when they run.
-EVALUATING = {"eval", "exec", "query", "evaluate", "globals", "get_ipython", "__import__", "import_module"}
+EVALUATING = {"eval", "exec", "query", "numexpr", "globals", "get_ipython", "__import__", "import_module"}
 # Calls that read files, databases, the network or the environment.
 READING = re.compile(
-    r"open|input|environb?|getenvb?|expandvars|argv|(im|mm)?read(lines?|er)?|load(txt|mat)?|(read|scan|load|fetch)_\w+|"
+    r"open|environb?|getenvb?|expandvars|argv|(im|mm)?read(lines?|er)?|load(txt|mat)?|"
+    r"(read|scan|fetch)_\w+|load_(?!state_dict)\w+|"
     r"genfromtxt|from_?file|from_pretrained|memmap|File|ZipFile|ExcelFile|ParquetFile|listdir|scandir|iterdir|r?glob|"
     r"getsize|getmtime|connect|execute|sql|urlopen|requests|httpx|socket|subprocess|popen"
 )
@@ -114,7 +115,9 @@ def usage_of(code: CodeType) -> Usage:
         names = [name for name in names if name != "open"]
     # A network's `eval()` takes no argument, and a table's takes an expression.
     calls = [step.argval for step, after in loads if step.argval != "eval" or "CALL" not in after.opname]
-    evaluates = next((name for name in calls if name in EVALUATING), None)
+    # Networks evaluate data, and numexpr evaluates strings.
+    numexpr = ["numexpr" for step, after in loads if step.argval == "evaluate" and after.opname == "LOAD_CONST"]
+    evaluates = next((name for name in [*calls, *numexpr] if name in EVALUATING), None)
     attributes = frozenset(step.argval for step, _ in loads if step.opname in ATTRIBUTE_LOADS)
     word = r"@(\w+)" if evaluates in attributes & {"eval", "query"} else r"\w+"  # pandas marks its variables
     stored_cells = {step.argval for step in steps if step.opname == "STORE_DEREF"}

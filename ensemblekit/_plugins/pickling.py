@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from types import FunctionType, NoneType
 from typing import IO, Any, ClassVar
 
@@ -37,6 +38,8 @@ class Pickler(cloudpickle.Pickler):
             for library in (np, special):
                 if vars(library).get(name) is obj:
                     return getattr, (library, name)
+        if type(obj) is cached_property:  # before Python 3.12 it holds a lock
+            return cached_property, (obj.func,), {"attrname": obj.attrname}
         reduced = super().reducer_override(obj)
         if isinstance(obj, FunctionType) and reduced is not NotImplemented:
             # cloudpickle misses the globals that only a string names, as in "a > @limit".

@@ -64,6 +64,8 @@ KEPT = {
     "settings": ("class CFG: k = 3\nmember = after(lambda X: X[:, :CFG.k])", "CFG.k = 1"),
     "class": ("class M(Ridge):\n def predict(self, X): return super().predict(X) * K\nK = 1; member = M()", "K = 0"),
     "expression": ("K = 1; member = after(lambda X: pd.DataFrame(X, columns=[*'abc']).eval('a = a * @K'))", "K = 0"),
+    "function": ("A = 1\ndef member(X, y): return Ridge(A).fit(X, y)", "A = 99"),
+    "its model": ("K = 1\ndef member(X, y): return lambda X: X[:, 0] * K", "K = 0"),
     "beside a lock": ("K = 3; L = threading.Lock(); member = after(lambda X: X[:, :K] + L.locked())", "K = 1"),
     "beside a log": ("K = 3; LOG = []; member = after(lambda X: LOG.append(1) or X[:, :K])", "K = 1"),
 }
