@@ -40,6 +40,7 @@ def cross_fit(
     keep_models: bool = True,
     refit: bool = False,
     positive: object = None,
+    test: Features | tuple[Features, Vector] | None = None,
 ) -> Pool:
     """Cross-validate several models on the same folds, and keep their out-of-fold predictions.
 
@@ -81,6 +82,9 @@ def cross_fit(
     positive : label, optional
         The positive one of two classes. By default the last of an ordered, boolean or numeric target, else a word
         such as "yes", else the rarer one.
+    test : features like `X`, or (X_test, y_test), optional
+        Rows that each member predicts as soon as it is fitted, for `Pool.test`: by the mean of its fold models, or
+        with `refit` by its fit on all rows. Columns are matched by name. Nothing learns from ``y_test``.
 
     Returns
     -------
@@ -116,7 +120,7 @@ def cross_fit(
     if cache is not None:
         cache = Cache(cache)
     job = replace(pool._job, cache=cache, keep_models=keep_models)
-    return replace(pool, _job=job).add(estimators, refit=refit)
+    return replace(pool, _job=job).add(estimators, refit=refit, test=test)
 
 
 def empty_pool(

@@ -34,11 +34,20 @@ def summarise_pool(pool: Pool) -> Summary:
     n_uncovered = int((~pool._predictions.covered).sum())
     if n_uncovered:
         notes.append(f"No member predicts {count(n_uncovered, 'row')}, which scores leave out.")
+    if pool._test is not None:
+        notes.append(_describe_test(pool, pool._test))
     if pool._target is None:
         hint = 'ek.blend(pool, "mean").predict(); scores need y='
     else:
         hint = "ek.compare(pool) tells whether combining helps; ek.blend(pool) predicts"
     return Summary(_heading(pool), _member_table(pool), notes, hint)
+
+
+def _describe_test(pool: Pool, test: Pool) -> str:
+    lacking = [name for name in pool.names if name not in test]
+    if lacking:
+        return f"pool.test has {count(len(test.index), 'row')}, but no predictions of {listing(lacking)}."
+    return f"pool.test holds the members' predictions of {count(len(test.index), 'test row')}."
 
 
 def _heading(pool: Pool) -> str:

@@ -53,7 +53,7 @@ def pool_from_predictions(
     positive: Any,
 ) -> Pool:
     """The body of `Pool.from_predictions`. `row_metadata` holds its folds, groups, sample_weight and X."""
-    members = _by_member(predictions)
+    members = by_member(predictions)
     index = common_index(members, y, row_metadata)
     members = {name: _with_index(values, index, name) for name, values in members.items()}
     y_series = as_vector(align_rows(y, index, "y"), "y")
@@ -97,7 +97,17 @@ def pool_from_predictions(
     )
 
 
-def _by_member(predictions: Any) -> dict[str, Any]:
+def read_columns(
+    members: dict[str, Any], index: pd.Index, encoding: TargetEncoding, target: Array | None
+) -> Predictions:
+    """The values from `by_member` as predictions of rows whose classes are settled."""
+    member_values = {name: _as_plain_values(values) for name, values in members.items()}
+    columns = _aligned_columns(members, member_values, index, encoding)
+    _check_unlabelled(members, member_values, columns, target, encoding)
+    return Predictions(columns, encoding.n_classes)
+
+
+def by_member(predictions: Any) -> dict[str, Any]:
     """Each member's values as a Series, a DataFrame or an array, from a dict or a table with a column a member."""
     if isinstance(predictions, pd.DataFrame):
         if predictions.columns.has_duplicates:

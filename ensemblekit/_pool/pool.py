@@ -13,21 +13,27 @@ import pandas as pd
 from ensemblekit._data.frames import Features, same_values
 from ensemblekit._data.outputs import NUMBERS, OutputKind
 from ensemblekit._data.predictions import Predictions
+from ensemblekit._data.splits import Splits
 from ensemblekit._data.target import TargetEncoding
+from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.member import Job, Member
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._pool.add_predictions import add_predictions, holds_predictions
+from ensemblekit._pool.constructors import PoolConstructors
 from ensemblekit._pool.display import predictions_frame, summarise_pool
-from ensemblekit._pool.from_predictions import pool_from_predictions
-from ensemblekit._pool.membership import add_estimators, join_pools, select_members
+from ensemblekit._pool.folds import fitted_estimators, list_splits, scores_by_fold
+from ensemblekit._pool.joining import join_pools
+from ensemblekit._pool.membership import add_estimators, check_not_given, select_members
 from ensemblekit._pool.recovery import recover as recover
 from ensemblekit._pool.scoring import resolve_metric, score_member
 from ensemblekit._utils.arrays import Array
-from ensemblekit._utils.types import Estimator, Matrix, Members, MetricLike, Vector
+from ensemblekit._utils.messages import listing
+from ensemblekit._utils.types import FilePath, Matrix, Members, MetricLike
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Pool:
+class Pool(PoolConstructors):
     """The out-of-fold predictions of several members (base learners) on the same rows.
 
     Make one with `cross_fit` or `Pool.from_predictions`. It never changes; ``pool[["a", "b"]]`` selects members.
@@ -54,6 +60,10 @@ class Pool:
         The group and the weight of each row, as given. `cross_fit` also puts copies of a row in one group.
     present : DataFrame of shape (n_rows, n_members)
         Which members predict each row.
+    test : Pool
+        The members' predictions of the test rows, if there are any: the fold models' mean, or the refit's.
+    splits : list of (ndarray, ndarray)
+        The training and test positions of each fold.
     ordered : bool
         Whether the rows run forward in time: by fold if there are folds, or else by position.
     out_of_bag : bool
@@ -88,124 +98,14 @@ class Pool:
     _known_from: Array | None = None  # if splits in time leave a gap: the first fold that may learn from each row
     _split_note: str = ""  # what was chosen about the splits, and how to choose otherwise
     _groups_hold_copies: bool = False  # whether `groups` were made or joined to keep copies of a row together
+    _test: Pool | None = None  # it lacks the members that have no test predictions
+    _splits: Splits | None = None  # with `_seed`, what a pool that was opened without its job needs to make one
+    _seed: int = 0
 
     def __post_init__(self) -> None:
         for array in (self._target, self.folds, self.groups, self.sample_weight):
             if array is not None:
                 array.flags.writeable = False
-
-    @classmethod
-    def from_predictions(
-        cls,
-        predictions: Mapping[str, Matrix] | pd.DataFrame,
-        y: Vector | None = None,
-        classes: Vector | None = None,
-        task: str | None = None,
-        folds: Vector | None = None,
-        groups: Vector | None = None,
-        X: Features | None = None,
-        ordered: bool = False,
-        sample_weight: Vector | None = None,
-        positive: object = None,
-    ) -> Pool:
-        """Make a pool of out-of-fold or test predictions that were made elsewhere.
-
-        Parameters
-        ----------
-        predictions : dict of str to array-like, or DataFrame of shape (n_rows, n_members)
-            For each member: labels, numbers, one probability (of `positive`), or a column for each class. Use NaN,
-            or leave out the row, where a member is absent. pandas inputs are aligned by index and class label.
-        y : array-like of shape (n_rows,), optional
-            The target. No member may have been fitted on the row that it predicts.
-        classes : array-like of shape (n_classes,), optional
-            The classes, in the order of the members' columns. By default, every label that occurs, sorted.
-        task : {"classification", "regression"}, optional
-            Needed where the values could be either.
-        folds : array-like of shape (n_rows,), optional
-            The fold that held out each row, which narrows the intervals of `compare` a lot. Give one value throughout
-            for a single hold-out set, and -1 for rows that were never held out.
-        groups : array-like of shape (n_rows,), optional
-            Rows that belong together, such as one patient's.
-        X : array-like or DataFrame of shape (n_rows, n_features), optional
-            Features, for the combiners that read them.
-        ordered : bool, default=False
-            Whether the rows run forward in time (by fold, if `folds` is given).
-        sample_weight : array-like of shape (n_rows,), optional
-            How much each row counts.
-        positive : label, optional
-            The positive one of two classes, by default as in `cross_fit`. Without it, one probability is of the last.
-
-        Returns
-        -------
-        Pool
-            It has no models, so a blend of it takes new rows as another pool.
-
-        See Also
-        --------
-        read_predictions : The same, from files.
-
-        Examples
-        --------
-        >>> import ensemblekit as ek
-        >>> pool = ek.Pool.from_predictions({"a": [0.9, 0.2, 0.6], "b": [0.7, 0.4, 0.1]}, y=["yes", "no", "yes"])
-        >>> pool.scores("accuracy").round(2).to_dict()
-        {'a': 1.0, 'b': 0.67}
-        """
-        row_metadata = {"folds": folds, "groups": groups, "sample_weight": sample_weight, "X": X}
-        return pool_from_predictions(cls, predictions, y, row_metadata, classes, task, ordered, positive)
-
-    @classmethod
-    def from_ensemble(
-        cls,
-        ensemble: Estimator,
-        X: Features,
-        y: Vector | None = None,
-        groups: Vector | None = None,
-        sample_weight: Vector | None = None,
-        out_of_bag: bool | None = None,
-        positive: object = None,
-    ) -> Pool:
-        """Make a pool of the members of a fitted random forest, extra trees, bagging, voting or AdaBoost ensemble.
-
-        Parameters
-        ----------
-        ensemble : estimator
-            One of scikit-learn's, alone or at the end of a pipeline.
-        X : array-like or DataFrame of shape (n_rows, n_features)
-            Rows that it has not seen. Or the training rows of a forest or bagging ensemble, in their order: then each
-            member is present only on its out-of-bag rows.
-        y : array-like of shape (n_rows,), optional
-            The target. Without it nothing can be scored, and by default every member predicts every row.
-        groups, sample_weight : array-like of shape (n_rows,), optional
-            Rows that belong together, and how much each row counts.
-        out_of_bag : bool, optional
-            True for the training rows, False for new ones. By default the training set is recognised, from the rows
-            in each leaf or from one more fit of a member, and refused if it has no out-of-bag rows. A subset of it is
-            recognised only by deep regression trees.
-        positive : label, optional
-            The positive one of two classes, by default as in `cross_fit`.
-
-        Returns
-        -------
-        Pool
-            The members' predictions of `X`. Where the ensemble counts votes, they are labels.
-
-        See Also
-        --------
-        combiner_of : The combiner that gives the ensemble's own predictions. For a forest or bagging it is the mean.
-
-        Examples
-        --------
-        >>> import ensemblekit as ek
-        >>> from sklearn.ensemble import RandomForestRegressor
-        >>> data = ek.datasets.load("concrete")
-        >>> forest = RandomForestRegressor(5, random_state=0).fit(data.X, data.y)
-        >>> ek.Pool.from_ensemble(forest, data.X, data.y).out_of_bag
-        True
-        """
-        from ensemblekit._pool.from_ensemble import pool_from_ensemble  # scikit-learn's ensembles are slow to import
-
-        return pool_from_ensemble(cls, ensemble, X, y, groups, sample_weight, out_of_bag, positive)
 
     @property
     def names(self) -> list[str]:
@@ -237,15 +137,78 @@ class Pool:
         """Which members predict each row."""
         return pd.DataFrame(self._predictions.present.T, index=self.index, columns=self.names, copy=True)
 
-    def add(self, members: Members | Pool, refit: bool = False) -> Pool:
+    @property
+    def test(self) -> Pool:
+        """The members' predictions of the rows that were given as ``test=``. Without those, an AttributeError."""
+        if self._test is None or not self._test.names:  # given None, a blend would predict the training rows
+            raise AttributeError(
+                f"There are no test predictions of {listing(self.names)}. Pass test= to cross_fit, add or "
+                "from_predictions. Members that are fitted already make theirs in pool.add({}, test=X_test)."
+            )
+        return self._test
+
+    @property
+    def splits(self) -> list[tuple[Array, Array]]:
+        """The (train, test) positions of each fold, for training elsewhere or as scikit-learn's ``cv``."""
+        return list_splits(self)
+
+    def models(self, name: str, refit: bool = False) -> list[Any]:
+        """Get a member's fitted estimators. Any that were dropped are fitted again, or read from the cache.
+
+        Parameters
+        ----------
+        name : str
+            The member.
+        refit : bool, default=False
+            Whether to give the one estimator that is fitted on all rows, in place of the folds'.
+
+        Returns
+        -------
+        list of estimators
+            One for each of `splits`, or only one for a frozen member. They are the pool's own: do not change them.
+
+        See Also
+        --------
+        Pool.without_models : Drop them.
+
+        Examples
+        --------
+        >>> import ensemblekit as ek
+        >>> from sklearn.linear_model import Ridge
+        >>> data = ek.datasets.load("concrete")
+        >>> ek.cross_fit([Ridge()], data.X, data.y).models("ridge")
+        [5 fitted models of 'ridge': Ridge]
+        """
+        return fitted_estimators(self, name, refit)
+
+    def add(
+        self,
+        members: Members | Mapping[str, Matrix] | pd.DataFrame | Pool,
+        refit: bool = False,
+        *,
+        X: Features | None = None,
+        test: Any = None,
+        n_jobs: int | None = None,
+        cache: FilePath | Cache | None = None,
+    ) -> Pool:
         """Make a larger pool, without fitting the present members again.
 
         Parameters
         ----------
-        members : dict of str to estimator, list of estimators, or Pool
-            Estimators to cross-fit on the same folds, or another pool of the same rows and folds to join.
+        members : dict of str to estimator or array-like, list of estimators, DataFrame, or Pool
+            Estimators to cross-fit on the same folds. Or out-of-fold predictions that were made on `splits`, which
+            take the pool's truth and folds. Or another pool of the same rows and folds. Rows are matched by index.
         refit : bool, default=False
-            Whether to fit the new estimators on all rows now, and not when a blend first needs that.
+            Whether to fit the new estimators on all rows now, and predict the test rows with that fit.
+        X : array-like or DataFrame of shape (n_rows, n_features), optional
+            The new estimators' own features of the same rows. A pool that has no features needs them, and keeps them.
+        test : array-like or DataFrame, dict of str to array-like, or a tuple of that and the truth, optional
+            For estimators, the features of the test rows, by default the pool's. Present members with the same
+            features predict them too, if they have not yet. For predictions, each member's test predictions.
+        n_jobs : int, optional
+            The number of joblib workers, by default the pool's.
+        cache : str, path-like or Cache, optional
+            A folder that stores each finished fit, by default the pool's.
 
         Returns
         -------
@@ -261,12 +224,16 @@ class Pool:
         >>> import ensemblekit as ek
         >>> from sklearn.linear_model import Lasso, Ridge
         >>> data = ek.datasets.load("concrete")
-        >>> ek.cross_fit([Ridge()], data.X, data.y).add([Lasso()]).names
+        >>> ek.cross_fit([Ridge()], data.X, data.y).add([Lasso()], X=data.X**0.5).names
         ['ridge', 'lasso']
         """
         if isinstance(members, Pool):
+            check_not_given("another pool", X=X, test=test)
             return join_pools(self, members)
-        return add_estimators(self, members, refit)
+        if holds_predictions(members):
+            check_not_given("predictions", X=X)
+            return add_predictions(self, members, test)
+        return add_estimators(self, members, refit, X, test, n_jobs, cache)
 
     def without_models(self) -> Pool:
         """Drop the fitted models, to save memory.
@@ -310,17 +277,19 @@ class Pool:
         """
         return predictions_frame(self)
 
-    def scores(self, metric: MetricLike | None = None) -> pd.Series:
+    def scores(self, metric: MetricLike | None = None, by: str | None = None) -> pd.Series | pd.DataFrame:
         """Score each member's out-of-fold predictions, on the rows where it is present.
 
         Parameters
         ----------
         metric : str, Metric or scorer, optional
             By default `rmse` (`pinball` for quantile members), `log_loss`, or `accuracy` if there are only labels.
+        by : {"fold"}, optional
+            Score each fold on its own.
 
         Returns
         -------
-        Series of shape (n_members,)
+        Series of shape (n_members,), or DataFrame of shape (n_members, n_folds)
             The score of each member.
 
         See Also
@@ -333,8 +302,12 @@ class Pool:
         >>> ek.Pool.from_predictions({"a": [1.5, 2.5], "b": [2.5, 3.5]}, y=[1.5, 3.0]).scores("mae").to_dict()
         {'a': 0.25, 'b': 0.75}
         """
+        if by not in (None, "fold"):
+            raise ValueError(f'by is "fold" or None, not {by!r}.')
         resolved = self._resolve_metric(metric)
         evaluator = ScoreEvaluator(resolved, self._require_target("Scoring"), self.sample_weight, self.folds)
+        if by is not None:
+            return scores_by_fold(self, evaluator)
         scores = [
             score_member(evaluator, name, self._predictions.column_for(name, resolved.needs)) for name in self.names
         ]

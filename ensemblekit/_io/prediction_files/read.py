@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,6 +17,8 @@ from ensemblekit._io.prediction_files.file_table import read_table
 from ensemblekit._io.prediction_files.ids import Ids
 from ensemblekit._io.prediction_files.joining import JoinedFiles, describe_shape, join_files
 from ensemblekit._io.prediction_files.names import as_label, match_columns, named_paths
+from ensemblekit._io.prediction_files.pairing import by_member_name
+from ensemblekit._pool.add_predictions import add_test_predictions
 from ensemblekit._pool.pool import Pool
 from ensemblekit._pool.task_inference import normalise_label
 from ensemblekit._pool.unlabelled import class_named_by
@@ -33,6 +36,7 @@ def read_predictions(
     classes: Vector | None = None,
     allow_absent: bool = False,
     positive: object = None,
+    test: FilePath | Iterable[FilePath] | Mapping[str, FilePath] | None = None,
 ) -> Pool:
     r"""Read CSV, Parquet or NPY files of predictions into a pool, with a member for each file.
 
@@ -66,6 +70,10 @@ def read_predictions(
     positive : label, optional
         The positive one of two classes, and the class that a single probability is of. By default the class that
         heads that column in every file. Failing that it is chosen as in `cross_fit`, and the column is of the last.
+    test : str, path, list of these, or dict of {str: path}, optional
+        The members' files of test predictions, which become `Pool.test`. They are paired with `paths` by name, less
+        any start or end that all share, as in ``oof_knn.csv`` and ``test_knn.csv``. They have a truth only if they
+        hold its column beside the predictions.
 
     Returns
     -------
@@ -104,7 +112,21 @@ def read_predictions(
         )
     truth_values = _align_to_ids(truth_values, files.index)
     folds_values = _align_to_ids(folds_values, files.index)
-    return make_pool(files, task, classes, truth=truth_values, folds=folds_values, positive=positive)
+    pool = make_pool(files, task, classes, truth=truth_values, folds=folds_values, positive=positive)
+    if test is None:
+        return pool
+    test_paths = by_member_name(pool.names, named_paths(test))
+    test_files = join_files(test_paths, _test_options(options, files, test_paths), allow_absent, labels)
+    test_classes = pool.classes if pool._encoding.named else None
+    test_pool = make_pool(test_files.without_truth(), pool.task, test_classes)
+    return add_test_predictions(pool, (test_pool, test_files.truth), pool.names)
+
+
+def _test_options(options: ColumnOptions, files: JoinedFiles, test_paths: dict[str, Path]) -> ColumnOptions:
+    """A submission may head its prediction with the target's name, so only a further column is the truth."""
+    n_columns = len(read_table(next(iter(test_paths.values()))).columns)
+    has_further_columns = n_columns > len(files.roles.ids) + len(files.roles.predictions)
+    return replace(options, truth=options.truth if has_further_columns else None, optional=True)
 
 
 def _column_or_values(argument: Any) -> tuple[str | Literal[False] | None, Any]:

@@ -36,9 +36,9 @@ PICKLING_ERRORS = (pickle.PicklingError, TypeError, AttributeError, RecursionErr
 def save(item: Pool | Blend, path: FilePath, models: bool = True) -> None:
     """Write a pool or a blend to one file. If anything fails, an older file there stays whole.
 
-    A pool's predictions, target, folds, groups and weights are stored as plain arrays, and so are a blend's built-in
-    combiner and its calibration. These open in any later release. Models, features and your own objects, such as a
-    plugin or a scorer, are pickled.
+    A pool's predictions (also of its test rows), target, splits, groups and weights are stored as plain arrays, and so
+    are a blend's built-in combiner and its calibration. These open in any later release. Models, features and your
+    own objects, such as a plugin or a scorer, are pickled.
 
     A blend takes along the models that it uses, refitting them first if need be, but not the training rows.
 
@@ -194,6 +194,8 @@ def _read(
             payload = archive.read(PICKLE)
         contents = format_1.read_pickle(payload) if is_old else ArchiveUnpickler(io.BytesIO(payload)).load()
     pool = replace(pool, _members=contents.get("members", {}), _job=contents.get("job"), X=contents.get("X"))
+    if pool._test is not None and pool._job is not None:
+        pool = replace(pool, _test=replace(pool._test, X=pool._job.X_test))
     if not is_blend:
         return pool
     with _damage_reported(path):

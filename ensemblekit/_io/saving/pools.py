@@ -1,5 +1,6 @@
 """The part of a pool that needs no pickle."""
 
+from dataclasses import replace
 from typing import Any
 from zipfile import ZipFile
 
@@ -7,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._data.predictions import Predictions
+from ensemblekit._data.splits import Splits
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._io.saving.labels import from_json, read_labels, to_json, write_labels
+from ensemblekit._pool.folds import known_splits, splits_from_folds
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 
@@ -18,14 +21,14 @@ ENCODING = ("positive", "positive_given", "sorted_columns", "lone_members")
 FLAGS = ("ordered", "out_of_bag", "frozen")
 
 
-def write_pool(archive: ZipFile, pool: Pool) -> dict[str, Any]:
+def write_pool(archive: ZipFile, pool: Pool, folder: str = "") -> dict[str, Any]:
     """Store all but the features and models, and return the manifest's entry."""
     predictions = pool._predictions
     members = [
         {
             "name": name,
-            "predictions": _write_array(archive, f"predictions/{number}", column),
-            "margins": _write_array(archive, f"margins/{number}", predictions.margins.get(name)),
+            "predictions": _write_array(archive, f"{folder}predictions/{number}", column),
+            "margins": _write_array(archive, f"{folder}margins/{number}", predictions.margins.get(name)),
         }
         for number, (name, column) in enumerate(predictions.columns.items())
     ]
@@ -35,9 +38,12 @@ def write_pool(archive: ZipFile, pool: Pool) -> dict[str, Any]:
     if pool._encoding.categories is not None:
         labels["target_type"] = pd.CategoricalIndex([], dtype=pool._encoding.categories)
     for name, values in labels.items():
-        entry[name] = None if values is None else write_labels(archive, name, values)
+        entry[name] = None if values is None else write_labels(archive, folder + name, values)
     for name, attribute in ARRAYS.items():
-        entry[name] = _write_array(archive, name, getattr(pool, attribute))
+        entry[name] = _write_array(archive, folder + name, getattr(pool, attribute))
+    entry["test"] = None if pool._test is None else write_pool(archive, pool._test, "test/")
+    entry["splits"] = _write_splits(archive, pool)
+    entry["seed"] = int(pool._seed if pool._job is None else pool._job.seed)
     entry |= {"split_note": pool._split_note, "groups_hold_copies": pool._groups_hold_copies}
     return entry | {name: bool(getattr(pool, name)) for name in FLAGS}
 
@@ -54,7 +60,7 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
     details = {name: entry[name] for name in ENCODING if name in entry}
     details["lone_members"] = tuple(details.get("lone_members", ()))
     target_name = from_json(entry["target_name"])
-    return Pool(
+    pool = Pool(
         _predictions=Predictions.of(outputs, 0 if classes is None else len(classes)),
         index=read_labels(archive, entry["index"]),
         _encoding=TargetEncoding(classes, target_name, categories, entry["classes_named"], **details),
@@ -63,7 +69,31 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
         _groups_hold_copies=bool(entry.get("groups_hold_copies")),
         **{attribute: _read_array(archive, entry.get(name)) for name, attribute in ARRAYS.items()},
         **{name: entry[name] for name in FLAGS},
+        _test=read_pool(archive, entry["test"]) if entry.get("test") else None,
+        _seed=entry.get("seed", 0),
     )
+    return replace(pool, _splits=_read_splits(archive, entry.get("splits"), pool))
+
+
+def _write_splits(archive: ZipFile, pool: Pool) -> list[list[str | None]] | None:
+    """Store the splits, unless they follow from the folds."""
+    splits = known_splits(pool)
+    if splits is None:
+        return None
+    implied = splits_from_folds(pool)
+    if implied is not None and splits.equals(implied):
+        return None
+    return [
+        [_write_array(archive, f"splits/{number}-train", train), _write_array(archive, f"splits/{number}-test", test)]
+        for number, (train, test) in enumerate(splits.pairs)
+    ]
+
+
+def _read_splits(archive: ZipFile, files: list[list[str]] | None, pool: Pool) -> Splits | None:
+    if files is None:
+        return None
+    pairs = [(_read_array(archive, train), _read_array(archive, test)) for train, test in files]
+    return Splits(pairs, len(pool.index), pool.ordered, pool.out_of_bag)
 
 
 def _write_array(archive: ZipFile, stem: str, values: Array | None) -> str | None:
