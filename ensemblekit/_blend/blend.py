@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from ensemblekit._blend.display import summarise_blend
 from ensemblekit._blend.evaluation import Fits, evaluation_plan
+from ensemblekit._blend.guard import unchanged, watch
 from ensemblekit._blend.new_predictions import matched_outputs
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.decisions.rules import CutPoints, Threshold
@@ -86,11 +87,14 @@ def blend(
     combiner = Combiner(combiner, **params)
     if combiner._is_estimator:
         combiner.plugin = clone(combiner.plugin)
-    combiner = snapshot(combiner).value  # it is used again later, and a later cell may change the original
     if metric is not None:
         combiner._check_compatible(pool, pool._resolve_metric(metric))
-    resolved = snapshot(combiner._resolve_metric(pool, metric)).value
-    return Blend(pool=pool, combiner=combiner, _fitted=combiner._fit(pool, resolved), metric=resolved, refit=refit)
+    given = snapshot((combiner, combiner._resolve_metric(pool, metric)))  # a later cell may change the originals
+    combiner, resolved = given.value
+    result = Blend(pool=pool, combiner=combiner, _fitted=combiner._fit(pool, resolved), metric=resolved, refit=refit)
+    if not given.complete:
+        watch(result)
+    return result
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -299,7 +303,8 @@ class Blend(RequiredPickleMixin):
                 )
             decide = decide and self._fitted.decides
             if decide not in self._held_out_columns:
-                self._held_out_columns[decide] = self._predict_held_out(decide)
+                with unchanged(self):
+                    self._held_out_columns[decide] = self._predict_held_out(decide)
             return self._held_out_columns[decide], self.pool.index
         rows = self._member_predictions(new)
         column = self._combine(rows, decide)
@@ -312,7 +317,8 @@ class Blend(RequiredPickleMixin):
     def _combine(self, rows: Pool, decide: bool = False, supports: Array | None = None) -> Array:
         """Combine a pool from `_member_predictions`. If its `supports` are known, only the decision is left."""
         row_metadata = {"X": rows.X, "groups": rows.groups, "sample_weight": rows.sample_weight}
-        return self._fitted.combine(rows._predictions, decide=decide, supports=supports, **row_metadata)
+        with unchanged(self):
+            return self._fitted.combine(rows._predictions, decide=decide, supports=supports, **row_metadata)
 
     @cached_property
     def _fold_fits(self) -> Fits:

@@ -221,6 +221,7 @@ class Sampler(PluginPickleMixin):
         return whole_groups(self._call(take_rows(X, rows), y[rows], rng, inputs), group_ids)
 
     def _call(self, X: Any, y: Array, rng: np.random.Generator, inputs: dict[str, Any]) -> Sample:
+        inputs = {name: copy_table(given) for name, given in inputs.items()}  # the plugin may edit what it gets
         try:
             sample = self.plugin(copy_table(X), y.copy(), rng, **inputs, **self.params)
         except Exception as error:
