@@ -2,7 +2,7 @@
 
 import pickle
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from ensemblekit._utils.arrays import Array
 MAX_CHANCE_REPEATS = 0.1  # a row that is expected to recur more often than this is not taken for a copy
 MAX_SHARE = 0.125  # a row that makes up more of the table is a state, such as "all zero", and not one case
 MIN_STATE_ROWS = 10
+MAX_CODE = 2**31  # so that the product of two codes fits in 64 bits
 N_BUNDLES = 16  # a sparse matrix is read as this many columns
 
 
@@ -27,11 +28,12 @@ def find_copies(X: Any, y: Array) -> Array | None:
     """For each row the position of its first copy, in X and y alike, or its own. None if there are no copies."""
     X = to_pandas(X)
     n_rows = len(y)
-    codes = _row_codes(X, y)
-    if codes is None:
+    columns = _read_if_rows_repeat(X, y)
+    if not columns:
         return None
+    codes = _row_codes(columns)
     _, first_rows, sizes = np.unique(codes, return_index=True, return_counts=True)
-    expected = n_rows * _probabilities(X, y, first_rows)
+    expected = n_rows * _probabilities([column[first_rows] for column in columns])
     is_rare = expected < MAX_CHANCE_REPEATS
     is_copied = is_rare & (sizes > 1) & (sizes <= max(MAX_SHARE * n_rows, MIN_STATE_ROWS))
     if is_copied.any():
@@ -52,30 +54,41 @@ def join_groups(groups: Array | None, copies: Array) -> Array:
     return groups[first_rows[components]]
 
 
-def _row_codes(X: Any, y: Array) -> Array | None:
-    """Equal numbers from 0 for equal rows. None as soon as all rows differ, which mostly takes a column or two."""
-    codes = _codes(y)
-    n_columns = 0
+def _read_if_rows_repeat(X: Any, y: Array) -> list[Array]:
+    """The codes of all columns, y last. Empty as soon as all rows differ, which mostly takes a column or two."""
+    y_codes = _codes(y)
+    rows = np.arange(len(y))
+    codes = y_codes
+    columns = []
     for column in _columns(X):
-        n_columns += 1
-        codes = _refine(codes, column)
-        if codes.max() + 1 == len(y):
-            return None
-    return codes if n_columns else None
+        codes = _refine(codes, column[rows])
+        repeats = np.bincount(codes)[codes] > 1
+        if not repeats.any():
+            return []
+        rows = rows[repeats]
+        codes = codes[repeats]
+        columns.append(column.astype(np.min_scalar_type(column.max())))
+    return [*columns, y_codes] if columns else []
 
 
-def _probabilities(X: Any, y: Array, distinct_rows: Array) -> Array:
-    """How likely a new row is to equal each distinct row by chance.
+def _row_codes(columns: list[Array]) -> Array:
+    """Equal numbers from 0 for rows that are equal in these columns."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        if codes.max() > MAX_CODE:
+            codes = _codes(codes)
+        codes = codes * (int(column.max()) + 1) + column
+    return _codes(codes)
+
+
+def _probabilities(columns: list[Array]) -> Array:
+    """How likely a new row is to equal each of these distinct rows by chance.
 
     Independent columns give one estimate. It is too low if they are correlated, so two halves of them give another.
     """
-    by_column = np.ones(len(distinct_rows))
-    halves = [np.zeros(len(distinct_rows), int)] * 2
-    for number, column in enumerate(chain(_columns(X), [_codes(y)])):
-        codes = column[distinct_rows]
-        by_column *= _frequencies(codes)
-        halves[number % 2] = _refine(halves[number % 2], codes)
-    return np.maximum(by_column, _frequencies(halves[0]) * _frequencies(halves[1]))
+    by_column = reduce(np.multiply, map(_frequencies, columns))
+    by_halves = _frequencies(_row_codes(columns[::2])) * _frequencies(_row_codes(columns[1::2]))
+    return np.maximum(by_column, by_halves)
 
 
 def _frequencies(codes: Array) -> Array:
@@ -98,7 +111,7 @@ def _columns(X: Any) -> Iterator[Array]:
         yield from map(_codes, _bundles(X).T)
     elif isinstance(X, pd.DataFrame):
         for _, column in X.items():
-            codes = _codes(column)
+            codes = _codes(column.values)
             if codes.max() + 1 < len(X) or not is_id(column):
                 yield codes
     elif isinstance(X, np.ndarray):

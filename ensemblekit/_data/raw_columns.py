@@ -42,16 +42,16 @@ def _as_string(value: Any) -> str:
 
 def holds_numbers(column: pd.Series) -> bool:
     """Whether a column of text or objects holds numbers, and otherwise only gaps."""
-    distinct = pd.Series(column.dropna().unique(), dtype=object)
-    is_number = pd.to_numeric(distinct, errors="coerce").notna()
-    return bool(is_number.any()) and _are_gaps(distinct[~is_number])
+    distinct = np.asarray(column.unique(), dtype=object)
+    is_number = pd.notna(pd.to_numeric(distinct, errors="coerce"))
+    return bool(is_number.any()) and _are_gaps(pd.Series(distinct[~is_number]))
 
 
 def date_format(column: pd.Series) -> str | None:
     """The format of a column of text that holds dates, and otherwise only gaps. None for any other column."""
     dates = []
     others = []
-    for text in pd.unique(as_text(column)):
+    for text in map(_as_string, column.dropna().unique().tolist()):
         if MAY_BE_DATE.match(text):
             dates.append(text)
         else:

@@ -287,7 +287,9 @@ def _infer_kind(column: pd.Series) -> tuple[str, str | None]:
 
 def _is_free_text(values: pd.Series) -> bool:
     stride = max(1, len(values) // 200)
-    texts = [re.findall(WORD, str(value).lower()) for value in values.iloc[::stride]]
+    sample = [str(value) for value in values.iloc[::stride].tolist()]
+    words_in = {text: re.findall(WORD, text.lower()) for text in set(sample)}
+    texts = [words_in[text] for text in sample]
     n_distinct_words = len(set().union(*texts))
     if n_distinct_words == sum(len(set(words)) for words in texts):  # no word recurs, so none can be learned
         return False
