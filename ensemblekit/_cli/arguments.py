@@ -57,6 +57,13 @@ def _define_blend(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--oof", nargs="+", action="extend", metavar="FILE", help="each member's out-of-fold predictions, to learn from"
     )
+    decision = parser.add_mutually_exclusive_group()
+    decision.add_argument(
+        "--threshold", type=float, metavar="P", help="write labels: the positive class from this probability"
+    )
+    decision.add_argument(
+        "--probabilities", action="store_true", help="keep probabilities or numbers, though --metric is of labels"
+    )
     _add_scoring(parser)
 
 

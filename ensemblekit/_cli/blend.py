@@ -78,10 +78,15 @@ def _blend_without_oof(paths: dict[str, Path], arguments: Namespace) -> _Result:
 
     columns: dict[str, pd.Series] = {}
     pools = pools_by_target(files.without_truth(), task)
+    decisions = []
     for target, pool in pools.items():
-        predictions = _predict(blend(pool, combiner), pool)
+        fitted = blend(pool, combiner)
+        predictions = _predict(fitted, pool, as_labels=fitted.threshold is not None)
+        if target is None:
+            files = _with_columns_for(predictions, files, arguments.truth)
         names = files.roles.predictions if target is None else [target]
         columns |= as_columns(predictions, files.first_table, names)
+        decisions = _describe_decision(fitted)
 
     summary = f"Blended {count(len(paths), 'file')} by {combiner.name}"
     if len(pools) > 1:
@@ -90,7 +95,7 @@ def _blend_without_oof(paths: dict[str, Path], arguments: Namespace) -> _Result:
     members = f"Members: {listing(paths, 20)}."
     if arguments.weights is not None:
         members = _describe_weights(zip(paths, arguments.weights))
-    return _Result(files, columns, [f"{summary}.", members])
+    return _Result(files, columns, [f"{summary}.", members, *decisions])
 
 
 def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], arguments: Namespace) -> _Result:
@@ -108,7 +113,9 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
     positive = oof_pool.positive if oof_pool._encoding.positive_given else None
     test_pool = make_pool(files.without_truth(), oof_pool.task, oof_pool.classes, positive=positive)
     fitted = blend(oof_pool, combiner, arguments.metric)
-    predictions = _predict(fitted, test_pool)
+    has_decision = fitted.threshold is not None or fitted.metric.needs is LABELS
+    predictions = _predict(fitted, test_pool, as_labels=has_decision and not arguments.probabilities)
+    files = _with_columns_for(predictions, files, arguments.truth)
 
     scores = compare(oof_pool, {"best": "best", "mean": "mean", combiner.name: combiner}, fitted.metric)
     lines = [f"{name}: learned from {origins[name]}, applied to {path}" for name, path in paths.items()]
@@ -117,14 +124,43 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
     lines += ["", f"Blended {count(len(paths), 'file')} by {combiner.name}."]
     if fitted.weights is not None:
         lines.append(_describe_weights(fitted.weights.items()))
+    lines += _describe_decision(fitted)
+    if isinstance(predictions, pd.Series) and test_pool._kind is PROBABILITIES:
+        hint = " --probabilities keeps the probabilities." if combiner._threshold is None else ""
+        lines.append(f"The output holds labels.{hint}")
     return _Result(files, as_columns(predictions, files.first_table, files.roles.predictions), lines)
 
 
-def _predict(fitted: Blend, pool: Pool) -> pd.Series | pd.DataFrame:
-    """The blend's predictions, of the same kind as the members'."""
+def _predict(fitted: Blend, pool: Pool, as_labels: bool) -> pd.Series | pd.DataFrame:
+    """The blend's labels or grades, or else predictions of the same kind as the members'."""
+    if as_labels or pool._kind is LABELS:
+        return fitted.predict(pool)
     if pool._kind is PROBABILITIES:
         return fitted.predict_proba(pool)
-    return fitted.predict(pool)
+    return pool._encoding.series(*fitted._column(pool))
+
+
+def _with_columns_for(predictions: pd.Series | pd.DataFrame, files: JoinedFiles, truth: str | None) -> JoinedFiles:
+    """Where the files have a column for each class, labels go into one column in their place."""
+    table = files.first_table
+    first, *others = files.roles.predictions
+    if isinstance(predictions, pd.DataFrame) or not others:
+        return files
+    kept = {name: cells for name, cells in table.columns.items() if name not in others}
+    heading = next((name for name in (truth, "prediction") if name and name not in kept), first)
+    columns = {heading if name == first else name: cells for name, cells in kept.items()}
+    return replace(
+        files, first_table=replace(table, columns=columns), roles=replace(files.roles, predictions=[heading])
+    )
+
+
+def _describe_decision(fitted: Blend) -> list[str]:
+    decision = fitted._fitted.decision
+    if decision is None:
+        return []
+    if fitted.threshold is None:
+        return [decision.description]
+    return [f"Decision threshold: {fitted.threshold:.6g}. {decision.description}"]
 
 
 def _describe_weights(weights: Iterable[tuple[Hashable, float]]) -> str:
@@ -135,7 +171,7 @@ def _infer_task(combiner: Combiner, files: JoinedFiles) -> str:
     """Numbers mean regression, unless the combiner is only for classes and they could be labels or probabilities."""
     if not holds_plain_numbers(files):
         return "classification"
-    if "regression" in combiner._traits.tasks:
+    if "regression" in combiner._traits.tasks and combiner._threshold is None:
         return "regression"
     for columns in files.members.values():
         for column in columns:
@@ -152,6 +188,8 @@ def _make_combiner(arguments: Namespace, default: str) -> Combiner:
         if "weights" in params:
             raise ValueError("The weights are given twice, by --weights and by --param. Drop one.")
         params["weights"] = arguments.weights
+    if arguments.threshold is not None:
+        params["threshold"] = arguments.threshold
     return Combiner(arguments.combiner or default, **params)
 
 

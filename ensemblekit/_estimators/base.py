@@ -133,7 +133,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             return Combiner(self.combiner)
 
     def _predict_column(self, X: Any, decide: bool) -> Array:
-        """The blend's column, as codes or grades if `decide`. Rows where every member is absent get the training prior."""
+        """The blend's column, as codes or grades if `decide`. A row without any member gets the training prior."""
         if not hasattr(self, "prior_"):  # scikit-learn's checks read every member's tags, which is slow for one row
             check_is_fitted(self, "prior_")
         X = as_table(X)
