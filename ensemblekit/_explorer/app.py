@@ -17,7 +17,9 @@ import pandas as pd
 
 from ensemblekit._blend.blend import Blend
 from ensemblekit._combiners.combiner import Combiner
+from ensemblekit._data.outputs import LABELS
 from ensemblekit._explorer import headline
+from ensemblekit._explorer.decision_panel import DecisionPanel
 from ensemblekit._explorer.member_panel import MemberPanel
 from ensemblekit._explorer.state import (
     Evaluator,
@@ -115,8 +117,8 @@ class Explorer(widgets.VBox):
     weights : dict of str to ipywidgets.FloatSlider
         Each member's slider, by name.
     controls : dict of str to ipywidgets.Widget
-        ``combiner``, ``metric`` and ``nested``. The tabs that apply add ``usual``, ``measure``, ``shapley``,
-        ``threshold`` and ``rows``.
+        ``combiner``, ``metric`` and ``nested``, and for two classes ``fix_threshold`` and ``decision_threshold``. The
+        tabs that apply add ``usual``, ``measure``, ``shapley``, ``threshold`` (on the confidence) and ``rows``.
     tabs : ipywidgets.Tab
         The tabs. Setting ``tabs.selected_index`` opens one.
 
@@ -157,6 +159,7 @@ class Explorer(widgets.VBox):
         self._last_progress_time = 0.0
 
         self.members = MemberPanel(pool.names, on_change=self._refresh)
+        self._decision = DecisionPanel(pool, on_change=self._refresh)
         self.ticks = self.members.ticks
         self.weights = self.members.weights
         self.controls = self._make_controls(combiner, metric_name)
@@ -182,7 +185,7 @@ class Explorer(widgets.VBox):
         css = stylesheet("ensemblekit._html", "shared.css") + stylesheet(__package__, "explorer.css")
         style = widgets.HTML(css, layout={"display": "none"})
         bar = widgets.HBox(list(self.controls.values())).add_class("ek-bar")
-        right = widgets.VBox([bar, self.headline]).add_class("ek-result")
+        right = widgets.VBox([bar, self._decision, self.headline]).add_class("ek-result")
         top = widgets.HBox([self.members, right]).add_class("ek-head")
         return [style, top, self.line, self.status, self.tabs]
 
@@ -190,6 +193,7 @@ class Explorer(widgets.VBox):
         """Watch every control, and add the tabs' controls to `controls`."""
         for control in self.controls.values():
             control.observe(self._refresh, "value")
+        self.controls |= self._decision.controls
         for tab in self._tabs:
             self.controls |= tab.controls
             for control in tab.controls.values():
@@ -271,11 +275,13 @@ class Explorer(widgets.VBox):
             metric=self.controls["metric"].value,
             weights=weights,
             nested=self.controls["nested"].value,
+            threshold=self._decision.threshold if entry.takes_threshold else None,
         )
 
     def _hand_tuning_warning(self, setting: Setting) -> str | None:
         n_combiners_tried = len(self._combiners_tried - {"best"})
-        return headline.hand_tuning_warning(setting, len(self.pool.names), n_combiners_tried)
+        scores_labels = self._evaluator.metric(setting).needs is LABELS
+        return headline.hand_tuning_warning(setting, len(self.pool.names), n_combiners_tried, scores_labels)
 
     def _refresh(self, change: object = None, debounce: bool = True) -> None:
         """Score a new setting at once, and update the open tab."""
@@ -311,6 +317,7 @@ class Explorer(widgets.VBox):
         self._scored_setting = None
         self._summary = "no score"
         self.members.allow_weights(setting.entry.takes_weights)
+        self._decision.allow(setting.entry.takes_threshold)
         if setting.members:
             self.line.value = f'<pre class="ek-code">{escape(self.code)}</pre>'
         else:
@@ -337,9 +344,10 @@ class Explorer(widgets.VBox):
             return paragraph("Scores need the truth, which this pool lacks. Pass y= (truth= for files).", "why")
         row = self._evaluator.row(setting)
         metric = self._evaluator.metric(setting)
-        footer = ""
-        if setting.combiner._learns(self.pool):
-            footer = self._learned_notes.get(setting, lambda: headline.learned_note(self._evaluator.blend(setting)))
+        footer, threshold = "", None
+        if setting.threshold is not None or setting.combiner._learns(self.pool, metric):
+            footer, threshold = self._learned_notes.get(setting, lambda: self._note_and_threshold(setting))
+        self._decision.follow(threshold)
         self._combiners_tried.add(setting.entry.name)
         verdict = row["verdict"]
         warning = self._hand_tuning_warning(setting)
@@ -348,6 +356,10 @@ class Explorer(widgets.VBox):
             footer += paragraph(warning, "caution")
         self._summary = f"{description}, {metric.name} {format_value(row['score'])} ({verdict})"
         return headline.score_card(row, metric, hand_tuned=bool(warning)) + footer
+
+    def _note_and_threshold(self, setting: Setting) -> tuple[str, float | None]:
+        blend = self._evaluator.blend(setting)
+        return headline.learned_note(blend), blend.threshold
 
     @contextmanager
     def _working(self, task: str) -> Iterator[bool]:

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ensemblekit._blend.blend import Blend
+from ensemblekit._data.outputs import presence
 from ensemblekit._explorer.state import N_COMPARISONS, Setting
 from ensemblekit._html.markup import badge, notes, paragraph
 from ensemblekit._html.sections import gain_in_words
 from ensemblekit._html.tables import format_value
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._metrics.wording import title_of
+from ensemblekit._utils.arrays import take
 from ensemblekit._utils.messages import count
 
 MAX_LISTED_WEIGHTS = 8
@@ -64,13 +66,15 @@ def _gauge(row: dict[str, Any]) -> str:
     )
 
 
-def hand_tuning_warning(setting: Setting, n_members: int, n_combiners_tried: int) -> str | None:
+def hand_tuning_warning(setting: Setting, n_members: int, n_combiners_tried: int, scores_labels: bool) -> str | None:
     """A warning about the choices that the interval does not allow for, or None if there are none."""
     choices = []
     if len(setting.members) < n_members:
         choices.append("members")
     if setting.weights is not None:
         choices.append("weights")
+    if setting.threshold is not None and scores_labels:
+        choices.append("the threshold")
     if n_combiners_tried > N_COMPARISONS:
         choices.append(f"one of {n_combiners_tried} combiners")
     if not choices:
@@ -82,7 +86,7 @@ def hand_tuning_warning(setting: Setting, n_members: int, n_combiners_tried: int
 
 
 def learned_note(blend: Blend) -> str:
-    """What the blend's combiner learned: its own description, and its largest weights."""
+    """What the blend's combiner learned: its own description, its largest weights and its decision."""
     rule = blend._fitted.rule
     sentences = []
     if hasattr(rule, "describe"):
@@ -94,7 +98,20 @@ def learned_note(blend: Blend) -> str:
         if len(largest_first) > MAX_LISTED_WEIGHTS:
             listed.append("...")
         sentences.append(f"Learned weights: {', '.join(listed)}.")
+    if blend._fitted.decision is not None:
+        sentences.append(blend._fitted.decision.description + _precision_and_recall(blend))
     return notes(sentences)
+
+
+def _precision_and_recall(blend: Blend) -> str:
+    pool = blend.pool
+    if blend.threshold is None or pool._target is None:
+        return ""
+    labels, _ = blend._column(decide=True)
+    rows = presence(labels) & pool._usable
+    scored = pool._target[rows], labels[rows], take(pool.sample_weight, rows)
+    precision, recall = (pool._resolve_metric(name)(*scored) for name in ("precision", "recall"))
+    return f" Precision {precision:.1%}, recall {recall:.1%}."
 
 
 def variable_name(value: Any, namespace: Mapping[str, Any], preferred: str) -> str | None:

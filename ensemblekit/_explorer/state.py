@@ -56,6 +56,14 @@ class RegistryEntry:
         except TypeError:  # it is not a combiner, which scoring will report
             return False
 
+    @property
+    def takes_threshold(self) -> bool:
+        """Whether a threshold would fix its decision. It would not if the plugin has a parameter of that name."""
+        try:
+            return Combiner(self.plugin, threshold=0.5)._threshold is not None
+        except TypeError:
+            return False
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, RegistryEntry) and self.name == other.name and self.plugin is other.plugin
 
@@ -72,12 +80,16 @@ class Setting:
     metric: str
     weights: tuple[float, ...] | None
     nested: bool
+    threshold: float | None = None
 
     @property
     def params(self) -> dict[str, Any]:
-        if self.weights is None:
-            return {}
-        return {"weights": dict(zip(self.members, self.weights))}
+        params: dict[str, Any] = {}
+        if self.weights is not None:
+            params["weights"] = dict(zip(self.members, self.weights))
+        if self.threshold is not None:
+            params["threshold"] = self.threshold
+        return params
 
     @property
     def combiner(self) -> Combiner:
