@@ -73,10 +73,8 @@ def add_test_predictions(pool: Pool, test: Any, names: list[str]) -> Pool:
         if isinstance(predictions, type(pool)):
             outputs = _outputs_on(index, pool, predictions)
         else:
-            outputs = {
-                name: (column, None)
-                for name, column in read_columns(members, index, pool._encoding, None).columns.items()
-            }
+            columns = read_columns(members, index, pool._encoding, target=None).columns
+            outputs = {name: (column, None) for name, column in columns.items()}
     except ValueError as error:
         raise ValueError(f"In test: {error}") from error
     test_pool = with_outputs(test_pool, outputs, pool.names)

@@ -12,6 +12,7 @@ from ensemblekit._data.outputs import scatter
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import Splits
 from ensemblekit._fitting.scheduler import models_for
+from ensemblekit._members.function import FunctionMember
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._pool.scoring import score_member
 from ensemblekit._utils.arrays import Array
@@ -93,6 +94,7 @@ def fitted_estimators(pool: Pool, name: str, refit: bool) -> list[Any]:
         )
     (models,) = models_for(members, refit).values()
     estimators = [model.estimator for model in models]
+    estimators = [fitted.model_ if isinstance(fitted, FunctionMember) else fitted for fitted in estimators]
     kinds = ", ".join(dict.fromkeys(type(estimator).__name__ for estimator in estimators))
     return BriefList(estimators, f"{count(len(estimators), 'fitted model')} of {name!r}: {kinds}")
 

@@ -11,15 +11,18 @@ from ensemblekit._fitting.member import Job, Member, Output, average_outputs
 from ensemblekit._fitting.new_rows import OnTest, predict_test_rows
 from ensemblekit._fitting.scheduler import MAX_REPORTED_FAILURES, MemberError
 from ensemblekit._pool.folds import splits_of
-from ensemblekit._pool.new_rows import features_on, read_test_features, with_outputs
+from ensemblekit._pool.new_rows import check_test_columns, features_on, read_test_features, with_outputs
 from ensemblekit._utils.messages import listing
 
 if TYPE_CHECKING:
     from ensemblekit._pool.pool import Pool
 
 
-def prepare_job(pool: Pool, names: list[str], X: Any, test: Any, n_jobs: int | None, cache: Any) -> tuple[Pool, Job]:
+def prepare_job(
+    pool: Pool, estimators: dict[str, Any], X: Any, test: Any, n_jobs: int | None, cache: Any
+) -> tuple[Pool, Job]:
     """The job that will fit these members, and the pool with any features and test rows that it lacked."""
+    names = list(estimators)
     if X is not None:
         X = features_on(pool.index, X, f"The X of {listing(names)}")
     job = pool._job or _first_job(pool, names, pool.X if X is None else X)
@@ -32,13 +35,15 @@ def prepare_job(pool: Pool, names: list[str], X: Any, test: Any, n_jobs: int | N
 
     test_pool = pool._test
     if test is not None:
-        test_pool, X_test = read_test_features(pool, test, job.X, names)
+        test_pool, X_test = read_test_features(pool, test, job.X, estimators)
         job = replace(job, X_test=X_test)
     elif test_pool is not None and job.X_test is None:
         raise ValueError(
             f"The pool has test rows, but not their features for {listing(names)}. Pass them as test=, with the "
             "columns of X. Nothing was fitted."
         )
+    elif test_pool is not None:
+        check_test_columns(job.X, job.X_test, estimators)
 
     if pool._job is None or pool._job.X is job.X:  # a member's own columns do not become the pool's
         pool = replace(pool, _job=job, X=job.X)

@@ -64,9 +64,10 @@ def check_not_given(members: str, **arguments: Any) -> None:
 
 def add_estimators(pool: Pool, estimators: Any, refit: bool, X: Any, test: Any, n_jobs: int | None, cache: Any) -> Pool:
     """The pool with these estimators, cross-fitted on its splits."""
-    only_predicts = test is not None and isinstance(estimators, dict | list) and not estimators
+    only_predicts = test is not None and isinstance(estimators, dict | list) and not estimators and bool(pool._members)
     named = {} if only_predicts else named_members(estimators)
-    pool, job = prepare_job(pool, list(named) or pool.names, X, test, n_jobs, cache)
+    predicting = named or {name: member.estimator for name, member in pool._members.items()}
+    pool, job = prepare_job(pool, predicting, X, test, n_jobs, cache)
     _check_estimators(pool, named, job)
     waiting = [] if test is None else members_to_catch_up(pool, job)
     if only_predicts and not waiting:

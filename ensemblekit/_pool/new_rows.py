@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._data.alignment import align_rows
-from ensemblekit._data.frames import align_columns, as_table, copy_table, count_rows, index_of
+from ensemblekit._data.frames import align_columns, as_table, copy_table, count_rows, index_of, same_values
 from ensemblekit._data.interchange import column_names
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.sources import Sources
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._data.validation import as_vector, check_no_missing, shared_index
-from ensemblekit._fitting.member import Output
+from ensemblekit._fitting.member import Member, Output
+from ensemblekit._members.ids import drops_ids, ids_left_out
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 
@@ -79,15 +80,28 @@ def with_outputs(test: Pool, outputs: dict[str, Output], order: list[str]) -> Po
     return replace(test, _predictions=joined.select(name for name in order if name in joined.columns))
 
 
+def one_table_serves(members: list[Member]) -> bool:
+    """Whether the members' features are all one table, or named columns of the widest."""
+    tables = [job.X for job in {member.job for member in members}]
+    if not all(isinstance(table, pd.DataFrame) and table.columns.is_unique for table in tables):
+        return all(same_values(table, tables[0]) for table in tables)
+    widest = max(tables, key=lambda table: table.shape[1])
+    return all(table is widest or _is_part_of(table, widest) for table in tables)
+
+
+def _is_part_of(table: pd.DataFrame, wider: pd.DataFrame) -> bool:
+    return bool(table.columns.isin(wider.columns).all()) and table.equals(wider[table.columns])
+
+
 def features_on(index: pd.Index, X: Any, owner: str) -> Any:
     """A copy of the features of these rows, matched by index if they have one."""
     return copy_table(align_rows(as_table(X, index.to_series()), index, owner))
 
 
-def read_test_features(pool: Pool, test: Any, X: Any, names: list[str]) -> tuple[Pool, Any]:
+def read_test_features(pool: Pool, test: Any, X: Any, estimators: dict[str, Any]) -> tuple[Pool, Any]:
     """The test pool, and the features from which these members, fitted on X, will predict its rows."""
     X_test, y_test = split_truth(test)
-    owner = f"The test of {listing(names)}"
+    owner = f"The test of {listing(estimators)}"
     if isinstance(X_test, type(pool)):
         raise TypeError(f"{owner} is a Pool, but estimators predict from features. Pass test=X_test.")
     if isinstance(X_test, Mapping) and not isinstance(X, Sources):
@@ -100,7 +114,7 @@ def read_test_features(pool: Pool, test: Any, X: Any, names: list[str]) -> tuple
     else:
         X_test = _on_test_rows(test_pool.index, X_test, owner)
         y_test = align_rows(y_test, test_pool.index, "y_test")
-    _check_columns(X, X_test, owner)
+    check_test_columns(X, X_test, estimators)
     return with_truth(test_pool, y_test), align_columns(X, X_test)
 
 
@@ -115,17 +129,23 @@ def _on_test_rows(index: pd.Index, X_test: Any, owner: str) -> Any:
     return features_on(index, X_test, owner)
 
 
-def _check_columns(X: Any, X_test: Any, owner: str) -> None:
+def check_test_columns(X: Any, X_test: Any, estimators: dict[str, Any]) -> None:
     """Refuse test rows that lack columns of X, as the members would only say so after they were fitted."""
+    reading_ids = [name for name, estimator in estimators.items() if not drops_ids(estimator)]
+    unread = [] if reading_ids else ids_left_out(estimators.values(), X)
+    _check_columns(X, X_test, unread, f"The test of {listing(reading_ids or estimators)}")
+
+
+def _check_columns(X: Any, X_test: Any, unread: list[Any], owner: str) -> None:
     if isinstance(X, Sources) and isinstance(X_test, Sources):
         for name in X.names:
             if name in X_test.names:  # without a source, the members that need it are absent
-                _check_columns(X[name], X_test[name], f"{owner}, in the source {name!r},")
+                _check_columns(X[name], X_test[name], unread, f"{owner}, in the source {name!r},")
         return
     wanted = column_names(X)
     given = column_names(X_test)
     if wanted is not None and given is not None:
-        missing = [name for name in wanted if name not in given]
+        missing = [name for name in wanted if name not in given and name not in unread]
         if missing:
             raise ValueError(
                 f"{owner} lacks the columns {listing(missing, 10)} of X. Add them to the test rows, or drop them "

@@ -29,7 +29,7 @@ from ensemblekit._pool.recovery import recover as recover
 from ensemblekit._pool.scoring import resolve_metric, score_member
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing
-from ensemblekit._utils.types import FilePath, Matrix, Members, MetricLike
+from ensemblekit._utils.types import FilePath, Matrix, Members, MetricLike, Vector
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -165,7 +165,8 @@ class Pool(PoolConstructors):
         Returns
         -------
         list of estimators
-            One for each of `splits`, or only one for a frozen member. They are the pool's own: do not change them.
+            One for each of `splits`, or only one for a frozen member; for a function, what it returned. They are the
+            pool's own: do not change them.
 
         See Also
         --------
@@ -187,7 +188,7 @@ class Pool(PoolConstructors):
         refit: bool = False,
         *,
         X: Features | None = None,
-        test: Any = None,
+        test: Features | tuple[Features, Vector] | None = None,
         n_jobs: int | None = None,
         cache: FilePath | Cache | None = None,
     ) -> Pool:

@@ -9,6 +9,7 @@ from sklearn.base import clone
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge
 from sklearn.model_selection import KFold, RepeatedKFold, TimeSeriesSplit, cross_val_predict, cross_val_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
 
 import ensemblekit as ek
@@ -116,6 +117,31 @@ def test_a_member_has_its_own_columns(pool):
     again = wide[["wide", "lasso"]].add({"again": Ridge()})
     assert again.test.names == ["wide", "lasso", "again"]
     same(again.test.to_frame()["again"], pool.test.to_frame()["ridge"])
+
+
+def test_the_widest_table_serves_members_whose_columns_it_holds(pool, tmp_path):
+    wide = pool.add({"wide": Ridge()}, X=WIDE, test=WIDE_TEST)
+    blend = ek.blend(wide, "mean", refit=False)
+    same(blend.predict(WIDE_TEST), blend.predict(wide.test))
+    same(reopened(blend, tmp_path, trusted=True).predict(WIDE_TEST), blend.predict(wide.test))
+
+    doubled = pool.add({"doubled": Ridge()}, X=X * 2, test=X_test * 2)
+    with pytest.raises(ValueError, match=r"different features.*pool\.test"):
+        ek.blend(doubled, "mean").predict(X_test)
+
+
+def test_an_id_that_no_member_reads_is_not_needed():
+    prepared = {"prepared": make_pipeline(ek.Prepare(), Ridge())}
+    pool = ek.cross_fit(prepared, X.assign(id=range(60)), y, cv=3, test=X_test)
+    same(pool.test.to_frame(), ek.cross_fit(prepared, X, y, cv=3, test=X_test).test.to_frame())
+    with pytest.raises(ValueError, match="test of 'ridge' lacks the columns 'id'"):
+        pool.add([Ridge()])
+
+
+def test_the_models_of_a_function_are_what_it_returned():
+    pool = ek.cross_fit({"mine": lambda X, y: Ridge().fit(X, y)}, X, y, cv=3, test=X_test)
+    same(pool.test.to_frame()["mine"], np.mean([model.predict(X_test) for model in pool.models("mine")], axis=0))
+    assert repr(pool.models("mine")) == "[3 fitted models of 'mine': Ridge]"
 
 
 def test_predictions_from_elsewhere_are_aligned_and_take_the_folds(pool):
