@@ -6,6 +6,7 @@ Each member is a least-squares fit, or its linear discriminant, on a few feature
 those in the registry and a few awkward ones, and the next of these sets of members, which no combiner can improve on:
 
 - constant: members that see only noise, and one that predicts the mean of its training rows;
+- many: 24 members that see only noise, where a leak between folds is largest, and that constant;
 - duplicated: two copies of a good member, and that constant;
 - equally good: members that share one clue, each with a noise feature of its own.
 
@@ -29,8 +30,10 @@ import ensemblekit as ek
 MAX_FALSE_ALARMS = 0.05
 FLATTERY = 0.9  # a loss below this share of the best member's, where nothing can be gained
 N_CLUES = 8
+N_FEATURES = 120
 NO_GAIN = {
     "constant": [[], [0, 1], [2, 3], [4, 5], [6, 7]],
+    "many": [[], *np.arange(N_FEATURES).reshape(24, -1).tolist()],
     "duplicated": [[0], [0], []],
     "equally good": [[0, 1], [0, 2], [0, 3], [0, 4]],
 }
@@ -128,7 +131,7 @@ def metrics_for(layout, wanted=None):
 def make_pool(layout, task, member_columns, n_clues, seed):
     """A pool in which the first `n_clues` features each say something about the target."""
     rng = np.random.default_rng(seed)
-    X = rng.normal(size=(layout.rows, N_CLUES))
+    X = rng.normal(size=(layout.rows, N_FEATURES))
     hidden = rng.normal(size=layout.rows)
     groups = None
     if layout.groups:
@@ -151,7 +154,7 @@ def make_pool(layout, task, member_columns, n_clues, seed):
 def says_better(layout, metric, members, seed, combiners=None):
     """Whether `compare` calls any combiner better. `members` names a set without a gain, or is "own clues"."""
     register_plugins()
-    n_clues = {"constant": 0, "own clues": N_CLUES}.get(members, 1)
+    n_clues = {"constant": 0, "many": 0, "own clues": N_CLUES}.get(members, 1)
     pool = make_pool(layout, task_of(metric), NO_GAIN.get(members, OWN_CLUES), n_clues, seed)
     if metric in PARAMETERS:
         metric = ek.Metric(metric, **PARAMETERS[metric])

@@ -28,10 +28,7 @@ def rank_members(predictions: Array, present: Array, evaluator: ScoreEvaluator) 
     @cache  # the members of one view have the same rows, so the same few sets of rows come again and again
     def loss(member: int, packed: bytes) -> float:
         rows = np.unpackbits(np.frombuffer(packed, np.uint8), count=n_rows).view(bool)
-        score = evaluator.score(predictions[member], rows)
-        if np.isnan(score):
-            return np.inf
-        return -evaluator.metric.sign * score
+        return evaluator.loss(predictions[member], rows)
 
     losses = [loss(member, packed_rows[member].tobytes()) for member in range(n_members)]
     loss_counts = Counter(losses)

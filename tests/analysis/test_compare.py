@@ -110,12 +110,16 @@ def test_what_cannot_be_compared_is_explained():
         ek.compare(noisy_pool(), against="m1x")
 
 
-@pytest.mark.parametrize("split", ["nested", "bare with folds", "5 positives"])
-def test_noise_is_rarely_called_better_and_real_gains_are_found(split):
+@pytest.mark.parametrize(
+    ("split", "members"), [("nested", "many"), ("bare with folds", "many"), ("5 positives", "constant")]
+)
+def test_noise_is_rarely_called_better_and_real_gains_are_found(split, members):
     layout = honesty.LAYOUTS[split]
-    alarms = [honesty.says_better(layout, "roc_auc", "constant", seed, ["stack"]) for seed in range(40)]
+    alarms = [honesty.says_better(layout, "roc_auc", members, seed, ["stack"]) for seed in range(40)]
     assert np.mean(alarms) <= 0.05
-    assert layout.positives or all(honesty.says_better(layout, "roc_auc", "own clues", seed, ["stack"]) for seed in range(5))
+    assert layout.positives or all(
+        honesty.says_better(layout, "roc_auc", "own clues", seed, ["stack"]) for seed in range(5)
+    )
 
 
 @pytest.mark.parametrize(("gains", "fits", "verdict"), [(True, 5 + 1, "better"), (False, 5 + 1 + 20, "unclear")])
