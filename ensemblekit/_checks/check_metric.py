@@ -172,7 +172,7 @@ def _check_direction(case: MetricCase) -> None:
 
 def _check_input(case: MetricCase) -> None:
     metric = case.metric
-    before = metric._arrays(case.y, case.columns[1])
+    before = metric._truth(case.y), metric._predicted(case.columns[1])
     after = [array.copy() for array in before]
     inputs = metric._fixed_inputs | metric._row_inputs(N_ROWS, None, case.groups)
     metric._function(*after, **inputs)

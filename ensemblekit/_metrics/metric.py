@@ -6,11 +6,12 @@ from collections.abc import Callable
 from copy import copy, deepcopy
 from functools import cached_property
 from inspect import Parameter
+from math import isnan
 from typing import Any, cast
 
 import numpy as np
 
-from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, kind_of
+from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, as_codes, as_supports, kind_of
 from ensemblekit._metrics.registry import INPUTS, MetricTraits, how_to_register, is_registered, metrics
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.pickling import PluginPickleMixin
@@ -152,13 +153,7 @@ class Metric(PluginPickleMixin):
         if self._classes is None and self._reads_classes(y):
             return self._for_positions(y, predictions).measure(y, predictions, sample_weight, groups)
         inputs = self._fixed_inputs | self._row_inputs(len(y), sample_weight, groups)
-        arrays = self._arrays(y, predictions)
-        try:
-            result = _call(self._function, arrays, inputs)
-        except Exception as error:
-            kind = OutOfDomainError if isinstance(error, ValueError) else PluginError
-            raise kind(f"The metric {self.name!r} failed: {type(error).__name__}: {error}") from error
-        return self._check_result(result)
+        return self._evaluate(self._truth(y), self._predicted(predictions), inputs)
 
     def __call__(
         self, y: Array, predictions: Array, sample_weight: Array | None = None, groups: Array | None = None
@@ -195,13 +190,7 @@ class Metric(PluginPickleMixin):
         >>> ek.Metric("r2").loss(np.array([1.0, 3.0]), np.array([1.0, 3.0]))
         -1.0
         """
-        try:
-            score = self(y, predictions, sample_weight, groups)
-        except OutOfDomainError:
-            return np.inf
-        if score != score:  # NaN
-            return np.inf
-        return -self.sign * score
+        return self._as_loss(lambda: self.measure(y, predictions, sample_weight, groups))
 
     def __repr__(self) -> str:
         arguments = [repr(self.name)] + [f"{name}={value!r}" for name, value in self.params.items()]
@@ -293,22 +282,45 @@ class Metric(PluginPickleMixin):
             inputs["groups"] = _read_only(groups)
         return inputs
 
-    def _arrays(self, y: Array, predictions: Array) -> tuple[Any, Any]:
-        """The truth and the predictions as the function asks for them."""
-        classes = self._classes
-        if classes is None:
-            return _read_only(y), _read_only(predictions)
-        if self._on_grades:
-            y = nearest_grade(y, classes)
-            predictions = nearest_grade(predictions, classes)
-        predictions = self.needs.convert(predictions, len(classes))
-        if self._traits.takes_codes:
-            return _read_only(y), _read_only(predictions)
+    def _truth(self, y: Array) -> Any:
+        """The truth as the function asks for it."""
+        if self._classes is not None:
+            if self._on_grades:
+                y = nearest_grade(y, self._classes)
+            if not self._traits.takes_codes:
+                y = self._classes.take(y)
+        return _read_only(y)
+
+    def _predicted(self, column: Array) -> Any:
+        """A column as the function asks for it."""
+        if self._classes is None:
+            return _read_only(column)
         if self.needs is LABELS:
-            return classes.take(y), classes.take(predictions)
-        if len(classes) == 2:
-            predictions = predictions[:, self._positive]
-        return classes.take(y), _read_only(predictions)
+            return self._truth(column if self._on_grades else as_codes(column))
+        supports = as_supports(column, len(self._classes))
+        return _read_only(supports[:, self._positive] if self._reads_one_class else supports)
+
+    @property
+    def _reads_one_class(self) -> bool:
+        """Whether the function gets only the positive class's support."""
+        return self.n_classes == 2 and self.needs is not LABELS and not self._traits.takes_codes
+
+    def _evaluate(self, truth: Array, predicted: Array, inputs: dict[str, Any]) -> Measured:
+        try:
+            result = _call(self._function, (truth, predicted), inputs)
+        except Exception as error:
+            kind = OutOfDomainError if isinstance(error, ValueError) else PluginError
+            raise kind(f"The metric {self.name!r} failed: {type(error).__name__}: {error}") from error
+        return self._check_result(result)
+
+    def _as_loss(self, measure: Callable[[], Measured]) -> float:
+        try:
+            score, _ = measure()
+        except OutOfDomainError:
+            return np.inf
+        if isnan(score):
+            return np.inf
+        return -self.sign * score
 
     def _check_result(self, result: Any) -> Measured:
         influence = None

@@ -53,6 +53,11 @@ def score_member(evaluator: ScoreEvaluator, name: str, column: Array) -> float:
 
 
 def _check_groups(pool: Pool, metric: Metric) -> None:
+    if "groups" in metric._named and pool._groups_hold_copies:
+        raise ValueError(
+            f"The metric {metric.name!r} reads groups, but this pool's groups were made or joined to keep copies of a "
+            "row together. Drop the copies, or give cross_fit your groups with a splitter, such as cv=GroupKFold()."
+        )
     required = any(p.name == "groups" and p.default is p.empty for p in parameters_of(metric._function))
     if required and pool.groups is None:
         raise ValueError(f"The metric {metric.name!r} reads groups, which this pool lacks. Pass groups= to make it.")

@@ -158,9 +158,10 @@ def test_a_target_near_a_billion_changes_nothing(combiner, metric, absent):
 
 
 @pytest.mark.parametrize("combiner", ["greedy", "hill_climb"])
-def test_an_undefined_metric_leaves_equal_weights(combiner):
-    pool = ek.Pool.from_predictions({"a": [0.2, 0.4], "b": [0.6, 0.3]}, [1, 1], classes=[0, 1])
-    assert ek.blend(pool, combiner, "roc_auc").weights.tolist() == [0.5, 0.5]
+def test_a_metric_undefined_on_the_training_rows_leaves_equal_weights(combiner):
+    pool = ek.Pool.from_predictions({"a": [0.2, 0.4, 0.1], "b": [0.6, 0.3, 0.9]}, [1, 1, 0])
+    fitted = ek.Combiner(combiner)._fit(pool, pool._resolve_metric("roc_auc"), np.arange(2))
+    assert fitted.weights.tolist() == [0.5, 0.5]
 
 
 def test_hill_climbing_finds_the_inverse_variance_weights():

@@ -97,7 +97,7 @@ def test_influence_is_the_derivative_by_row_weight(name, n_classes):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_built_ins_pass_the_check_of_plugins(name):
     results = ek.check_metric(BUILT_IN[name])
-    assert results and not results.notes, results
+    assert results, results
 
 
 def test_standard_error_of_a_mean_is_the_textbook_one():

@@ -163,7 +163,7 @@ def _training_loss(scorer: ViewScorer, fold: FoldData, subset: Subset) -> float:
     rows = fold.train[sample_rows(len(fold.train), max_rows)]
     in_sample = replace(fold, train=rows, test=rows, test_predictions=fold.train_predictions)
     column = scorer.fit_predict(in_sample, subset)
-    return scorer.metric.loss(scorer.y[rows], column, take(scorer.pool.sample_weight, rows))
+    return scorer.metric._on_rows(rows).loss(scorer.y[rows], column, take(scorer.pool.sample_weight, rows))
 
 
 def _choose_subsets(

@@ -6,6 +6,7 @@ metrics. A *candidate* is the mixture with one more step of weight on one member
 
 from ensemblekit._combiners.greedy_scoring.any_metric import Mixture
 from ensemblekit._combiners.greedy_scoring.label_metrics import HardVoteMixture, SoftVoteMixture
+from ensemblekit._combiners.greedy_scoring.own_labels import OwnLabelsMixture, PositiveClassMixture, TwoLabelsMixture
 from ensemblekit._combiners.greedy_scoring.ranking_metrics import RankingMixture
 from ensemblekit._combiners.greedy_scoring.row_losses import LogLossMixture, RowLossMixture, SquaredErrorMixture
 from ensemblekit._data.outputs import LABELS, PROBABILITIES, kind_of_stack
@@ -40,4 +41,10 @@ def _fastest_class(predictions: Array, present: Array, metric: Metric, signed: b
             return SquaredErrorMixture
         if name in ("accuracy", "balanced_accuracy") or (name == "f1" and binary):
             return HardVoteMixture if kind is LABELS else SoftVoteMixture
-    return Mixture
+    if type(metric) is not Metric or not metric.n_classes or metric._traits.takes_codes:
+        return Mixture
+    if metric._reads_one_class and not signed:
+        return PositiveClassMixture
+    if binary and metric.needs is LABELS and not signed and present.all():
+        return TwoLabelsMixture
+    return OwnLabelsMixture

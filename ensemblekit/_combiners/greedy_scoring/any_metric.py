@@ -1,6 +1,6 @@
 """The mixture that calls the metric on every candidate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -8,9 +8,11 @@ import numpy as np
 from ensemblekit._combiners.protocol import TIE
 from ensemblekit._data.outputs import LABELS, PROBABILITIES, SCORES, kind_of_stack
 from ensemblekit._metrics.evaluator import ScoreEvaluator
-from ensemblekit._utils.arrays import ALL, Array, Rows, take
+from ensemblekit._metrics.metric import Metric
+from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
 
 TILE_CELLS = 2**17  # this many cells stay in the processor's cache while they are worked on
+MAX_TABLE_CELLS = 2**24  # of a second copy of the predictions
 MIN_PROBA = 1e-6
 ROUNDING_MASK = 2**12 - 1  # scores that differ only in these last bits differ by rounding error, and are ties
 
@@ -112,16 +114,51 @@ class Mixture:
         """For each member, the metric's loss if it were given `step` more weight."""
         if self.metric.needs is LABELS:
             return np.array([self._loss(codes) for codes in self._candidate_codes(step)])
-        return np.array([self._loss(self._candidate_column(member, step)) for member in range(self.n_members)])
+        return np.array([self._loss(self._tidy(column)) for column in self._candidate_columns(step)])
+
+    @cached_property
+    def _part_losses(self) -> list[tuple[Rows, Callable[[Array], float]]]:
+        weights = self.evaluator.sample_weight
+        return [
+            (rows, self.loss_on(self.metric._on_rows(rows), self.y[rows], take(weights, rows))) for rows in self.parts
+        ]
+
+    def loss_on(self, metric: Metric, y: Array, sample_weight: Array | None) -> Callable[[Array], float]:
+        """The loss of a candidate's column, on the rows of `y`."""
+        return lambda column: metric.loss(y, column, sample_weight)
 
     def _loss(self, column: Array) -> float:
-        sample_weight = self.evaluator.sample_weight
-        losses = [self.metric.loss(self.y[rows], column[rows], take(sample_weight, rows)) for rows in self.parts]
-        return sum(losses) / len(losses)
+        total = 0.0
+        for rows, loss in self._part_losses:
+            total += loss(select_rows(column, rows))
+        return total / len(self.parts)
 
-    def _candidate_column(self, member: int, step: float) -> Array:
-        weight_sums = self.weight_sums + step * self.present[member]
-        column = self.mean(self.totals + step * self._values_or_zero(member), weight_sums).T
+    def _candidate_columns(self, step: float) -> Iterator[Array]:
+        """Each candidate's numbers or supports. Each may overwrite the one before."""
+        if not self.complete or self.n_members * self.totals.size > MAX_TABLE_CELLS:
+            for member in range(self.n_members):
+                weight_sums = self.weight_sums + step * self.present[member]
+                yield self.mean(self.totals + step * self._values_or_zero(member), weight_sums).T
+            return
+        # One product of two rows reads and writes each array once, where NumPy's operators take two passes.
+        table = self._value_table
+        table[0] = self.totals.T
+        rows = table.reshape(len(table), -1)
+        factors = np.array([1, step]) / (self.weights.sum() + step)
+        column = np.empty_like(table[0])
+        for row in range(1, len(table)):
+            np.matmul(factors, rows[: row + 1 : row], out=column.reshape(-1))
+            yield column
+
+    @cached_property
+    def _value_table(self) -> Array:
+        """A place for the totals, then each member's values."""
+        table = np.empty((1 + self.n_members, *self.totals.T.shape))
+        for member in range(self.n_members):
+            table[1 + member] = self.member_values(member).T
+        return table
+
+    def _tidy(self, column: Array) -> Array:
         if self.signed and self.n_classes:
             column = as_probabilities(column)
         if self.metric.needs is SCORES:

@@ -26,11 +26,8 @@ def column_loss(y: Array, weights: Array, metric: Metric, user_weighted: bool) -
         rows = np.repeat(drawn, counts)
         sample_weight = None
     metric = metric._on_rows(rows)
-
-    def loss(column: Array) -> float:
-        return metric.loss(y[rows], column[rows], sample_weight)
-
-    return loss
+    y = y[rows]
+    return lambda column: metric.loss(y, column[rows], sample_weight)
 
 
 def search_simplex(predictions: Array, present: Array, weights: Array, loss: ColumnLoss) -> Array:
@@ -47,6 +44,10 @@ def search_simplex(predictions: Array, present: Array, weights: Array, loss: Col
     totals = weighted_sum(weights, values)
     weight_sums = weights @ present
     best_loss = loss_of_mean(totals, weight_sums)
+    if best_loss == np.inf:  # outside the metric's domain, which short moves may never leave
+        alone = [loss_of_mean(column, rows.astype(float)) for column, rows in zip(values, present)]
+        if min(alone) < np.inf:
+            return search_simplex(predictions, present, np.eye(len(weights))[np.argmin(alone)], loss)
     for step in SEARCH_STEPS:
         for member in np.argsort(-weights, kind="stable"):
             for change in (step / (1 - step), -min(step, weights[member])):
