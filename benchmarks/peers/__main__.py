@@ -15,6 +15,7 @@ JOBS = {
     "stack": "stacking",
     "stackers": "stacking",
     "sixth": "stacking",
+    "boosters": "boosters",
     "decompose": "bagging",
     "jackknife": "bagging",
     "bag": "bagging",

@@ -14,6 +14,7 @@ import numpy as np
 import psutil
 
 LIBRARIES = ["numpy", "scipy", "pandas", "scikit-learn", "autogluon.core", "deslib", "mlxtend", "forestci"]
+LIBRARIES += ["lightgbm", "xgboost", "catboost"]
 COLUMNS = {"Job": 32, "Size": 29, "Peer": 22, "Kit s": 7, "Peer s": 7, "Ratio": 8, "Target": 11, "Kit MB": 6}
 COLUMNS |= {"Peer MB": 7, "Answers": 26}
 MOST_RUNS, ENOUGH_SECONDS = 5, 10
@@ -101,12 +102,12 @@ def report(races, options):
         theirs, their_time, their_peak = measure(race.theirs, clock)
         ratio, gap = their_time / race.part / our_time, race.gap(ours, theirs)
         met, agree = ratio >= race.target, gap <= race.tolerance
-        missed += [] if met else [f"{race._job} ({race.peer})"]
-        differing += [] if agree else [f"{race._job} ({race.peer})"]
-        times = f"{our_time:.3f}", "~" * (race.part < 1) + f"{their_time / race.part:.2f}", f"{ratio:.1f}x"
+        missed += [] if met else [f"{race.job} ({race.peer})"]
+        differing += [] if agree else [f"{race.job} ({race.peer})"]
+        times = f"{our_time:.3f}", "~" * (race.part < 1) + f"{their_time / race.part:.2f}", f"{ratio:.2f}x"
         target = f"{race.target:g}x" + (" met" if met else " MISSED") * (options.scale == 1)
         answers = f"{'agree' if agree else 'DIFFER'} ({gap:.0e}, limit {race.tolerance:.0e})"
-        _print_row([race._job, race.size, race.peer, *times, target, f"{our_peak:.0f}", f"{their_peak:.0f}", answers])
+        _print_row([race.job, race.size, race.peer, *times, target, f"{our_peak:.0f}", f"{their_peak:.0f}", answers])
     print("\n~ marks a time scaled up from part of the job.")
     print(f"Targets missed: {'; '.join(missed) or 'none'}." if options.scale == 1 else "The targets are for --scale 1.")
     print(f"Answers that differ: {'; '.join(differing) or 'none'}.")

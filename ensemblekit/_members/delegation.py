@@ -37,13 +37,21 @@ def _restore_class(estimator: Any) -> None:
 
 def _delegating_class(base: type, fit_part: FitPart, takes_weights: bool) -> type:
     def delegate(method: str) -> Callable[..., Any]:
-        def weighted(self: Any, X: Any, y: Any = None, sample_weight: Any = None, row_numbers: Any = None) -> Any:
-            for part in all_parts(self):  # a search puts its candidates inside
-                _restore_class(part)
-            return fit_part(self, method, X, y, sample_weight, row_numbers)
+        def call(part: Any, X: Any, y: Any, rows: Any, options: dict[str, Any]) -> Any:
+            for inner in all_parts(part):  # a search puts its candidates inside
+                _restore_class(inner)
+            options = {name: value for name, value in options.items() if value is not None}
+            if options.keys() - {"sample_weight"}:  # a wrapper that passes eval_set, say, knows how to train it
+                return getattr(part, method)(X, y, **options)
+            return fit_part(part, method, X, y, options.get("sample_weight"), rows)
 
-        def unweighted(self: Any, X: Any, y: Any = None, row_numbers: Any = None) -> Any:
-            return weighted(self, X, y, None, row_numbers)
+        def weighted(
+            self: Any, X: Any, y: Any = None, sample_weight: Any = None, row_numbers: Any = None, **options: Any
+        ) -> Any:
+            return call(self, X, y, row_numbers, options | {"sample_weight": sample_weight})
+
+        def unweighted(self: Any, X: Any, y: Any = None, *, row_numbers: Any = None, **options: Any) -> Any:
+            return call(self, X, y, row_numbers, options)
 
         return weighted if takes_weights else unweighted  # scikit-learn reads the signature
 

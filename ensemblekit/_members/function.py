@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
@@ -135,12 +136,20 @@ def as_estimator(member: Any, name: Any) -> Any:
         if estimator is not last:
             member = copy(member)
             member.steps = [*member.steps[:-1], (step_name, estimator)]
+    elif isinstance(member, TransformedTargetRegressor):
+        member = _with_estimator(member, "regressor", name)
     elif hasattr(member, "_fit_in_context") and hasattr(member, "estimator"):
-        estimator = as_estimator(member.estimator, name)
-        if estimator is not member.estimator:
-            member = copy(member)
-            member.estimator = estimator
+        member = _with_estimator(member, "estimator", name)
     return member
+
+
+def _with_estimator(wrapper: Any, parameter: str, name: Any) -> Any:
+    inner = getattr(wrapper, parameter)
+    estimator = as_estimator(inner, name)
+    if estimator is not inner:
+        wrapper = copy(wrapper)
+        setattr(wrapper, parameter, estimator)
+    return wrapper
 
 
 def _check_signature(function: Any, name: Any) -> None:

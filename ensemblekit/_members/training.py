@@ -21,10 +21,13 @@ from ensemblekit._members.delegation import ROWS, delegating
 from ensemblekit._members.inner_splits import own_splits, set_validation_aside
 from ensemblekit._members.inspection import final_step, is_frozen, takes_weights
 from ensemblekit._members.libraries import adapter_for
+from ensemblekit._members.libraries.adapter import fit_arguments
 from ensemblekit._members.parts import all_parts, parts_of
 from ensemblekit._members.tasks import task_for, task_of
 from ensemblekit._plugins.signatures import parameter_names
 from ensemblekit._utils.arrays import Array
+
+DEFAULT_SCORING: dict[str | None, str] = {"classification": "accuracy", "regression": "r2"}
 
 
 def fit_estimator(estimator: Any, X: Any, y: Any, context: FitContext) -> Any:
@@ -83,9 +86,7 @@ def _fit(estimator: Any, method: str, X: Any, y: Any, context: FitContext) -> An
     if method == "fit" and context.validation is None:
         X, y, context = _validation_if_wanted(estimator, X, y, context)
     if isinstance(estimator, Pipeline):
-        if _needs_kit(estimator, context):
-            return _fit_steps(estimator, method, X, y, context)
-        return getattr(estimator, method)(X, y)
+        return _fit_pipeline(estimator, method, X, y, context)
 
     adapter = adapter_for(estimator)
     if context.stopping is not None and adapter.stops_early(estimator):
@@ -128,6 +129,36 @@ def _validation_if_wanted(estimator: Any, X: Any, y: Any, context: FitContext) -
     return set_validation_aside(X, np.asarray(y), context, adapter.validation_fraction(last))
 
 
+def _fit_pipeline(pipeline: Pipeline, method: str, X: Any, y: Any, context: FitContext) -> Any:
+    """A pipeline fits its own steps if it can, as it may cache them, and a subclass may do more."""
+    if not _needs_kit(pipeline, context):
+        return getattr(pipeline, method)(X, y)
+    *transformers, last = (step for _, step in pipeline.steps)
+    is_plain = type(pipeline) is Pipeline and pipeline.memory is None
+    if is_plain or method != "fit" or not _is_active(last) or pipeline.transform_input:
+        return _fit_steps(pipeline, method, X, y, context)
+    for step in filter(_is_active, transformers):
+        step_context = _transformer_context(step, context)
+        is_weighted = step_context.sample_weight is not None
+        if is_weighted or adapter_for(pipeline).resamples(step) or _needs_kit(step, step_context):
+            return _fit_steps(pipeline, method, X, y, context)
+
+    def fit_last(step: Any, method: str, X_step: Any, y_step: Any, *_: Any) -> Any:
+        step_context = context
+        for transformer in filter(_is_active, dict(pipeline.steps[:-1]).values()):  # a cache has replaced them
+            step_context = _transform_validation(transformer, step_context)
+        return _fit(step, method, X_step, y_step, step_context)
+
+    with delegating([last], fit_last, takes_weights):
+        return pipeline.fit(X, y)
+
+
+def _transform_validation(step: Any, context: FitContext) -> FitContext:
+    if context.validation is None:
+        return context
+    return replace(context, validation=context.validation._replace(X=step.transform(context.validation.X)))
+
+
 def _fit_steps(pipeline: Pipeline, method: str, X: Any, y: Any, context: FitContext) -> Any:
     """What a pipeline's `fit` does, while the context and the validation rows follow X through the steps."""
     *transformers, last = (step for _, step in pipeline.steps)
@@ -137,8 +168,7 @@ def _fit_steps(pipeline: Pipeline, method: str, X: Any, y: Any, context: FitCont
             X, y, context = adapter.resample(step, X, y, context)
             continue
         X = _fit_transform(step, X, y, context)
-        if context.validation is not None:
-            context = replace(context, validation=context.validation._replace(X=step.transform(context.validation.X)))
+        context = _transform_validation(step, context)
     if method == "fit_transform":
         return _fit_transform(last, X, y, context) if _is_active(last) else X
     if _is_active(last):
@@ -150,10 +180,14 @@ def _is_active(step: Any) -> bool:
     return step is not None and not isinstance(step, str)
 
 
-def _fit_transform(step: Any, X: Any, y: Any, context: FitContext) -> Any:
-    context = replace(context, validation=None, stopping=None)
+def _transformer_context(step: Any, context: FitContext) -> FitContext:
     if context.sample_weight is not None and not _weighs_rows(step):
         context = replace(context, sample_weight=None)
+    return replace(context, validation=None, stopping=None)
+
+
+def _fit_transform(step: Any, X: Any, y: Any, context: FitContext) -> Any:
+    context = _transformer_context(step, context)
     if hasattr(step, "fit_transform"):
         return _fit(step, "fit_transform", X, y, context)
     _fit(step, "fit", X, y, context)
@@ -184,7 +218,6 @@ def _fit_meta_estimator(estimator: Any, method: str, X: Any, y: Any, context: Fi
     if not isinstance(estimator, TransformedTargetRegressor):  # only there is one booster fitted once
         inner = replace(inner, stopping=None)
     unknown = inner.for_unknown_rows(estimator)
-    n_rows = count_rows(X)
 
     def fit_part(part: Any, method: str, X_part: Any, y_part: Any, weights: Array | None, rows: Array | None) -> Any:
         part_context = unknown
@@ -195,17 +228,17 @@ def _fit_meta_estimator(estimator: Any, method: str, X: Any, y: Any, context: Fi
         with _routing(False):
             return _fit(part, method, X_part, y_part, replace(part_context, sample_weight=weights))
 
-    arguments = {}
-    if context.sample_weight is not None:
-        arguments["sample_weight"] = context.sample_weight
+    arguments = fit_arguments(estimator, context)
+    is_search = _is_search(estimator)  # it passes everything on, and weighs its scores, without routing
+    scoring = _search_scoring(estimator, context) if is_search else {}
+    has_metadata = context.sample_weight is not None or context.relates_rows
     with delegating(_fitted_parts(estimator), fit_part, takes_weights):
-        is_search = _is_search(estimator)  # it passes everything on, and weighs its scores, unrouted
-        is_routed = not is_search and bool(arguments or context.relates_rows) and bool(_routed_names(estimator, {ROWS}))
+        is_routed = has_metadata and not is_search and bool(_routed_names(estimator, {ROWS}))
         if context.relates_rows and (is_search or is_routed):
-            arguments[ROWS] = np.arange(n_rows)
-        if context.groups is not None and "groups" in parameter_names(estimator.fit):
-            arguments["groups"] = context.groups
-        with _routing(is_routed), _temporarily(estimator, _weighted_scoring(estimator, context, is_routed)):
+            arguments[ROWS] = np.arange(count_rows(X))
+        if is_routed:
+            scoring = _routed_scoring(estimator, context)
+        with _routing(is_routed), _temporarily(estimator, scoring):
             return getattr(estimator, method)(X, y, **arguments)
 
 
@@ -232,16 +265,19 @@ def _fitted_parts(estimator: Any) -> list[Any]:
     return parts_of(estimator)
 
 
-def _weighted_scoring(estimator: Any, context: FitContext, is_routed: bool) -> dict[str, Any]:
+def _search_scoring(search: Any, context: FitContext) -> dict[str, Any]:
+    """The setting with which a search over another search can weigh its scores."""
+    if context.sample_weight is None or search.scoring or sum(map(_is_search, all_parts(search))) == 1:
+        return {}
+    default = DEFAULT_SCORING[context.task]
+    return {"scoring": _inner_scoring(search.estimator, default) or default}
+
+
+def _routed_scoring(estimator: Any, context: FitContext) -> dict[str, Any]:
     """The setting with which its own score requests the weights."""
     if context.sample_weight is None or not hasattr(estimator, "scoring"):
         return {}
-    default = "accuracy" if context.task == "classification" else "r2"
-    if _is_search(estimator):
-        return {"scoring": estimator.scoring or _inner_scoring(estimator.estimator, default)}
-    if not is_routed:
-        return {}
-    scorer = deepcopy(get_scorer(estimator.scoring or default))
+    scorer = deepcopy(get_scorer(estimator.scoring or DEFAULT_SCORING[context.task]))
     if not hasattr(scorer, "set_score_request"):
         raise TypeError("its scoring function cannot be given sample_weight. Make it with sklearn.metrics.make_scorer")
     with _routing(True):

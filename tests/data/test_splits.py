@@ -66,7 +66,7 @@ def test_groups_stay_whole(cv):
 @pytest.mark.parametrize(
     ("cv", "groups", "message"),
     [
-        (ms.KFold(3), GROUPS, "KFold ignores groups"),
+        (ms.KFold(3, shuffle=True), GROUPS, "on both sides"),
         ([(range(7), range(7, 60))], GROUPS, "groups 1 on both sides"),
         (5, np.zeros(60), "one group"),
         (1, None, "not a way to split"),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.model_selection import TimeSeriesSplit
@@ -56,6 +57,15 @@ def test_a_function_equals_the_estimator_that_it_fits(model, target):
 def test_a_function_goes_where_an_estimator_does(wrap):
     ours, theirs = (ek.cross_fit(wrap(model), X, WORDS, cv=2) for model in (linear, LogisticRegression()))
     np.testing.assert_allclose(ours.to_frame(), theirs.to_frame(), atol=1e-3)
+
+
+def test_a_function_validates_on_the_transformed_target():
+    def ridge(X, y, X_val, y_val):
+        np.testing.assert_allclose(X_val[:, 0], y_val)
+        return Ridge(0).fit(X, y)
+
+    member = TransformedTargetRegressor(ridge, func=np.log, inverse_func=np.exp)
+    assert ek.cross_fit([member], X[:, :1], np.exp(X[:, 0])).scores().item() < 1e-9
 
 
 def test_a_function_in_an_estimator_and_its_name():

@@ -89,6 +89,7 @@ NESTINGS = {
 }
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("routing", [False, True])
 @pytest.mark.parametrize("nesting", NESTINGS)
 def test_every_fit_has_whole_groups_and_its_own_weights(nesting, routing):
@@ -101,6 +102,37 @@ def test_every_fit_has_whole_groups_and_its_own_weights(nesting, routing):
         assert set(np.bincount(GROUPS[rows])) <= {0, 4}
         np.testing.assert_array_equal(weights, WEIGHTS[rows])
     assert b"delegation" not in pickle.dumps(fitted)
+
+
+class OwnSplit(RegressorMixin, BaseEstimator):
+    def __init__(self, estimator):
+        self.estimator = estimator
+
+    def fit(self, X, y):
+        self.estimator_ = clone(self.estimator).fit(X[20:], y[20:], eval_set=[(X[:20], y[:20])], verbose=False)
+        return self
+
+
+def test_a_wrapper_that_stops_its_booster_itself_is_obeyed():
+    member = OwnSplit(XGBRegressor(n_estimators=9, early_stopping_rounds=2))
+    fitted = refit(member, X, X[:, 0]).estimator_
+    assert type(fitted) is XGBRegressor
+    assert fitted.evals_result() == member.fit(X, X[:, 0]).estimator_.evals_result()
+
+
+def test_a_pipeline_keeps_its_cache(tmp_path):
+    steps = StandardScaler(), XGBClassifier(n_estimators=9, early_stopping_rounds=2)
+    cached, plain = (
+        refit(make_pipeline(*steps, memory=memory), X + 9, WORDS, sample_weight=WEIGHTS)
+        for memory in (str(tmp_path), None)
+    )
+    assert list(tmp_path.rglob("output.pkl")) and cached[-1].evals_result() == plain[-1].evals_result()
+
+
+def test_a_search_may_have_workers_of_its_own():
+    booster = LGBMClassifier(n_estimators=9, early_stopping_round=2, n_jobs=1, verbose=-1)
+    alone, parallel = (refit(search(booster, n_jobs=n_jobs), X, WORDS, groups=GROUPS) for n_jobs in (1, 2))
+    assert alone.best_score_ == parallel.best_score_
 
 
 def test_a_bagger_passes_groups_on():

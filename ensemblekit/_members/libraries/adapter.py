@@ -69,11 +69,16 @@ class Adapter:
 
     def fit(self, estimator: Any, X: Any, y: Any, context: FitContext, method: str = "fit") -> Any:
         """Call `fit` or `fit_transform` with what it names."""
-        seed = getattr(estimator, "random_state", None)
-        arguments = named_arguments(estimator.fit, context, seed if isinstance(seed, int) else context.seed)
-        if context.sample_weight is not None:  # it may take them as **kwargs
-            arguments["sample_weight"] = context.sample_weight
-        return getattr(estimator, method)(X, y, **arguments)
+        return getattr(estimator, method)(X, y, **fit_arguments(estimator, context))
+
+
+def fit_arguments(estimator: Any, context: FitContext) -> dict[str, Any]:
+    """What its `fit` names, and the weights, which it may take as further keywords."""
+    seed = getattr(estimator, "random_state", None)
+    arguments = named_arguments(estimator.fit, context, seed if isinstance(seed, int) else context.seed)
+    if context.sample_weight is not None:
+        arguments["sample_weight"] = context.sample_weight
+    return arguments
 
 
 def named_arguments(function: Any, context: FitContext, seed: int) -> dict[str, Any]:
