@@ -14,7 +14,6 @@ from sklearn.base import clone
 from ensemblekit._blend.display import summarise_blend
 from ensemblekit._blend.evaluation import Fits, evaluation_plan
 from ensemblekit._blend.guard import unchanged, watch
-from ensemblekit._blend.new_predictions import matched_outputs
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.decisions.rules import CutPoints, Threshold
 from ensemblekit._combiners.protocol import FittedCombiner
@@ -30,6 +29,8 @@ from ensemblekit._members.model import Model
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.pickling import RequiredPickle, RequiredPickleMixin
 from ensemblekit._plugins.snapshot import snapshot
+from ensemblekit._pool.matching import matched_outputs
+from ensemblekit._pool.new_rows import one_table_serves
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
@@ -348,16 +349,17 @@ class Blend(RequiredPickleMixin):
         if without_models:
             raise ValueError(
                 f"There are no models for {listing(without_models)}, only predictions. Pass the members' predictions "
-                "of the new rows as a Pool, from ek.Pool.from_predictions or ek.read_predictions. A saved pool's "
-                "models load with trusted=True."
+                "of the new rows as a Pool: pool.test, or from ek.Pool.from_predictions or ek.read_predictions. A "
+                "saved pool's models load with trusted=True."
             )
         names = self.uses
         if all(presence_method(members[name].estimator) for name in self.uses):
             names = [name for name in self._fitted.names if name in members]
-        if not self.pool[names]._shares_features:
+        if not one_table_serves([members[name] for name in names]):
             raise ValueError(
-                "The members were fitted on different features, so one table cannot serve them all. Fit them on one X, "
-                "each with a pipeline or an ek.View, or pass their predictions of the new rows as a Pool."
+                "The members were fitted on different features, so one table cannot serve them all. Pass their "
+                "predictions of the new rows as a Pool, such as pool.test, or fit them on one X, each with a pipeline "
+                "or an ek.View."
             )
         return models_for([members[name] for name in names], self.refit)
 
@@ -367,8 +369,11 @@ class Blend(RequiredPickleMixin):
             return self._match_pool(new)
         names = list(self._models)
         check_unchanged([self.pool._members[name] for name in names], fit_again=False)
-        X = align_columns(self.pool._members[names[0]].job.X, as_table(new))
-        outputs = {name: self._predict_member(name, X) for name in names}
+        table = as_table(new)
+        jobs = {name: self.pool._members[name].job for name in names}
+        features = {job: align_columns(job.X, table) for job in set(jobs.values())}
+        outputs = {name: self._predict_member(name, features[job]) for name, job in jobs.items()}
+        X = features[jobs[names[0]]]
         index = index_of(X)
         predictions = self._fill_absent_members(outputs, len(index))
         return Pool(_predictions=predictions, index=index, _encoding=self.pool._encoding, X=X)
@@ -381,7 +386,8 @@ class Blend(RequiredPickleMixin):
         if missing:
             raise ValueError(
                 f"The new predictions lack {listing(missing)}, which this blend uses; they have "
-                f"{listing(new.names, 10)}. Add them, or blend a pool without them."
+                f"{listing(new.names, 10)}. Add them (for pool.test, pass test= when adding a member), or blend a "
+                "pool without them."
             )
         outputs = matched_outputs(self.pool, new, self._fitted.names, require_same_kind=self.combiner._is_estimator)
         return Pool(

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
-from ensemblekit._blend.new_predictions import reorder_classes
+from ensemblekit._pool.matching import reorder_classes
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing

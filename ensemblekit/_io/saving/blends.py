@@ -12,9 +12,10 @@ from ensemblekit._confidence.assessment import calibrators_for_saving, restore_c
 from ensemblekit._data.frames import schema_of
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._estimators import EnsembleClassifier, EnsembleRegressor
-from ensemblekit._fitting.member import Fit, Member
+from ensemblekit._fitting.member import Fit, Job, Member
 from ensemblekit._io.saving.pickles import ArchivePickler
 from ensemblekit._io.saving.record import Fields
+from ensemblekit._pool.new_rows import one_table_serves
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import take
 
@@ -42,16 +43,21 @@ def without_rows(pool: Pool) -> Pool:
 def members_in_use(blend: Blend) -> dict[str, Member]:
     """The members with the models that predict new rows, and no training data. None if they cannot take one X."""
     members = blend.pool._members
-    if any(name not in members for name in blend.uses) or not blend.pool[blend.uses]._shares_features:
+    if any(name not in members for name in blend.uses):
         return {}
-    job = members[blend.uses[0]].job
-    splits = replace(job.splits, pairs=[(NO_ROWS, NO_ROWS)] * len(job.folds), n_rows=0)
-    job = replace(job, X=schema_of(job.X), y=NO_ROWS, groups=None, sample_weight=None, splits=splits, X_test=None)
+    if not one_table_serves([members[name] for name in blend.uses]):
+        return {}
+    jobs = {job: _without_data(job) for job in {member.job for member in members.values()}}
     in_use = {}
     for name, models in blend._models.items():
         keys = members[name].keys_to_predict(blend.refit)
-        in_use[name] = Member(name, members[name].estimator, job, dict(zip(keys, map(Fit, models))))
+        in_use[name] = Member(name, members[name].estimator, jobs[members[name].job], dict(zip(keys, map(Fit, models))))
     return in_use
+
+
+def _without_data(job: Job) -> Job:
+    splits = replace(job.splits, pairs=[(NO_ROWS, NO_ROWS)] * len(job.folds), n_rows=0)
+    return replace(job, X=schema_of(job.X), y=NO_ROWS, groups=None, sample_weight=None, splits=splits, X_test=None)
 
 
 def blend_fields(blend: Blend) -> Fields:

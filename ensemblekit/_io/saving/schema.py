@@ -137,8 +137,8 @@ PICKLED_RECORDS = {
     "pool": Record(
         Pool,
         "index folds groups sample_weight X ordered out_of_bag frozen predictions=_predictions encoding=_encoding "
-        "target=_target members=_members job=_job known_from=_known_from split_note=_split_note "
-        "groups_hold_copies=_groups_hold_copies",
+        "target=_target members=_members job=_job known_from=_known_from test=_test splits=_splits seed=_seed "
+        "split_note=_split_note groups_hold_copies=_groups_hold_copies",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
     "target_encoding": Record(
