@@ -312,6 +312,7 @@ class Combiner(PluginPickleMixin):
         settings = {
             "weights": weights,
             "metric": metric,
+            "target_quantile": metric._parameter("quantile") if metric.built_in == "pinball" else None,
             "n_classes": pool._predictions.n_classes,
             "ordered": pool.ordered,
             "out_of_bag": pool.out_of_bag,

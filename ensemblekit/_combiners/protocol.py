@@ -29,7 +29,7 @@ from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, pattern_id
 
 # A plugin gets these by naming them as parameters. Row inputs describe the rows at hand, and settings the whole task.
 ROW_INPUTS = {"present", "decisions", "features", "X", "groups", "sample_weight", "folds"}
-SETTINGS = {"weights", "metric", "n_classes", "ordered", "out_of_bag", "overwrite"}
+SETTINGS = {"weights", "metric", "target_quantile", "n_classes", "ordered", "out_of_bag", "overwrite"}
 CHUNK_CELLS = 2**19  # keeps a chunk and a rule's temporary arrays near the processor's cache
 MIN_CHUNK_ROWS = 1024
 TIE = 1e-12  # supports that differ by less are equal

@@ -5,6 +5,7 @@ import numpy as np
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.solvers.logistic import fit_logistic, softmax
+from ensemblekit._combiners.solvers.quantile import quantile_ridge, weighted_quantile
 from ensemblekit._combiners.solvers.subsampling import stratified_subsample
 from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack
 from ensemblekit._plugins.registry import combiners
@@ -16,6 +17,7 @@ MAX_CELLS = 25_000_000
 MIN_SAMPLE_ROWS = 10_000
 # A number is wild if it lies this many times the target's range from the member's median.
 WILD_RANGES = 10
+QUANTILE_ROUNDS = 20
 
 
 def smoothed_log(proba: Array, out: Array | None = None) -> Array:
@@ -30,7 +32,7 @@ class Stack:
 
     The meta-learner is fitted to the out-of-fold predictions of the base learners (Wolpert, 1992; Breiman, 1996). It is
     ridge regression on their numbers, or logistic regression on their log probabilities, with an intercept. Weights
-    may be negative, and need not sum to 1.
+    may be negative, and need not sum to 1. Under the pinball metric it is quantile regression.
 
     An absent member is imputed with the mean of those present. So is a wild number, which lies more than ten times the
     target's range from the member's median. If members times rows times classes exceed 25 million, it learns from a
@@ -85,6 +87,7 @@ class Stack:
         sample_weight: Array | None = None,
         overwrite: bool = False,
         chances: Array | None = None,
+        target_quantile: float | None = None,
     ) -> None:
         if chances is not None:
             sample_weight = 1 / chances if sample_weight is None else sample_weight / chances
@@ -96,7 +99,11 @@ class Stack:
             self._fit_logistic(predictions, y, row_weights, equal_weights)
         else:
             self.limits_ = _usual_limits(predictions, y)
-            self._fit_ridge(_impute_wild(predictions, self.limits_), y, row_weights, equal_weights)
+            predictions = _impute_wild(predictions, self.limits_)
+            if target_quantile is None:
+                self._fit_ridge(predictions, y, row_weights, equal_weights)
+            else:
+                self._fit_quantile(predictions, y, row_weights, equal_weights, target_quantile)
 
     def _fit_logistic(self, predictions: Array, y: Array, row_weights: Array, prior: Array) -> None:
         features = smoothed_log(predictions, out=predictions)
@@ -118,6 +125,18 @@ class Stack:
         correction = solve_nonnegative(products, predictions @ (row_weights * residuals), n_free=n_members)
         self.weights_ = prior + correction
         self.intercept_ = y_mean - self.weights_ @ member_means
+
+    def _fit_quantile(self, predictions: Array, y: Array, row_weights: Array, prior: Array, quantile: float) -> None:
+        residuals = y - prior @ predictions
+        residuals -= weighted_quantile(residuals, row_weights, quantile)
+        spread = np.sqrt(row_weights @ residuals**2 / len(y)) or 1.0
+        centred = predictions - predictions.mean(axis=1, keepdims=True)
+        features = np.vstack([np.ones(len(y)), centred / spread])
+        penalty = np.full(len(features), max(self.alpha, 1e-6))
+        penalty[0] = 1e-6
+        coefficients = quantile_ridge(features, residuals / spread, row_weights, penalty, quantile, QUANTILE_ROUNDS)
+        self.weights_ = prior + coefficients[1:]
+        self.intercept_ = weighted_quantile(y - self.weights_ @ predictions, row_weights, quantile)
 
     def combine(self, predictions: Array) -> Array:
         if kind_of_stack(predictions) is PROBABILITIES:

@@ -96,6 +96,7 @@ class Pool(PoolConstructors):
     _members: Mapping[str, Member] = field(default_factory=dict)  # those that have an estimator, with their fits
     _job: Job | None = None  # the data and splits on which to fit more members
     _known_from: Array | None = None  # if splits in time leave a gap: the first fold that may learn from each row
+    _quantiles: Mapping[str, float] = field(default_factory=dict)  # as declared by members saved without models
     _split_note: str = ""  # what was chosen about the splits, and how to choose otherwise
     _groups_hold_copies: bool = False  # whether `groups` were made or joined to keep copies of a row together
     _test: Pool | None = None  # it lacks the members that have no test predictions

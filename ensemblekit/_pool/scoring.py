@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ensemblekit._data.outputs import PROBABILITIES, SCORES, OutputKind, presence
+from ensemblekit._members.quantiles import declared_quantile
 from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
@@ -35,7 +36,21 @@ def resolve_metric(pool: Pool, given: Any) -> Metric:
 
 def default_metric(pool: Pool, output: OutputKind) -> Metric:
     """The metric for predictions of this kind, whatever a user has registered under its name."""
-    return _for_pool(pool, Metric(metrics._built_in()[DEFAULT_METRICS[output]]))
+    built_in = metrics._built_in()
+    quantiles = list(member_quantiles(pool).values())
+    # A few quantile members among others are only features for a stack, as are members for several quantiles.
+    if len(set(quantiles)) == 1 and 2 * len(quantiles) >= len(pool.names):
+        return _for_pool(pool, Metric(built_in["pinball"], quantile=quantiles[0]))
+    return _for_pool(pool, Metric(built_in[DEFAULT_METRICS[output]]))
+
+
+def member_quantiles(pool: Pool) -> dict[str, float]:
+    """The quantile of each member that declares a quantile loss."""
+    if pool.classes is not None:
+        return {}
+    declared = {name: declared_quantile(member.estimator) for name, member in pool._members.items()}
+    quantiles = {**pool._quantiles, **declared}
+    return {name: quantile for name in pool.names if (quantile := quantiles.get(name)) is not None}
 
 
 def _for_pool(pool: Pool, given: Any) -> Metric:

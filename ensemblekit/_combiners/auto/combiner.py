@@ -5,15 +5,13 @@ from math import ceil
 
 import numpy as np
 
+from ensemblekit._combiners.auto.aim import Aim
 from ensemblekit._combiners.auto.classification import WeightedVote
 from ensemblekit._combiners.auto.layer_weights import best_shares, drift_discount
 from ensemblekit._combiners.auto.layers import LAYER_NAMES, MIN_STACKING_ROWS, Layers, mean_weights
 from ensemblekit._combiners.auto.training_data import TrainingData, draw_rows
-from ensemblekit._combiners.auto.tuning import tune_shift
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
-from ensemblekit._combiners.solvers.local_search import column_loss, search_simplex
-from ensemblekit._combiners.solvers.simplex import LOSS_OF_METRIC, Loss
 from ensemblekit._combiners.solvers.threads import one_thread
 from ensemblekit._combiners.stack import smoothed_log
 from ensemblekit._combiners.voting import mean
@@ -44,9 +42,9 @@ class Auto:
     Missing predictions, as in multimodal data, are imputed from the members present. So independent views add up their
     evidence and duplicates do not, even in a pattern of absence that the training rows never had.
 
-    Classes are fitted by log loss, since true probabilities also give the best ranks and labels. Other metrics of
-    probabilities choose the shares.
-    Numbers are fitted by squared or absolute error; any other metric chooses the shares and a shift.
+    Classes are fitted by log loss, since true probabilities also give the best ranks and labels. Numbers are fitted
+    by squared, absolute or pinball loss, whichever the metric behaves like. Any other metric of numbers, probabilities
+    or ranks then chooses the mean's weights and the shares and, for numbers, a shift or a factor.
 
     With labels only it is a vote with learned weights. With under 50 rows, or none to hold out, it is the weighted
     mean alone. With no target, or out of bag, it is the plain mean or vote. Of a large pool it reads a sample of
@@ -61,6 +59,10 @@ class Auto:
         The three layers' shares. It is set only if the stacks were fitted.
     shift_ : float
         The constant that is added to numbers to suit the metric, or 0.
+    scale_ : float
+        The factor on numbers to suit the metric, or 1.
+    floor_ : float
+        The lowest prediction, if the metric cannot score 0 or negative numbers.
     nonnegative_ : bool
         Whether the stacks were fitted to numbers of which none was negative. If so, a prediction goes below 0 only as
         far as some member's does.
@@ -85,6 +87,8 @@ class Auto:
     """
 
     uses_all = True
+    scale_ = 1.0
+    floor_ = -np.inf
     draw_rows = staticmethod(draw_rows)
 
     def fit(
@@ -103,6 +107,8 @@ class Auto:
         self.layers_: Layers | None = None
         self.vote_: WeightedVote | None = None
         self.shift_ = 0.0
+        self.scale_ = 1.0
+        self.floor_ = -np.inf
         self.nonnegative_ = False
         if y is None:
             self.description_ = "The plain mean or vote, as there is no target."
@@ -114,12 +120,11 @@ class Auto:
         if present is None:
             present = np.ones(predictions.shape[:2], bool)
         data = TrainingData.from_arrays(predictions, y, present, sample_weight, groups, inclusion_proba=chances)
-        user_weighted = sample_weight is not None
         with one_thread():
             if _has_only_votes(data):
                 self._fit_vote(data)
             else:
-                self._fit_layers(data, metric, ordered, user_weighted)
+                self._fit_layers(data, Aim.of(metric, data, user_weighted=sample_weight is not None), ordered)
 
     def _fit_vote(self, data: TrainingData) -> None:
         if len(data) < MIN_STACKING_ROWS:  # against the prior, every small pool counts as the same number of rows
@@ -128,55 +133,50 @@ class Auto:
         self.weights_ = self.vote_.weights / self.vote_.weights.sum()
         self.description_ = "A vote with learned weights, as the members give only labels."
 
-    def _fit_mean(self, data: TrainingData, metric: Metric | None) -> None:
-        self.weights_ = mean_weights(data, _closest_loss(data, metric))
-        self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
-
-    def _fit_layers(self, data: TrainingData, metric: Metric | None, ordered: bool, user_weighted: bool) -> None:
+    def _fit_layers(self, data: TrainingData, aim: Aim, ordered: bool) -> None:
+        self.floor_ = aim.floor
         splits = _inner_splits(data, ordered)
         if not splits:
-            self._fit_mean(data, metric)
+            self.weights_ = mean_weights(data, aim)
+            self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
             return
-        share_loss = _closest_loss(data, metric)
-        layer_loss = "log" if data.kind is PROBABILITIES else share_loss
-        layers, columns, row_importance = _cross_validate(data, splits, layer_loss)
+        layer_aim = replace(aim, loss="log") if data.kind is PROBABILITIES else aim
+        layers, columns, row_importance = _cross_validate(data, splits, layer_aim)
         held_out = data[np.concatenate([test for _, test in splits])]
 
-        self.shares_ = best_shares(columns, held_out, held_out.weights * row_importance, share_loss)
-        if metric is not None and metric.built_in not in LOSS_OF_METRIC and metric.needs in (NUMBERS, PROBABILITIES):
-            loss = column_loss(held_out.y, held_out.weights, metric, user_weighted)
-            self.shares_ = search_simplex(columns, np.ones(columns.shape[:2], bool), self.shares_, loss)
+        self.shares_ = best_shares(columns, held_out, held_out.weights * row_importance, aim.loss)
+        self.shares_ = aim.refine(self.shares_, columns, np.ones(columns.shape[:2], bool), held_out)
 
         if not data.can_skip_refit(ordered):
-            layers = Layers(data, layer_loss)
+            layers = Layers(data, layer_aim)
         if ordered:
             self.shares_[1:] *= drift_discount(data, mean(data.predictions, layers.weights, data.present))
             self.shares_[0] = max(0, 1 - self.shares_[1:].sum())
         self.layers_ = layers
-        self.nonnegative_ = layer_loss != "log" and bool(data.y.min() >= 0)
+        self.nonnegative_ = data.kind is NUMBERS and bool(data.y.min() >= 0)
         self.weights_ = _closest_linear_weights(layers, self.shares_, data)
         shares = ", ".join(f"{share:.0%} {name}" for share, name in zip(self.shares_, LAYER_NAMES) if share >= 0.005)
         self.description_ = f"Chosen on held-out rows: {shares}. The weights show how much each member matters."
-        if metric is not None and metric.built_in not in LOSS_OF_METRIC and metric.needs is NUMBERS:
-            loss = column_loss(held_out.y, held_out.weights, metric, user_weighted)
-            self.shift_ = tune_shift(weighted_sum(self.shares_, columns), held_out.y, loss)
+        self.scale_, self.shift_ = aim.scale_and_shift(weighted_sum(self.shares_, columns), held_out)
 
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
         if self.vote_ is not None:
             return self.vote_.predict(predictions)
         if self.layers_ is None:
-            return mean(predictions, self.weights_, present)
+            return np.maximum(mean(predictions, self.weights_, present), self.floor_)
         if present is None:
             present = np.ones(predictions.shape[:2], bool)
-        column = weighted_sum(self.shares_, self.layers_.predict(predictions, present)) + self.shift_
+        column = weighted_sum(self.scale_ * self.shares_, self.layers_.predict(predictions, present)) + self.shift_
         if self.nonnegative_:  # a count or a price goes below 0 only as far as some member does
             column = np.maximum(column, np.fmin.reduce(predictions, axis=0, initial=0))
-        return column
+        return np.maximum(column, self.floor_, out=column)
 
     def decide(self, supports: Array) -> Array:
         return supports.round(12).argmax(axis=1)
 
     def describe(self) -> str:
+        if self.scale_ != 1:
+            return f"{self.description_} It multiplies by {self.scale_:.3g} to suit the metric."
         if self.shift_:
             return f"{self.description_} It adds {self.shift_:.3g} to suit the metric."
         return self.description_
@@ -197,23 +197,12 @@ def _inner_splits(data: TrainingData, ordered: bool) -> TrainTestPairs:
     return []
 
 
-def _closest_loss(data: TrainingData, metric: Metric | None) -> Loss:
-    """Of the losses that the solver can minimise, the one most like the metric."""
-    if metric is not None and metric.built_in in LOSS_OF_METRIC:
-        return LOSS_OF_METRIC[metric.built_in]
-    if data.kind is PROBABILITIES:
-        return "log"
-    if metric is not None and "absolute" in metric.name:
-        return "absolute"
-    return "squared"
-
-
-def _cross_validate(data: TrainingData, splits: TrainTestPairs, loss: Loss) -> tuple[Layers, Array, Array]:
+def _cross_validate(data: TrainingData, splits: TrainTestPairs, aim: Aim) -> tuple[Layers, Array, Array]:
     """The last split's layers, and for the test rows of all splits the layers' columns and each row's importance."""
     columns = []
     row_importance = []
     for train, test in splits:
-        layers = Layers(data[train], loss)
+        layers = Layers(data[train], aim)
         held_out = data[test]
         columns.append(layers.predict(held_out.predictions, held_out.present))
         row_importance.append(layers.row_importance(held_out.predictions, held_out.present))

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ensemblekit._combiners.auto.aim import Aim
 from ensemblekit._combiners.auto.classification import ClassificationStacks
 from ensemblekit._combiners.auto.imputation import FactorImputer
 from ensemblekit._combiners.auto.regression import RegressionStacks
 from ensemblekit._combiners.auto.training_data import TrainingData
-from ensemblekit._combiners.solvers.simplex import Loss, simplex_weights
+from ensemblekit._combiners.solvers.simplex import simplex_weights
 from ensemblekit._combiners.voting import mean
 from ensemblekit._data.outputs import PROBABILITIES
 from ensemblekit._utils.arrays import ALL, Array, batch_slices
@@ -19,10 +20,11 @@ CHUNK_CELLS = 2**17  # so that the features of a chunk stay in the processor's c
 PRIOR_ROWS = {"log": 5, "squared": 2, "absolute": 2}  # a few confident mistakes dominate log loss, so it needs more
 
 
-def mean_weights(data: TrainingData, loss: Loss) -> Array:
+def mean_weights(data: TrainingData, aim: Aim) -> Array:
     """The best weights for a mean, shrunk towards equal ones by a prior that counts as a few rows."""
-    shrinkage = PRIOR_ROWS[loss] / max(data.weights.sum(), MIN_STACKING_ROWS)
-    return simplex_weights(data.predictions, data.y, data.present, data.weights, loss, shrinkage, tolerance=1e-4)
+    shrinkage = PRIOR_ROWS[aim.loss] / max(data.weights.sum(), MIN_STACKING_ROWS)
+    weights = simplex_weights(data.predictions, data.y, data.present, data.weights, aim.loss, shrinkage, tolerance=1e-4)
+    return aim.refine(weights, data.predictions, data.present, data)
 
 
 class Layers:
@@ -31,8 +33,8 @@ class Layers:
     The stacks read only `seen_members`, those that were present on some training row.
     """
 
-    def __init__(self, data: TrainingData, loss: Loss) -> None:
-        self.weights = mean_weights(data, loss)
+    def __init__(self, data: TrainingData, aim: Aim) -> None:
+        self.weights = mean_weights(data, aim)
         self.seen_members = data.present.any(axis=1)
         if not self.seen_members.all():
             seen = self.seen_members
@@ -44,7 +46,7 @@ class Layers:
         if data.kind is PROBABILITIES:
             self.stacks = ClassificationStacks(imputed, blended, data)
         else:
-            self.stacks = RegressionStacks(imputed, blended, data, absolute=loss == "absolute")
+            self.stacks = RegressionStacks(imputed, blended, data, aim.quantile if aim.loss == "absolute" else None)
 
     def stack_inputs(self, predictions: Array, present: Array) -> tuple[Array, Array]:
         """The seen members' predictions with missing values imputed, and their weighted mean."""

@@ -1,10 +1,14 @@
 """The models that `auto` fits to numbers."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.chunking import gram
+from ensemblekit._combiners.solvers.quantile import quantile_ridge
 from ensemblekit._utils.arrays import Array
 
 # Ridge penalties, in rows, on features of unit size.
@@ -24,10 +28,11 @@ class RegressionStacks:
 
     The linear one is ridge regression, so members may get negative weights. The non-linear one adds the deviations
     in rank order, which can express medians and trimmed means, and kernel ridge regression. Rows on which the members
-    disagree widely count for less: their errors are larger, and they would otherwise dominate the fit.
+    disagree widely count for less: their errors are larger, and they would otherwise dominate the fit. With a
+    `quantile` they minimise the pinball loss, and otherwise squared error.
     """
 
-    def __init__(self, imputed: Array, blended: Array, data: TrainingData, absolute: bool) -> None:
+    def __init__(self, imputed: Array, blended: Array, data: TrainingData, quantile: float | None) -> None:
         residuals = data.y - blended
         self._fit_scaling(imputed, blended, data.weights, min_scale=0.01 * residuals.std() + 1e-100)
         linear, ranked, points = self._features(imputed, blended)
@@ -35,7 +40,9 @@ class RegressionStacks:
         weights = data.weights * self.agreement(imputed, blended)
         weights *= data.weights.sum() / weights.sum()
 
-        ridge = _absolute_ridge if absolute else _huber_ridge
+        ridge: Callable[..., Array] = _huber_ridge
+        if quantile is not None:
+            ridge = partial(quantile_ridge, quantile=quantile, rounds=ABSOLUTE_ROUNDS)
         self.linear_coef = ridge(linear, residuals, weights, np.full(len(linear), LINEAR_PENALTY))
 
         self.kernel = NystroemKernel(KERNEL_WIDTH)
@@ -85,18 +92,6 @@ class RegressionStacks:
 
 def _mean_and_deviations(imputed: Array, blended: Array) -> Array:
     return np.vstack([blended, imputed - blended])
-
-
-def _absolute_ridge(features: Array, target: Array, weights: Array, penalty: Array) -> Array:
-    """Ridge coefficients for absolute error, by iteratively reweighted least squares."""
-    robust_weights = weights
-    for _ in range(ABSOLUTE_ROUNDS):
-        products = gram(features, robust_weights)
-        coefficients = np.linalg.solve(products + np.diag(penalty), features @ (robust_weights * target))
-        errors = np.abs(target - coefficients @ features) + 1e-100
-        relative_errors = errors / np.average(errors, weights=weights)
-        robust_weights = weights / np.maximum(relative_errors, 0.1) / 2
-    return coefficients
 
 
 def _huber_ridge(features: Array, target: Array, weights: Array, penalty: Array) -> Array:

@@ -13,6 +13,7 @@ from ensemblekit._data.target import TargetEncoding
 from ensemblekit._io.saving.labels import from_json, read_labels, to_json, write_labels
 from ensemblekit._pool.folds import known_splits, splits_from_folds
 from ensemblekit._pool.pool import Pool
+from ensemblekit._pool.scoring import member_quantiles
 from ensemblekit._utils.arrays import Array
 
 # By their stored names, the pool's attributes that are optional arrays.
@@ -44,6 +45,7 @@ def write_pool(archive: ZipFile, pool: Pool, folder: str = "") -> dict[str, Any]
     entry["test"] = None if pool._test is None else write_pool(archive, pool._test, "test/")
     entry["splits"] = _write_splits(archive, pool)
     entry["seed"] = int(pool._seed if pool._job is None else pool._job.seed)
+    entry["quantiles"] = member_quantiles(pool)
     entry |= {"split_note": pool._split_note, "groups_hold_copies": pool._groups_hold_copies}
     return entry | {name: bool(getattr(pool, name)) for name in FLAGS}
 
@@ -65,6 +67,7 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
         index=read_labels(archive, entry["index"]),
         _encoding=TargetEncoding(classes, target_name, categories, entry["classes_named"], **details),
         groups=_read_vector(archive, entry["groups"]),
+        _quantiles={name: float(quantile) for name, quantile in entry.get("quantiles", {}).items()},
         _split_note=str(entry.get("split_note", "")),
         _groups_hold_copies=bool(entry.get("groups_hold_copies")),
         **{attribute: _read_array(archive, entry.get(name)) for name, attribute in ARRAYS.items()},

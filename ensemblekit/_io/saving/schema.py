@@ -75,7 +75,7 @@ PLAIN_RECORDS = {
     "metric_traits": Record(
         MetricTraits, "name tasks output takes_codes draws_blocks needs greater_is_better like bounds"
     ),
-    **_combiner("auto", "weights_ layers_ shares_ vote_ shift_ nonnegative_ description_"),
+    **_combiner("auto", "weights_ layers_ shares_ vote_ shift_ scale_ floor_ nonnegative_ description_"),
     **_combiner("best", "order_ used_ weights_"),
     **_combiner("decision_templates", "templates_"),
     **_combiner("dempster_shafer", "templates_"),
@@ -137,7 +137,7 @@ PICKLED_RECORDS = {
     "pool": Record(
         Pool,
         "index folds groups sample_weight X ordered out_of_bag frozen predictions=_predictions encoding=_encoding "
-        "target=_target members=_members job=_job known_from=_known_from test=_test splits=_splits seed=_seed "
+        "target=_target members=_members job=_job known_from=_known_from quantiles=_quantiles test=_test splits=_splits seed=_seed "
         "split_note=_split_note groups_hold_copies=_groups_hold_copies",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
