@@ -168,8 +168,8 @@ def _row_without_score(kind: str, error: BaseException) -> Row:
 
 def _problems(rows: dict[str, Row], metric: Metric) -> dict[str, str]:
     """Why each row without a score has none."""
-    undefined = f"{metric.name} is undefined for its predictions."
-    return {label: row.get("problem", undefined) for label, row in rows.items() if np.isnan(row["score"])}
+    undefined = f"{metric.name} is undefined or infinite for its predictions."
+    return {label: row.get("problem", undefined) for label, row in rows.items() if not np.isfinite(row["score"])}
 
 
 def _label_combiners(combiners: Any) -> tuple[dict[str, Combiner], dict[str, Blend]]:

@@ -14,7 +14,7 @@ from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.static_selection import Best
 from ensemblekit._data.outputs import LABELS, as_supports
-from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 
@@ -30,7 +30,7 @@ class Comparison:
     `rivals` is the number of combiners that are compared with the reference, for the Bonferroni correction. A combiner
     is fitted on the plan's pool for the metric that scores it, unless it stands for one of `blends`.
 
-    A row's "doubt" says why a gain does not count, and its "problem" why there is no score.
+    If a significant gain does not count, its row's "doubt" says why.
     """
 
     def __init__(
@@ -62,7 +62,8 @@ class Comparison:
     def combiner_row(self, combiner: Combiner) -> dict[str, Any]:
         columns = self.baseline if combiner is self.reference else self._columns(self.plan, combiner)
         row = self._row("combiner", columns, TAIL / self.n_comparisons)
-        if row["gain_low"] > 0 and (doubt := self._doubt(combiner, columns)):
+        doubt = self._doubt(combiner, columns) if row["gain_low"] > 0 else None
+        if doubt is not None:
             row |= {"gain_low": 0.0, "doubt": doubt}
         row["verdict"] = _verdict(row["gain_low"], row["gain_high"])
         return row
@@ -91,7 +92,8 @@ class Comparison:
             model = _only_model(self.plan.pool)
             if model is not None and (given is None or _is_same_model(_only_model(given.blend.pool), model)):
                 return "comes from adjusting one model, not from combining: the members all predict the same"
-        if against_best and (leader := self._member_ahead_of(columns)):  # `best` may have had bad luck in its picks
+        leader = self._member_ahead_of(columns) if against_best else None  # `best` may have had bad luck in its picks
+        if leader is not None:
             return f"does not count, as the member {leader!r} scores better still on the rows that they share"
         if self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner):
             return "was not confirmed within single folds, where nothing can leak"
@@ -101,7 +103,7 @@ class Comparison:
         for name in self.plan.pool.names:
             try:
                 lead = self.plan.lead(self.metric, self.plan.member(name, self.metric.needs), columns)
-            except ValueError:  # it has no score, and its own row says why
+            except OutOfDomainError:  # it has no score, and its own row says why
                 continue
             if lead > 0:
                 return name

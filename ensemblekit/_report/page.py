@@ -98,6 +98,8 @@ def report(pool: Pool, path: FilePath, metric: MetricLike | None = None, nested:
 def leading_combiner(scores: pd.DataFrame) -> str:
     """The combiner with the best verdict in a table from `compare`, and among those with the largest gain."""
     combiners = scores[scores["kind"] == "combiner"].drop(scores.attrs["against"])
+    if combiners["gain"].notna().any():
+        combiners = combiners.dropna(subset="gain")
     return min(combiners.index, key=lambda name: VERDICTS.index(combiners["verdict"][name]))
 
 
