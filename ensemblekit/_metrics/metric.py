@@ -309,7 +309,7 @@ class Metric(PluginPickleMixin):
         try:
             result = _call(self._function, (truth, predicted), inputs)
         except Exception as error:
-            kind = OutOfDomainError if isinstance(error, ValueError) else PluginError
+            kind = OutOfDomainError if isinstance(error, ValueError | ArithmeticError) else PluginError
             raise kind(f"The metric {self.name!r} failed: {type(error).__name__}: {error}") from error
         return self._check_result(result)
 

@@ -8,6 +8,7 @@ from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import RepeatedKFold
 
 import ensemblekit as ek
+from ensemblekit._blend.evaluation import evaluation_plan
 from ensemblekit._metrics.evaluator import Estimate, ScoreEvaluator
 from tests.support import data, members, noisy_pool, noisy_predictions
 
@@ -128,3 +129,26 @@ def test_a_combiner_of_scores_does_not_end_a_table_of_log_loss():
 def test_a_broken_combiner_is_still_an_error():
     with pytest.raises(ek.PluginError, match="gave shape"):
         ek.compare(noisy_pool(0), ["mean", lambda predictions: predictions.mean(axis=1)])
+
+
+def test_a_plugin_metric_that_divides_by_zero_for_one_combiner_spares_the_others():
+    @ek.metrics.register("per_spread", needs="numbers", greater_is_better=False)
+    def per_spread(y, prediction):
+        return float(np.abs(y - prediction).mean()) / float(np.ptp(prediction))
+
+    table = ek.compare(noisy_pool(0), {"flat": lambda predictions: 0 * predictions[0], "mean": "mean"}, "per_spread")
+    assert "ZeroDivisionError" in table.loc["flat", "problem"] and table.loc["mean", "score"] > 0
+
+
+def test_a_metric_that_names_groups_has_the_error_of_leaving_out_each_group():
+    @ek.metrics.register("by_shop", needs="numbers", greater_is_better=False)
+    def by_shop(y, prediction, groups):
+        return pd.Series(np.abs(y - prediction)).groupby(groups).mean().mean()
+
+    groups = np.arange(300) % 10
+    pool = noisy_pool(0, 2, folds=groups % 5, groups=groups)
+    errors = pool.to_frame().sub(pool.y, axis=0).abs().groupby(groups).mean()
+    gains = errors["m0"] - errors["m1"]
+    plan = evaluation_plan(pool)
+    gain = plan.gain(pool._resolve_metric("by_shop"), plan.member("m1"), plan.member("m0"))
+    assert (gain.value, gain.standard_error) == pytest.approx((gains.mean(), 1.25 * gains.sem()))
