@@ -214,8 +214,8 @@ def _fit_classifier(estimator: Any, X: Any, y: Array, classes: Array, context: F
 
     if hasattr(estimator, "classes_"):
         class_positions = encode_labels(np.asarray(estimator.classes_), classes, "It")
-    else:
-        class_positions = seen_positions()
+    else:  # its columns are taken to be sorted by label, whatever the order of `classes`
+        class_positions = encode_labels(np.unique(y), classes, "y")
     return Model(estimator, output_kind(estimator, classes), classes, class_positions)
 
 

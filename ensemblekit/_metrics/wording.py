@@ -3,6 +3,7 @@
 from typing import Any
 
 from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.scorers import OF_POSITIVE_CLASS
 
 # These give the same score whichever of two classes is positive.
 SYMMETRIC = {"accuracy", "balanced_accuracy", "brier", "log_loss", "mcc", "qwk", "roc_auc"}
@@ -12,6 +13,8 @@ def metric_attrs(metric: Metric) -> dict[str, Any]:
     """What a table's `attrs` say of its metric. The positive class is left out where it is the 1 of 0 and 1."""
     if metric._classes is None or metric._positive is None or metric.built_in in SYMMETRIC:
         return {"metric": metric.name}
+    if metric._scorer is not None and metric.built_in is None and metric._scorer not in OF_POSITIVE_CLASS:
+        return {"metric": metric.name}  # a scorer has its own pos_label
     labels = metric._classes.tolist()
     if labels == [0, 1] and metric._positive == 1:
         return {"metric": metric.name}

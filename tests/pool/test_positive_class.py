@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import make_scorer, recall_score
 from sklearn.naive_bayes import GaussianNB
 
 import ensemblekit as ek
@@ -70,6 +71,7 @@ def test_tables_and_plots_name_it_where_it_matters():
     assert "recall of 'died'" in repr(table)
     assert "recall of 'died'" in ek.plot.compare(table).get_xlabel()
     assert "died" not in repr(ek.compare(pool, ["mean"], "log_loss"))
+    assert "died" not in repr(ek.compare(pool, ["mean"], make_scorer(recall_score, pos_label="survived")))
 
 
 def test_it_survives_selecting_adding_and_saving(tmp_path):
