@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from ensemblekit._data.frames import same_values
+from ensemblekit._data.frames import as_table, index_of, same_values
 from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.member import Job, Member, Output, average_outputs
 from ensemblekit._fitting.new_rows import OnTest, predict_test_rows
 from ensemblekit._fitting.scheduler import MAX_REPORTED_FAILURES, MemberError
 from ensemblekit._pool.folds import splits_of
-from ensemblekit._pool.new_rows import check_test_columns, features_on, read_test_features, with_outputs
+from ensemblekit._pool.joining import without_test
+from ensemblekit._pool.new_rows import check_test_columns, features_on, read_test_features, split_truth, with_outputs
 from ensemblekit._utils.messages import listing
 
 if TYPE_CHECKING:
@@ -23,6 +25,8 @@ def prepare_job(
 ) -> tuple[Pool, Job]:
     """The job that will fit these members, and the pool with any features and test rows that it lacked."""
     names = list(estimators)
+    if test is not None and pool._test is not None and not pool._test.names:
+        pool = _drop_other_test_rows(pool, pool._test, test)
     if X is not None:
         X = features_on(pool.index, X, f"The X of {listing(names)}")
     job = pool._job or _first_job(pool, names, pool.X if X is None else X)
@@ -50,6 +54,14 @@ def prepare_job(
     if test_pool is not None and pool._job is job:
         test_pool = replace(test_pool, X=job.X_test)
     return replace(pool, _test=test_pool), job
+
+
+def _drop_other_test_rows(pool: Pool, unpredicted: Pool, test: Any) -> Pool:
+    """Test rows that no member could predict may be mended by giving others."""
+    X_test, _ = split_truth(test)
+    if isinstance(X_test, Sized) and index_of(as_table(X_test)).equals(unpredicted.index):
+        return pool
+    return without_test(pool)
 
 
 def _first_job(pool: Pool, names: list[str], X: Any) -> Job:

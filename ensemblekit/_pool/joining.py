@@ -134,6 +134,10 @@ def _with_test_in_order_of(left: Pool, right: Pool) -> Pool:
     return replace(_with_jobs(right, jobs), _test=_in_order_of(left._test, right._test, "test rows"))
 
 
+def without_test(pool: Pool) -> Pool:
+    return replace(_with_jobs(pool, {job: replace(job, X_test=None) for job in _jobs_of(pool)}), _test=None)
+
+
 def _jobs_of(pool: Pool) -> set[Job]:
     jobs = {pool._job, *(member.job for member in pool._members.values())}
     return {job for job in jobs if job is not None}

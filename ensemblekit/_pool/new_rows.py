@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from numbers import Number
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -102,8 +104,8 @@ def read_test_features(pool: Pool, test: Any, X: Any, estimators: dict[str, Any]
     """The test pool, and the features from which these members, fitted on X, will predict its rows."""
     X_test, y_test = split_truth(test)
     owner = f"The test of {listing(estimators)}"
-    if isinstance(X_test, type(pool)):
-        raise TypeError(f"{owner} is a Pool, but estimators predict from features. Pass test=X_test.")
+    if isinstance(X_test, (type(pool), str, Number, PathLike)):
+        raise TypeError(f"{owner} is a {type(X_test).__name__}, but must be the test rows' features, as X is.")
     if isinstance(X_test, Mapping) and not isinstance(X, Sources):
         raise TypeError(f"{owner} is a dict, but X is one table. Pass test=X_test, with the columns of X.")
     test_pool = pool._test

@@ -212,6 +212,7 @@ def test_a_saved_blend_holds_no_test_rows(pool, tmp_path):
         ({"new": y}, {"test": {"new": y}}, "test of 'new' has 60 ids .* that pool.test.index"),
         ({"new": y}, {"test": {"old": y_test}}, "predictions of 'old', but the members are 'new'"),
         ({"new": y, "other": Ridge()}, {}, "Only 'new' are predictions"),
+        ({"new": Ridge()}, {"test": 0.2}, "test of 'new' is a float"),
         ({}, {"test": X_test}, "No member has yet to predict"),
     ],
 )
@@ -225,6 +226,7 @@ def test_a_fault_in_the_test_rows_loses_no_fit(pool, fits):
     with pytest.raises(ek.MemberError, match="'ridge' failed on the test rows"):
         ek.cross_fit(MEMBERS, X, y, cv=3, test=X_test.assign(a=np.nan))
     same(ek.recover().add({}, test=X_test).test.to_frame(), pool.test.to_frame())
+    same(ek.recover().add({}, test=X_test[3:]).test.to_frame(), pool.test.to_frame()[3:])
     assert len(fits) == 3
 
 
