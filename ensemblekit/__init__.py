@@ -26,6 +26,7 @@ from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.scheduler import MemberError
 from ensemblekit._io.saving.archive import load, save
 from ensemblekit._members.prepare import Prepare
+from ensemblekit._members.pretrained import Pretrained
 from ensemblekit._members.view import View, per_view
 from ensemblekit._members.wrappers import Unweighted
 from ensemblekit._metrics.metric import Metric
@@ -68,6 +69,7 @@ __all__ = [
     "PluginError",
     "Pool",
     "Prepare",
+    "Pretrained",
     "Sample",
     "Sampler",
     "Sources",

@@ -16,7 +16,7 @@ from ensemblekit._data.frames import Features
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, OutputKind, as_supports, column_shape, presence
 from ensemblekit._members.boosters import booster_library, staged_predictions
 from ensemblekit._members.inspection import final_step
-from ensemblekit._members.sklearn_ensembles import ensemble_weights, transform_to_final_step
+from ensemblekit._members.sklearn_ensembles import classes_of, ensemble_weights, transform_to_final_step
 from ensemblekit._members.training_rows import check_not_training_rows
 from ensemblekit._metrics.definitions import DEFAULT_METRICS
 from ensemblekit._metrics.evaluator import ScoreEvaluator
@@ -38,13 +38,13 @@ def size_curve(
 ) -> pd.DataFrame:
     """Score the first 1, 2, 3, ... members or boosting rounds, to see how many are enough.
 
-    Use it to choose ``n_estimators``. The scores are from held-out rows, and nothing is fitted again.
+    Use it to choose ``n_estimators``. The scores are from held-out rows, and the last is the model's own.
 
     Parameters
     ----------
     ensemble : Pool or estimator
         A pool, whose members are averaged in their order; anything that `Pool.from_ensemble` accepts; or fitted
-        gradient boosting of scikit-learn, LightGBM or XGBoost. A fitted model may be the last step of a pipeline.
+        gradient boosting of scikit-learn, LightGBM, XGBoost or CatBoost. A fitted model may end a pipeline.
     X : array-like or DataFrame of shape (n_rows, n_features), optional
         For a fitted model: new rows, or the training rows of a forest or bagging estimator.
     y : array-like of shape (n_rows,), optional
@@ -78,12 +78,15 @@ def size_curve(
     """
     _check_arguments(ensemble, X, y, sample_weight, out_of_bag)
     if isinstance(ensemble, Pool):
-        return _pool_curve(ensemble, np.ones(len(ensemble.names)), metric)
+        return _pool_curve(ensemble, _running_means(ensemble, np.ones(len(ensemble.names))), metric)
     model = final_step(ensemble)
     if booster_library(model):
         return _boosting_curve(ensemble, X, y, metric, sample_weight, out_of_bag)
     pool = Pool.from_ensemble(ensemble, X, y, sample_weight=sample_weight, out_of_bag=out_of_bag)
-    return _pool_curve(pool, ensemble_weights(model), metric)
+    columns = _running_means(pool, ensemble_weights(model))
+    if not pool.out_of_bag and pool._kind is not LABELS and np.array_equal(pool.classes, classes_of(ensemble)):
+        columns = _ending_on_own_predictions(columns, ensemble, pool.X)
+    return _pool_curve(pool, columns, metric)
 
 
 def _check_arguments(ensemble: Any, X: Any, y: Any, sample_weight: Any, out_of_bag: bool | None) -> None:
@@ -98,10 +101,10 @@ def _check_arguments(ensemble: Any, X: Any, y: Any, sample_weight: Any, out_of_b
         raise ValueError("A pool has its own row weights and split. Leave out sample_weight and out_of_bag.")
 
 
-def _pool_curve(pool: Pool, weights: Array, metric: MetricLike | None) -> Table:
+def _pool_curve(pool: Pool, columns: Iterator[Array], metric: MetricLike | None) -> Table:
     metric = pool._resolve_metric(metric)
     evaluator = ScoreEvaluator(metric, pool._require_target("size_curve"), pool.sample_weight, pool.folds)
-    table = _score_each_size(evaluator, _running_means(pool, weights))
+    table = _score_each_size(evaluator, columns)
     if pool.out_of_bag:
         table.attrs["notes"].append(
             "Out of bag, a row has only the members that left it out, so each size does better on new rows."
@@ -130,10 +133,11 @@ def _boosting_curve(
     if out_of_bag:
         raise ValueError("In boosting, later rounds learn from every row, so none is out of bag. Give new rows.")
     if out_of_bag is None:
-        check_not_training_rows(fitted, data.X, data.y)
+        check_not_training_rows(fitted, data.X, data.y, data.labels.classes)
 
     classes = data.labels.classes
     columns = staged_predictions(booster, transform_to_final_step(fitted, data.X))
+    columns = _ending_on_own_predictions(columns, fitted, data.X)
     if classes is not None and not np.array_equal(classes, booster.classes_):  # y has more classes, or an order
         to_all_classes = np.eye(len(classes))[encode_labels(booster.classes_, classes, "The booster")]
         columns = (column @ to_all_classes for column in columns)
@@ -142,6 +146,18 @@ def _boosting_curve(
     resolved = get_metric(metric, classes, data.labels.positive, data.labels.ordered, data.target)
     evaluator = ScoreEvaluator(resolved, data.target, data.sample_weight)
     return _score_each_size(evaluator, columns)
+
+
+def _ending_on_own_predictions(columns: Iterator[Array], fitted: Any, X: Any) -> Iterator[Array]:
+    """The columns, and then an error unless the last one is what the whole model predicts."""
+    for column in columns:
+        yield column
+    own = fitted.predict(X) if classes_of(fitted) is None else fitted.predict_proba(X)
+    if np.shape(own) != column.shape or not np.allclose(column, own, rtol=1e-3, atol=1e-4 * np.abs(own).max()):
+        raise ValueError(
+            f"This {type(final_step(fitted)).__name__} does not predict what its members or rounds add up to, so it "
+            "cannot be cut short. Fit it once for each size, and compare those with ek.cross_fit."
+        )
 
 
 def _output_kind(booster: Any, classes: Array | None) -> OutputKind:

@@ -1,5 +1,6 @@
 """The predictions of a fitted scikit-learn, LightGBM or XGBoost booster after each round."""
 
+import json
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -55,14 +56,23 @@ def staged_predictions(booster: Any, X: Any) -> Iterator[Array]:
 
 
 def _xgboost_stages(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Array]:
+    kind = json.loads(booster.get_booster().save_config())["learner"]["learner_train_param"]["booster"]
+    if kind == "gblinear":
+        raise ValueError("A linear booster keeps only its last round. Fit one for each n_estimators.")
+    n_rounds = booster.get_booster().num_boosted_rounds()
+    if hasattr(booster, "best_iteration"):  # its predictions leave out the later rounds
+        n_rounds = booster.best_iteration + 1
     margin = None
-    for start in range(booster.get_booster().num_boosted_rounds()):
-        one_round = {"base_margin": margin, "iteration_range": (start, start + 1)}
+    for start in range(n_rounds):
+        one_round: dict[str, Any] = {"base_margin": margin, "iteration_range": (start, start + 1)}
+        if kind == "dart":  # its weighted trees cannot continue from a margin
+            one_round = {"iteration_range": (0, start + 1)}
         column = predict(X, **one_round).astype(float)
         if kind_of(column) is PROBABILITIES:
             column /= column.sum(axis=1, keepdims=True)  # they sum to 1 only in single precision
         yield column
-        margin = booster.predict(X, output_margin=True, **one_round)
+        if kind != "dart":
+            margin = booster.predict(X, output_margin=True, **one_round)
 
 
 def _lightgbm_stages(booster: Any, predict: Callable[..., Array], X: Any) -> Iterator[Array]:

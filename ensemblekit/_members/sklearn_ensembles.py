@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ensemblekit._members.inspection import final_step
+from ensemblekit._members.libraries import adapter_for
 from ensemblekit._utils.arrays import Array
 
 FORESTS = (sk.RandomForestClassifier, sk.RandomForestRegressor, sk.ExtraTreesClassifier, sk.ExtraTreesRegressor)
@@ -27,9 +28,17 @@ def transform_to_final_step(estimator: Any, X: Any) -> Any:
     if not isinstance(estimator, Pipeline):
         return X
     for _, step in estimator.steps[:-1]:
-        if step is not None and not isinstance(step, str):  # a string is "passthrough"
+        is_skipped = step is None or isinstance(step, str) or adapter_for(estimator).resamples(step)
+        if not is_skipped:  # a string is "passthrough"
             X = step.transform(X)
     return transform_to_final_step(estimator[-1], X)
+
+
+def resamples(fitted: Any) -> bool:
+    """Whether it changed its training rows before its members drew from them, as imbalanced-learn's models do."""
+    if isinstance(fitted, Pipeline):
+        return any(adapter_for(fitted).resamples(step) or resamples(step) for _, step in fitted.steps)
+    return hasattr(fitted, "sampling_strategy")
 
 
 def member_input(fitted: Any, X: Any) -> Any:
@@ -77,7 +86,8 @@ class EnsembleMember(BaseEstimator):
 
     def _as_labels(self, predicted: Any) -> Array:
         ensemble = final_step(self.fitted)
-        if isinstance(ensemble, ADABOOSTS):  # it fits its members on the labels; the others use class positions
+        # AdaBoost fits its members on the labels, and frozen members may know them. Others learn class positions.
+        if isinstance(ensemble, ADABOOSTS) or np.array_equal(self.estimator.classes_, ensemble.classes_):
             return predicted
         return ensemble.classes_[np.asarray(predicted, int)]
 

@@ -16,10 +16,11 @@ from ensemblekit._data.splits import Splits
 from ensemblekit._data.target import TargetEncoding, extend_classes
 from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.member import Fit, Job, Member
+from ensemblekit._members.drawn_samples import samples_drawn_from
 from ensemblekit._members.inspection import final_step
 from ensemblekit._members.model import wrap_fitted
-from ensemblekit._members.sklearn_ensembles import BAGS, classes_of, ensemble_members, member_input
-from ensemblekit._members.training_rows import check_not_training_rows, samples_drawn_from
+from ensemblekit._members.sklearn_ensembles import BAGS, classes_of, ensemble_members, member_input, resamples
+from ensemblekit._members.training_rows import check_not_training_rows
 from ensemblekit._utils.arrays import Array
 
 if TYPE_CHECKING:
@@ -144,6 +145,8 @@ def _training_samples(fitted: Any, data: EvaluationData, out_of_bag: bool | None
         n_rows = len(data.index)
         if not isinstance(ensemble, BAGS):
             raise ValueError(f"A {type(ensemble).__name__} leaves no rows out of bag. Give rows that it has not seen.")
+        if resamples(fitted):
+            raise ValueError("The model resampled its training rows, so none is out of bag. Give new rows.")
         samples = ensemble.estimators_samples_
         if max(rows.max() for rows in samples) >= n_rows:
             raise ValueError(f"The ensemble was trained on more than these {n_rows:,} rows. Give its training table.")
@@ -153,7 +156,7 @@ def _training_samples(fitted: Any, data: EvaluationData, out_of_bag: bool | None
         recognised = samples_drawn_from(fitted, data.X, data.y)
         if recognised is not None:
             return recognised
-        check_not_training_rows(fitted, data.X, data.y)  # they may be there in another order
+        check_not_training_rows(fitted, data.X, data.y, data.labels.classes)  # they may be there in another order
     return samples
 
 

@@ -12,6 +12,7 @@ from ensemblekit._fitting.scheduler import Task, check_unchanged, run_fits
 from ensemblekit._members.inspection import is_frozen, named_members, takes_weights
 from ensemblekit._members.seeding import seeded
 from ensemblekit._members.tasks import task_of
+from ensemblekit._members.training_rows import check_member_has_not_seen
 from ensemblekit._plugins.snapshot import snapshot
 from ensemblekit._plugins.workers import plugins_named_in
 from ensemblekit._pool.jobs import (
@@ -78,6 +79,8 @@ def add_estimators(pool: Pool, estimators: Any, refit: bool, X: Any, test: Any, 
     check_unchanged(waiting, fit_again=False)
     pool = replace(pool, _members={**pool._members, **{member.name: member for member in waiting}})
     members = _as_members(named, job)
+    for member in members:
+        check_member_has_not_seen(member.name, member.estimator, job.X, job.y, job.classes, pool._held_out)
     on_test = fits_for_test([*waiting, *members], refit)
     try:
         tasks: list[Task] = [task for task in on_test if task[0] in waiting]

@@ -38,6 +38,7 @@ from ensemblekit._members.function import FunctionMember
 from ensemblekit._members.libraries.xgboost import with_labels
 from ensemblekit._members.model import Model
 from ensemblekit._members.prepare import Prepare, PrepareStep
+from ensemblekit._members.pretrained import Pretrained
 from ensemblekit._members.sklearn_ensembles import EnsembleMember
 from ensemblekit._members.view import ColumnUnion, EarlyFusion, View
 from ensemblekit._members.wrappers import Unweighted
@@ -137,8 +138,8 @@ PICKLED_RECORDS = {
     "pool": Record(
         Pool,
         "index folds groups sample_weight X ordered out_of_bag frozen predictions=_predictions encoding=_encoding "
-        "target=_target members=_members job=_job known_from=_known_from quantiles=_quantiles test=_test splits=_splits seed=_seed "
-        "split_note=_split_note groups_hold_copies=_groups_hold_copies",
+        "target=_target members=_members job=_job known_from=_known_from quantiles=_quantiles test=_test "
+        "splits=_splits seed=_seed split_note=_split_note groups_hold_copies=_groups_hold_copies",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
     "target_encoding": Record(
@@ -158,6 +159,7 @@ PICKLED_RECORDS = {
     "early_fusion": Record(EarlyFusion, VIEW),
     "column_union": Record(ColumnUnion, "selections"),
     "function_member": Record(FunctionMember, "function random_state model_ classes_ gives_proba_"),
+    "pretrained": Record(Pretrained, "estimator"),
     "unweighted": Record(Unweighted, "estimator estimator_"),
     "ensemble_member": Record(EnsembleMember, "fitted estimator columns takes_member_input"),
     "sampler": Record(Sampler, "plugin params"),
