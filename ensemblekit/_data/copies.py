@@ -8,6 +8,7 @@ import pandas as pd
 
 from ensemblekit._data.sources import Sources
 
+OBJECT = np.dtype(object)
 IMMUTABLE_CELLS = {str, bytes, int, float, bool, type(None), type(pd.NA), type(pd.NaT), pd.Timestamp}
 
 
@@ -18,8 +19,8 @@ def copy_cells(X: Any) -> Any:
     if isinstance(X, Sources):
         X._values = {name: copy_cells(values) for name, values in X._values.items()}
     elif isinstance(X, pd.DataFrame):
-        for position, dtype in enumerate(X.dtypes.tolist()):
-            if dtype == np.dtype(object) and _has_mutable_cells(X.iloc[:, position].to_numpy()):
+        for position, dtype in enumerate(X.dtypes.values):
+            if dtype.kind == "O" and dtype == OBJECT and _has_mutable_cells(X.iloc[:, position].to_numpy()):
                 X.isetitem(position, copy_cells(X.iloc[:, position]))
     elif isinstance(X, pd.Series) and _has_mutable_cells(X):
         return pd.Series(copy_cells(X.to_numpy()), index=X.index, name=X.name, dtype=object)
@@ -29,7 +30,7 @@ def copy_cells(X: Any) -> Any:
 
 
 def _has_mutable_cells(values: Any) -> bool:
-    return values.dtype == np.dtype(object) and not set(map(type, np.asarray(values).flat)) <= IMMUTABLE_CELLS
+    return values.dtype == OBJECT and not set(map(type, np.asarray(values).flat)) <= IMMUTABLE_CELLS
 
 
 def _copy_cell(cell: Any) -> Any:

@@ -54,6 +54,7 @@ class _Bar(Thread):
         super().__init__(name="ensemblekit-progress", daemon=True)
         self.finished = Event()
         self.state = "", 0, 0
+        self.is_shown = False
 
     def report(self, description: str, done: int, total: int) -> None:
         self.state = description, done, total
@@ -62,12 +63,13 @@ class _Bar(Thread):
 
     def close(self) -> None:
         self.finished.set()
-        if self.is_alive() and self is not current_thread():
+        if self.is_shown and self is not current_thread():
             self.join()
 
     def run(self) -> None:
         if self.finished.wait(PATIENCE_SECONDS):
             return
+        self.is_shown = True
         from tqdm.auto import tqdm  # in a notebook this loads the widget library
 
         description, done, total = self.state
