@@ -268,8 +268,10 @@ def _run_in_parallel(tasks: list[Task], failures: Failures, on_test: OnTest) -> 
     client = _dask_client()
     if client is not None:
         jobs = {job: _send_to_cluster(client, job) for job in jobs}
+    is_sequential = effective_n_jobs(n_jobs) == 1 and client is None
+    run = _run_task if is_sequential else delayed(_run_task)  # joblib would slow small fits
     calls = (
-        delayed(_run_task)(
+        run(
             number,
             DeferredPickle("It", member.estimator),
             member.plugins,
@@ -283,7 +285,7 @@ def _run_in_parallel(tasks: list[Task], failures: Failures, on_test: OnTest) -> 
         for number, (member, key) in enumerate(tasks)
         if member.name not in failures
     )
-    return streaming(n_jobs, "generator_unordered")(calls)
+    return calls if is_sequential else streaming(n_jobs, "generator_unordered")(calls)
 
 
 def _dask_client() -> Any:
