@@ -14,6 +14,7 @@ from scipy import sparse
 from ensemblekit._analysis.tables import Table, with_interval
 from ensemblekit._blend.evaluation import SHARED_TRAINING_WIDENING, evaluation_plan
 from ensemblekit._data.frames import take_rows
+from ensemblekit._data.interchange import is_polars, to_pandas
 from ensemblekit._data.outputs import NUMBERS, as_supports, column_shape, presence
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._members.model import Model
@@ -80,7 +81,7 @@ def column_importance(
     X = pool.X
     if isinstance(X, list | tuple):
         X = np.asarray(X, object)
-    column_sets = _column_sets(X, columns)
+    column_sets = _column_sets(to_pandas(X), columns)
     held_out = _models_with_held_out_rows(pool)
     rng = np.random.default_rng(random_state)
     if metric is None and pool._kind is not NUMBERS:
@@ -161,6 +162,8 @@ def _permute_columns(X: Any, columns: Array, order: Array) -> Any:
         is_chosen = np.isin(np.arange(X.shape[1]), columns).astype(X.dtype)
         chosen = X @ sparse.diags_array(is_chosen, dtype=X.dtype)
         return type(X)(X - chosen + chosen.tocsr()[order])
+    if is_polars(X):
+        return X.with_columns(X[order, columns.tolist()].get_columns())
     if isinstance(X, pd.DataFrame):
         for column in columns:
             X.isetitem(column, X.iloc[:, column].array.take(order))

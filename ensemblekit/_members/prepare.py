@@ -15,7 +15,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, OneHotEncoder, StandardScaler
 
 from ensemblekit._data.column_selection import is_missing
-from ensemblekit._data.frames import Features
+from ensemblekit._data.frames import Features, count_rows
 from ensemblekit._data.interchange import to_pandas
 from ensemblekit._data.raw_columns import ISO, as_text, date_format, holds_numbers, id_columns, read_numbers
 from ensemblekit._data.sources import Sources
@@ -164,7 +164,9 @@ class Prepare(TransformerMixin, BaseEstimator):
                 encoder = encoder_from_sklearn(transformer)
                 self.steps_.append(PrepareStep(source, kind, columns, encoder, svd, date_formats))
                 blocks.append(block)
-        return self._join(blocks)
+        if not blocks and not any(table.notna().any(axis=None) for table in _tables(X).values()):
+            raise ValueError("Every column is empty in the training rows.")
+        return self._join(blocks, count_rows(X))
 
     def transform(self, X: Features) -> np.ndarray | sparse.csr_matrix:
         """Turn rows into features with what `fit` learned.
@@ -197,7 +199,7 @@ class Prepare(TransformerMixin, BaseEstimator):
             if table is None:
                 table = step.missing_table(len(X))
             blocks.append(step.transform(table))
-        return self._join(blocks)
+        return self._join(blocks, count_rows(X))
 
     def _transformer_for(self, kind: str) -> Any:
         if kind == "numbers" and self.positive:
@@ -210,11 +212,9 @@ class Prepare(TransformerMixin, BaseEstimator):
             return TfidfVectorizer(token_pattern=WORD, min_df=2, max_features=MAX_WORDS, sublinear_tf=True)
         return FunctionTransformer()
 
-    def _join(self, blocks: list[Any]) -> Any:
-        if not blocks:
-            raise ValueError(
-                "Every column is empty in the training rows, or is an id. Add others, or pass drop_ids=False."
-            )
+    def _join(self, blocks: list[Any], n_rows: int) -> Any:
+        if not blocks:  # nothing but ids, as a random subspace may draw: one constant feature
+            return np.zeros((n_rows, 1))
         blocks = [_fill_missing(block) for block in blocks]
         if not self.dense and any(step.kind in SPARSE_KINDS for step in self.steps_):
             return sparse.hstack([sparse.csr_matrix(block) for block in blocks], format="csr")

@@ -20,7 +20,7 @@ from ensemblekit._members.inspection import as_member, takes_weights
 from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._members.prepare import Prepare
 from ensemblekit._members.training import fit_estimator
-from ensemblekit._members.view_input import first_step, shape_for_step, with_prepare
+from ensemblekit._members.view_input import first_step, shape_for_step, with_prepare, without_unread_columns
 from ensemblekit._members.wrappers import Wrapper, inner_estimator, optional_array
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing, unknown
@@ -248,6 +248,8 @@ def selected_columns(view: View, X: Any) -> list[Any] | None:
     columns = getattr(view, "columns_", view.columns)
     if columns is None:
         return None
+    if hasattr(view, "columns_") and hasattr(view, "estimator_"):
+        columns = without_unread_columns(columns, first_step(view.estimator_), X)
     if not isinstance(columns, ColumnUnion):
         return resolve_columns(X, columns)
     if any(selection is None for selection in columns.selections):

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import InputTags, get_tags
 
 from ensemblekit._data.frames import is_pandas
-from ensemblekit._data.interchange import is_polars, to_pandas
+from ensemblekit._data.interchange import column_names, is_polars, to_pandas
 from ensemblekit._data.raw_columns import as_text
 from ensemblekit._members.inspection import final_step
 from ensemblekit._members.prepare import Prepare
@@ -44,6 +44,15 @@ def _takes_sparse(estimator: Any) -> bool:
         steps = [step for _, step in estimator.steps]
     # StandardScaler says that it takes sparse input, and then refuses to centre it.
     return all(_input_tags(step).sparse and not getattr(step, "with_mean", False) for step in steps)
+
+
+def without_unread_columns(columns: list[Any], step: Any, X: Any) -> list[Any]:
+    """The columns, less those that X lacks and a fitted `Prepare` does not read, such as an id."""
+    names = column_names(X)
+    if names is None or not isinstance(step, Prepare) or not hasattr(step, "steps_"):
+        return columns
+    read = {name for part in step.steps_ for name in part.columns or ()}
+    return [name for name in columns if name in names or name in read] or columns
 
 
 def shape_for_step(table: Any, step: Any, named_alone: bool) -> Any:

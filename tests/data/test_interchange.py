@@ -70,6 +70,11 @@ def test_bags_and_passthrough(convert):
     assert_same_predictions(make_blend, NUMBERS, convert)
 
 
+def test_column_importance(convert):
+    tables = [ek.column_importance(ek.cross_fit([Ridge()], X, Y, 3)) for X in (NUMBERS, convert(NUMBERS))]
+    pd.testing.assert_frame_equal(*tables)
+
+
 def test_view_tables(convert):
     members = ek.per_view(Ridge(), {"first": ["a", "colour"], "second": ["gappy"]}, early=True)
     tables = [ek.view_loss(ek.cross_fit(members, X, Y, 3), "mean") for X in (TABLE, convert(TABLE))]

@@ -99,6 +99,15 @@ def test_an_id_changes_nothing_and_is_named():
     assert ek.Prepare(drop_ids=False).fit_transform(X[["customer_id", "size"]]).shape == (N, 2)
 
 
+def test_a_view_needs_no_id_and_ids_alone_tell_nothing():
+    X = pd.DataFrame({"id": range(N), "size": SIZE})
+    blend = ek.blend(ek.cross_fit(ek.per_view(Ridge(), {"view": ["id", "size"]}), X, SIZE), "mean")
+    np.testing.assert_array_equal(blend.predict(X[["size"]]), blend.predict(X))
+    assert ek.Prepare().fit(X[["id"]]).transform(X[:2]).tolist() == [[0], [0]]
+    with pytest.raises(ValueError, match="Every column is empty"):
+        ek.Prepare().fit(X * np.nan)
+
+
 def test_a_gate_on_raw_columns_opens_without_trust(tmp_path):
     X = pd.DataFrame(
         {"id": range(N), "day": DAYS.dt.strftime("%d/%m/%Y"), "size": SIZE.astype(str).mask(SIZE > 1, "?")}
