@@ -1,4 +1,4 @@
-"""Choosing the positive one of two classes."""
+"""Choosing the positive one of two classes, and noticing a probability of the other."""
 
 from numbers import Number
 from typing import Any
@@ -9,6 +9,8 @@ from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 
 POSITIVE_WORDS = {"yes", "y", "true", "t", "positive", "pos", "1", "+"}
+CLEARLY_LOW_AUC = 0.45
+STANDARD_ERRORS = 3
 
 
 def given_positive(positive: Any, classes: Array | None) -> int:
@@ -42,3 +44,15 @@ def default_positive(classes: Array, y: Array | None) -> int:
         return 1
     first_is_rarer = 2 * np.count_nonzero(y == labels[0]) < len(y)
     return 0 if first_is_rarer else 1
+
+
+def ranks_below_chance(of_class: Array, of_other: Array) -> bool:
+    """Whether the AUC is low, and the Mann-Whitney test rules out chance."""
+    of_class = of_class[~np.isnan(of_class)]
+    of_other = np.sort(of_other[~np.isnan(of_other)])
+    n_pairs = len(of_class) * len(of_other)
+    if not n_pairs:
+        return False
+    auc = sum(of_other.searchsorted(of_class, side).sum() for side in ("left", "right")) / (2 * n_pairs)
+    standard_error = np.sqrt((len(of_class) + len(of_other) + 1) / (12 * n_pairs))
+    return bool(auc < min(CLEARLY_LOW_AUC, 0.5 - STANDARD_ERRORS * standard_error))

@@ -14,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, kind_of
+from ensemblekit._data.positive import ranks_below_chance
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.inner_splits import set_validation_aside
 from ensemblekit._members.libraries.adapter import VALIDATION_NAMES, named_arguments
@@ -46,15 +47,30 @@ class FunctionMember(BaseEstimator):
         if context.validation is None and self._wants_validation():
             context.require_groups(self)
             X, y, context = set_validation_aside(X, y, context)
-        probe = take_rows(X, np.arange(min(len(y), PROBE_ROWS)))  # now, as the function may edit X
         labels = np.unique(y) if context.task == "classification" else None
+        rows = np.arange(min(len(y), PROBE_ROWS))
+        if labels is not None and len(labels) == 2:
+            rows = np.sort(np.concatenate([np.flatnonzero(y == label)[:PROBE_ROWS] for label in labels]))
+        probe, y_probe = take_rows(X, rows), y[rows]  # now, as the function may edit them
         seed = context.seed if self.random_state is None else self.random_state
         self.model_ = self.function(X, y, **named_arguments(self.function, context, seed))
         self._check_model(context.task)
         if labels is not None:
             self.classes_ = np.asarray(getattr(self.model_, "classes_", labels))
             self.gives_proba_ = hasattr(self.model_, "predict_proba") or self._are_probabilities(self._output(probe))
+            if self.gives_proba_ and len(labels) == 2 and not hasattr(self.model_, "classes_"):
+                self._check_not_upside_down(probe, y_probe)
         return self
+
+    def _check_not_upside_down(self, X: Any, y: Array) -> None:
+        """A model does not rank its own training rows worse than chance, unless it means the other class."""
+        first, last = self.classes_.tolist()
+        proba = self.predict_proba(X)[:, -1]
+        if ranks_below_chance(proba[y == last], proba[y != last]):
+            raise ValueError(
+                f"read as the probability of {last!r}, the model ranks its own training rows clearly worse than "
+                f"chance. Give the probability of {last!r}, or the columns of {first!r} and {last!r} in that order"
+            )
 
     def _wants_validation(self) -> bool:
         return not parameter_names(self.function).isdisjoint(VALIDATION_NAMES)

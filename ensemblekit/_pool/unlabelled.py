@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ensemblekit._data.outputs import presence
+from ensemblekit._data.positive import STANDARD_ERRORS, ranks_below_chance
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._pool.task_inference import normalise_label
 from ensemblekit._utils.arrays import Array
@@ -15,8 +16,6 @@ from ensemblekit._utils.messages import listing
 PROBABILITY_AFFIXES = re.compile(r"^[.]?(p|prob[a-z]*|pred[a-z]*)[ _.(:]+|[)]$")
 MIN_ROWS = 20
 MAX_ROWS = 2000  # enough to tell a reading that is clearly wrong
-CLEARLY_LOW_AUC = 0.45
-STANDARD_ERRORS = 3
 
 
 def heading_names_class(heading: Any, label: Any) -> bool:
@@ -60,7 +59,7 @@ def check_not_upside_down(columns: dict[str, Array], target: Array, encoding: Ta
     assert encoding.classes is not None
     is_assumed = target == encoding.lone
     rows = [_spread(np.flatnonzero(mask)) for mask in (is_assumed, ~is_assumed)]
-    if not all(_ranks_below_chance(*(column[part, encoding.lone] for part in rows)) for column in columns.values()):
+    if not all(ranks_below_chance(*(column[part, encoding.lone] for part in rows)) for column in columns.values()):
         return
     labels = encoding.classes.tolist()
     assumed = labels[encoding.lone]
@@ -73,18 +72,6 @@ def check_not_upside_down(columns: dict[str, Array], target: Array, encoding: Ta
 
 def _spread(rows: Array) -> Array:
     return rows[:: len(rows) // MAX_ROWS + 1]
-
-
-def _ranks_below_chance(of_class: Array, of_other: Array) -> bool:
-    """Whether the AUC is low, and the Mann-Whitney test rules out chance."""
-    of_class = of_class[~np.isnan(of_class)]
-    of_other = np.sort(of_other[~np.isnan(of_other)])
-    n_pairs = len(of_class) * len(of_other)
-    if not n_pairs:
-        return False
-    auc = sum(of_other.searchsorted(of_class, side).sum() for side in ("left", "right")) / (2 * n_pairs)
-    standard_error = np.sqrt((len(of_class) + len(of_other) + 1) / (12 * n_pairs))
-    return bool(auc < min(CLEARLY_LOW_AUC, 0.5 - STANDARD_ERRORS * standard_error))
 
 
 def check_columns_are_sorted(column: Array, target: Array, encoding: TargetEncoding, owner: str) -> None:

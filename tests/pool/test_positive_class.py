@@ -111,6 +111,19 @@ def test_single_probabilities_that_are_all_upside_down_are_refused():
     assert from_predictions({"a": np.column_stack([1 - RISKS["a"], RISKS["a"]])}, Y).names == ["a"]
 
 
+def test_a_function_that_gives_the_probability_of_the_first_class_is_refused():
+    def risk_of(label):
+        def train(X, y):
+            model = LogisticRegression().fit(X, y == label)
+            return lambda X: model.predict_proba(X)[:, 1]
+
+        return train
+
+    assert ek.cross_fit({"a": risk_of("survived")}, X, Y).scores("roc_auc")["a"] > 0.8
+    with pytest.raises(ek.MemberError, match="Give the probability of 'survived'"):
+        ek.cross_fit({"a": risk_of("died")}, X, Y)
+
+
 def test_members_without_skill_are_not_refused():
     rng = np.random.default_rng(0)
     for _ in range(50):
