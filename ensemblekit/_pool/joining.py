@@ -15,6 +15,7 @@ from ensemblekit._data.splits import Splits
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._fitting.member import Job
 from ensemblekit._pool.folds import known_splits
+from ensemblekit._pool.matching import matched_outputs
 from ensemblekit._pool.new_rows import differing_rows, settled, with_truth
 from ensemblekit._utils.arrays import Array, take
 from ensemblekit._utils.messages import listing
@@ -35,6 +36,10 @@ def check_new_names(pool: Pool, names: Iterable[str]) -> None:
 def join_pools(left: Pool, right: Pool) -> Pool:
     """The members of two pools of the same rows. The right pool supplies the data that the left one lacks."""
     right = _in_order_of(left, right, "rows")
+    if not right._members:
+        right = _in_classes_of(left, right)
+    elif not left._members:
+        left = _in_classes_of(right, left)
     _check_joinable(left, right)
     right = _with_test_in_order_of(left, right)
     encoding = left._encoding.join(right._encoding)
@@ -75,6 +80,29 @@ def _join_tests(left: Pool, right: Pool, job: Job | None, encoding: TargetEncodi
         test = replace(test, _predictions=test._predictions.join(right._test._predictions))
         test = with_truth(test, right._test.y)
     return replace(test, _encoding=settled(encoding), X=test.X if job is None else job.X_test)
+
+
+def _in_classes_of(model: Pool, pool: Pool) -> Pool:
+    """A pool of predictions with its classes in the order of `model`, as only one target may have been ordered."""
+    if model.classes is None or pool.classes is None:
+        return pool
+    classes = model.classes.tolist()
+    own = pool.classes.tolist()
+    if classes == own or set(classes) != set(own):
+        return pool
+    positions = np.array([classes.index(label) for label in own])
+    outputs = matched_outputs(model, replace(pool, _encoding=settled(pool._encoding)), pool.names, False)
+    encoding = settled(model._encoding)
+    if pool._encoding.positive_given:
+        encoding = replace(encoding, positive=classes.index(pool.positive), positive_given=True)
+    return replace(
+        pool,
+        _predictions=Predictions.of(outputs, len(classes)),
+        _encoding=encoding,
+        _target=None if pool._target is None else positions[pool._target],
+        _job=None,
+        _test=None if pool._test is None else _in_classes_of(model, pool._test),
+    )
 
 
 def _order_of(left: Pool, right: Pool, what: str) -> Array | None:

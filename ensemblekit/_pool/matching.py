@@ -31,7 +31,8 @@ def matched_outputs(pool: Pool, new: Pool, names: list[str], require_same_kind: 
             margins = None
         positions = class_positions
         if name in lone_members:
-            positions = np.array([1, 0]) if pool._encoding.lone == 0 else None
+            is_of_last = pool._encoding.lone == 1 or name in pool._encoding.lone_members  # joined pools may differ
+            positions = None if is_of_last else np.array([1, 0])
         if positions is not None:
             column = reorder_classes(column, positions, trained.n_classes)
             if kind_of(column) is LABELS:  # a decision function of other classes is of no use

@@ -84,6 +84,22 @@ def test_the_best_member_is_picked_by_its_own_labels_and_predicts_them(pool):
     assert np.array_equal(ek.blend(pool["wary"], "best").predict(), HELD_OUT["wary"])
 
 
+def test_the_test_rows_keep_the_decisions():
+    pool = ek.cross_fit(MEMBERS, X, Y, cv=CV, test=X[:80] + 0.1, refit=True)
+    blend = ek.blend(pool, "vote")
+    assert np.array_equal(
+        blend.predict(pool.test), VotingClassifier(list(MEMBERS.items())).fit(X, Y).predict(X[:80] + 0.1)
+    )
+
+
+def test_copies_of_a_tuned_member_do_not_beat_it():
+    members = dict.fromkeys(
+        "ab", FixedThresholdClassifier(LogisticRegression(class_weight={0: 1, 1: 50}), threshold=0.97)
+    )
+    table = ek.compare(ek.cross_fit(members, X, Y, cv=CV), ["vote"], metric="accuracy")
+    assert table["score"].nunique() == 1
+
+
 def test_without_a_refit_the_fold_models_vote(pool):
     votes = [clone(MEMBERS["fixed"]).fit(X[train], Y[train]).predict(X) for train, _ in CV.split(X, Y)]
     assert np.array_equal(ek.blend(pool["fixed"], "vote", refit=False).predict(X), np.sum(votes, axis=0) >= 2)

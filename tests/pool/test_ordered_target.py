@@ -41,6 +41,15 @@ def test_only_the_order_differs_from_a_target_of_text(tmp_path):
     pd.testing.assert_frame_equal(blend.predict_proba(X), ek.blend(text, "mean").predict_proba(X)[GRADES])
 
 
+def test_a_pool_with_a_target_of_text_joins_in_the_ordered_pools_order():
+    fitted = ek.cross_fit({"a": GaussianNB()}, X, Y)
+    given = ek.Pool.from_predictions({"b": PROBA}, TEXT, folds=fitted.folds)
+    for joined in (fitted.add(given), given.add(fitted)):
+        assert joined.classes.tolist() == GRADES
+        assert np.allclose(joined.to_frame()["b"], EXPECTED)
+        assert joined.scores()["b"] == pytest.approx(given.scores()["b"])
+
+
 def test_a_grade_that_never_occurs_is_no_class():
     y = Y.cat.set_categories(["none", *GRADES])
     assert ek.cross_fit([GaussianNB()], X, y).classes.tolist() == GRADES

@@ -141,6 +141,13 @@ def test_single_probabilities_of_new_rows_are_read_as_the_pools_were(options, tm
     assert np.allclose(proba["died"], MEAN_RISK)
 
 
+def test_joined_members_keep_the_class_that_each_was_read_in():
+    given = {"a": 1 - RISKS["a"], "b": RISKS["b"]}
+    pool = from_predictions({"a": given["a"]}, Y).add(from_predictions({"b": given["b"]}, Y, positive="died"))
+    for new in (pool, from_predictions(given, task="classification")):
+        assert np.allclose(ek.blend(pool, "mean").predict_proba(new)["died"], MEAN_RISK)
+
+
 def test_two_columns_of_new_rows_keep_the_order_of_classes():
     new = from_predictions({"a": np.column_stack([RISKS["a"], 1 - RISKS["a"]]), "b": RISKS["b"]})
     blend = ek.blend(from_predictions(RISKS, Y, positive="died"), "mean")
