@@ -15,7 +15,6 @@ A run is a false alarm if `compare` calls any default combiner better. For real 
 """
 
 import argparse
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -101,7 +100,9 @@ class Discriminant(ClassifierMixin, BaseEstimator):
 
 
 def rank_correlation(y, prediction):
-    return stats.spearmanr(y, prediction).statistic
+    if np.ptp(prediction) == 0:
+        return 0.0
+    return np.corrcoef(stats.rankdata([y, prediction], axis=1))[0, 1]
 
 
 def worst_group(y, prediction, groups):
@@ -158,8 +159,7 @@ def says_better(layout, metric, members, seed, combiners=None):
     pool = make_pool(layout, task_of(metric), NO_GAIN.get(members, OWN_CLUES), n_clues, seed)
     if metric in PARAMETERS:
         metric = ek.Metric(metric, **PARAMETERS[metric])
-    with warnings.catch_warnings(action="ignore", category=stats.ConstantInputWarning):
-        table = ek.compare(pool, combiners, metric, nested=layout.nested)
+    table = ek.compare(pool, combiners, metric, nested=layout.nested)
     return bool((table["verdict"] == "better").any())
 
 

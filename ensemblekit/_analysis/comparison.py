@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,8 +52,11 @@ class Comparison:
         self.metric = metric
         self.reference = reference
         self.n_comparisons = max(rivals, 1)
-        self.baseline = self._columns(plan, reference)
         self._inner_comparisons: dict[InnerPlanMaker, Comparison | None] = {}
+
+    @cached_property
+    def baseline(self) -> list[Array]:
+        return self._columns(self.plan, self.reference)
 
     def member_row(self, name: str) -> dict[str, Any]:
         row = self._row("member", self.plan.member(name, self.metric.needs), TAIL)
@@ -67,6 +71,10 @@ class Comparison:
             row |= {"gain_low": 0.0, "doubt": doubt}
         row["verdict"] = _verdict(row["gain_low"], row["gain_high"])
         return row
+
+    @property
+    def _against_best(self) -> bool:
+        return isinstance(self.reference, Combiner) and self.reference.plugin is Best
 
     def _columns(self, plan: EvaluationPlan, who: Combiner | str) -> list[Array]:
         """The held-out predictions of a combiner or a member: a column for each repeat."""
@@ -87,12 +95,11 @@ class Comparison:
     def _doubt(self, combiner: Combiner, columns: list[Array]) -> str | None:
         """Why a significant gain does not count, as the end of a sentence about it."""
         given = self.blends.get(combiner)
-        against_best = isinstance(self.reference, Combiner) and self.reference.plugin is Best
-        if against_best or isinstance(self.reference, str):
+        if self._against_best or isinstance(self.reference, str):
             model = _only_model(self.plan.pool)
             if model is not None and (given is None or _is_same_model(_only_model(given.blend.pool), model)):
                 return "comes from adjusting one model, not from combining: the members all predict the same"
-        leader = self._member_ahead_of(columns) if against_best else None  # `best` may have had bad luck in its picks
+        leader = self._member_ahead_of(columns) if self._against_best else None  # its picks may have been unlucky
         if leader is not None:
             return f"does not count, as the member {leader!r} scores better still on the rows that they share"
         if self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner):
@@ -124,7 +131,9 @@ class Comparison:
             inner = self._inner_comparison(make_plan)
             if inner is None:
                 return False
-            gain = inner.plan.gain(self.metric, self._inner_columns(inner, combiner), inner.baseline)
+            # Picked on part of a fold, `best` would be far easier to beat than the one that the gain is over.
+            baseline = self.baseline[:1] if self._against_best else inner.baseline
+            gain = inner.plan.gain(self.metric, self._inner_columns(inner, combiner), baseline)
         except ValueError:  # the combiner could be fitted on whole folds, so these parts are too small for it
             return False
         return gain.value > gain.margin(tail)

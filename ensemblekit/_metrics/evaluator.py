@@ -1,11 +1,11 @@
 """Scores where predictions may be absent, and the uncertainty of a difference between two."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ensemblekit._data.outputs import SCORES, presence
+from ensemblekit._data.outputs import LABELS, SCORES, as_codes, presence
 from ensemblekit._metrics.metric import Measured, Metric, OutOfDomainError
 from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
 
@@ -20,6 +20,7 @@ class Estimate:
     value: float
     errors: Array
     shares: Array  # each unit's share of the scored weight
+    unseen: float = 0.0  # a further error that the units could not show
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         difference = self.value - other.value
@@ -32,7 +33,7 @@ class Estimate:
         return Estimate(difference, errors, self.shares)
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.errors * factor, self.shares)
+        return Estimate(self.value * factor, self.errors * factor, self.shares, self.unseen * abs(factor))
 
     @staticmethod
     def mean(repeats: list["Estimate"]) -> "Estimate":
@@ -44,6 +45,7 @@ class Estimate:
             value=float(np.mean([repeat.value for repeat in defined])),
             errors=np.mean([repeat.errors for repeat in defined], axis=0),
             shares=np.mean([repeat.shares for repeat in defined], axis=0),
+            unseen=float(np.mean([repeat.unseen for repeat in defined])),
         )
 
     @property
@@ -56,7 +58,7 @@ class Estimate:
         if self.units < 2 or np.isnan(self.errors).any():  # the score may be undefined without one unit
             return np.inf
         shifts = self.errors / (1 - self.shares)
-        return float(np.sqrt(shifts @ shifts * (self.units - 1) / self.units))
+        return float(np.sqrt(shifts @ shifts * (self.units - 1) / self.units + self.unseen**2))
 
     @property
     def degrees_of_freedom(self) -> float:
@@ -157,7 +159,10 @@ class ScoreEvaluator:
     def gain(self, column: Array, reference: Array) -> Estimate:
         """How much better the column is than the reference, on the rows that both cover."""
         rows = self.covered(column, reference)
-        return (self.estimate(column, rows) - self.estimate(reference, rows)) * self.metric.sign
+        gain = (self.estimate(column, rows) - self.estimate(reference, rows)) * self.metric.sign
+        if self.metric.needs is LABELS and self.metric.n_classes and gain.value:
+            return replace(gain, unseen=self._one_more_disagreement(as_codes(column), rows))
+        return gain
 
     def lead(self, column: Array, reference: Array) -> float:
         """The value of `gain`, without the cost of its error."""
@@ -169,6 +174,27 @@ class ScoreEvaluator:
     def _measure(self, column: Array, part: Rows) -> Measured:
         metric = self.metric._on_rows(part)
         return metric.measure(self.y[part], select_rows(column, part), take(self.sample_weight, part))
+
+    def _one_more_disagreement(self, codes: Array, rows: Array) -> float:
+        """How far the score moves if one row of the rarest class turns from right to wrong, or back.
+
+        Two columns may agree on all of a few such rows by chance, and their errors would then know nothing of them.
+        """
+        positions = np.flatnonzero(rows if self.sample_weight is None else rows & (self.sample_weight > 0))
+        if not len(positions):
+            return 0.0
+        classes, counts = np.unique(self.y[positions], return_counts=True)
+        rarest = classes[counts.argmin()]
+        candidates = positions[self.y[positions] == rarest]
+        if self.sample_weight is not None:
+            candidates = candidates[np.argsort(self.sample_weight[candidates])]
+        row = candidates[len(candidates) // 2]
+        right = codes.copy()
+        right[row] = rarest
+        wrong = codes.copy()
+        wrong[row] = (rarest + 1) % self.metric.n_classes
+        step = abs(self.loss(right, rows) - self.loss(wrong, rows))
+        return step if np.isfinite(step) else 0.0
 
     def _leverage(self, part: Rows, weights: Array) -> Array:
         """How much of a fold's luck in a ranking metric is each row's. They sum to 1.

@@ -152,3 +152,11 @@ def test_a_metric_that_names_groups_has_the_error_of_leaving_out_each_group():
     plan = evaluation_plan(pool)
     gain = plan.gain(pool._resolve_metric("by_shop"), plan.member("m1"), plan.member("m0"))
     assert (gain.value, gain.standard_error) == pytest.approx((gains.mean(), 1.25 * gains.sem()))
+
+
+def test_agreeing_on_five_positives_is_no_proof_of_equal_recall():
+    y = (np.arange(300) < 5).astype(int)
+    pool = ek.Pool.from_predictions({"a": y, "b": (np.arange(300) < 35).astype(int)}, y, folds=FOLDS)
+    row = ek.compare(pool, [], "balanced_accuracy", against="b").loc["a"]
+    assert row["gain"] == pytest.approx(30 / 295 / 2)
+    assert row["gain_high"] - row["gain"] == pytest.approx(1.97 * 0.1, rel=0.05)  # one positive is worth 0.1
