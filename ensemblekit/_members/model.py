@@ -18,7 +18,7 @@ from ensemblekit._members.inspection import (
     presence_method,
     present_rows,
 )
-from ensemblekit._members.parts import unfitted_copy
+from ensemblekit._members.parts import readable_by, unfitted_copy
 from ensemblekit._members.training import fit_estimator
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count
@@ -64,7 +64,7 @@ class Model:
 
         Only the rows at the positions `served` are predicted; by default, those where the estimator is present.
         """
-        X = take_columns(X, self.columns)
+        X = readable_by(self.estimator, take_columns(X, self.columns))
         if served is None and self.estimator is not None:
             served = present_rows(self.estimator, X)
             if served is None:
@@ -184,6 +184,7 @@ def fit_model(estimator: Any, X: Any, y: Array, classes: Array | None, context: 
     """Fit a copy of the estimator on the rows where it is present. `y` holds the original labels."""
     if is_frozen(estimator):
         return wrap_fitted(estimator, classes)
+    X = readable_by(estimator, X)
     present = present_rows(estimator, X)
     if present is not None:
         X = take_rows(X, present)

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from copy import copy
 from typing import Any
 
+import narwhals.stable.v2 as nw
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
+from ensemblekit._data.interchange import is_polars, to_pandas
 from ensemblekit._members.libraries import adapter_for
 
 
@@ -33,6 +36,28 @@ def all_parts(estimator: Any) -> Iterator[Any]:
     yield estimator
     for part in parts_of(estimator):
         yield from all_parts(part)
+
+
+def readable_by(member: Any, X: Any) -> Any:
+    """X as it is, or as pandas if it has polars categories that would reach a library which cannot read them."""
+    if has_polars_categories(X) and not _reads_polars_categories(member):
+        return to_pandas(X)
+    return X
+
+
+def has_polars_categories(X: Any) -> bool:
+    if not is_polars(X) or len(X.shape) < 2:
+        return False
+    return any(isinstance(dtype, nw.Categorical | nw.Enum) for dtype in nw.from_native(X).schema.values())
+
+
+def _reads_polars_categories(estimator: Any) -> bool:
+    if isinstance(estimator, FrozenEstimator):
+        return _reads_polars_categories(estimator.estimator)
+    parts = parts_of(estimator)
+    if isinstance(estimator, Pipeline):
+        parts = parts[:1]
+    return adapter_for(estimator).reads_polars_categories and all(map(_reads_polars_categories, parts))
 
 
 def unfitted_copy(estimator: Any) -> Any:

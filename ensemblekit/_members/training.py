@@ -22,9 +22,9 @@ from ensemblekit._members.inner_splits import own_splits, set_validation_aside
 from ensemblekit._members.inspection import final_step, is_frozen, takes_weights
 from ensemblekit._members.libraries import adapter_for
 from ensemblekit._members.libraries.adapter import fit_arguments
-from ensemblekit._members.parts import all_parts, parts_of
+from ensemblekit._members.parts import all_parts, has_polars_categories, parts_of
 from ensemblekit._members.tasks import task_for, task_of
-from ensemblekit._plugins.signatures import parameter_names
+from ensemblekit._plugins.signatures import parameter_names, parameters_of
 from ensemblekit._utils.arrays import Array
 
 DEFAULT_SCORING: dict[str | None, str] = {"classification": "accuracy", "regression": "r2"}
@@ -89,6 +89,8 @@ def _fit(estimator: Any, method: str, X: Any, y: Any, context: FitContext) -> An
         return _fit_pipeline(estimator, method, X, y, context)
 
     adapter = adapter_for(estimator)
+    if not adapter.reads_polars_categories and has_polars_categories(X):
+        raise TypeError(f"{type(estimator).__name__} cannot read polars categories. Give X as pandas: X.to_pandas()")
     if context.stopping is not None and adapter.stops_early(estimator):
         adapter.fix_rounds(estimator, context.stopping)
     settings = {}
@@ -233,13 +235,18 @@ def _fit_meta_estimator(estimator: Any, method: str, X: Any, y: Any, context: Fi
     scoring = _search_scoring(estimator, context) if is_search else {}
     has_metadata = context.sample_weight is not None or context.relates_rows
     with delegating(_fitted_parts(estimator), fit_part, takes_weights):
-        is_routed = has_metadata and not is_search and bool(_routed_names(estimator, {ROWS}))
+        is_routed = has_metadata and not is_search and _routes_rows(estimator)
         if context.relates_rows and (is_search or is_routed):
             arguments[ROWS] = np.arange(count_rows(X))
         if is_routed:
             scoring = _routed_scoring(estimator, context)
         with _routing(is_routed), _temporarily(estimator, scoring):
             return getattr(estimator, method)(X, y, **arguments)
+
+
+def _routes_rows(estimator: Any) -> bool:
+    takes_keywords = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters_of(estimator.fit))
+    return takes_keywords and bool(_routed_names(estimator, {ROWS}))
 
 
 def _is_search(estimator: Any) -> bool:
@@ -266,8 +273,11 @@ def _fitted_parts(estimator: Any) -> list[Any]:
 
 
 def _search_scoring(search: Any, context: FitContext) -> dict[str, Any]:
-    """The setting with which a search over another search can weigh its scores."""
-    if context.sample_weight is None or search.scoring or sum(map(_is_search, all_parts(search))) == 1:
+    """The setting with which a search can weigh its scores, if a `score` inside it takes no weights."""
+    if context.sample_weight is None or search.scoring:
+        return {}
+    _, *parts = all_parts(search)
+    if all(adapter_for(part).weighs_score and not _is_search(part) for part in parts):
         return {}
     default = DEFAULT_SCORING[context.task]
     return {"scoring": _inner_scoring(search.estimator, default) or default}

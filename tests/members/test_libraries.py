@@ -5,9 +5,11 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 import sklearn
 from catboost import CatBoostClassifier
+from imblearn.ensemble import EasyEnsembleClassifier
 from imblearn.over_sampling import SMOTE, RandomOverSampler
 from imblearn.pipeline import make_pipeline as make_sampling_pipeline
 from lightgbm import LGBMClassifier
@@ -242,6 +244,40 @@ def test_catboost_is_copied_seeded_and_quiet(wrap, tmp_path, monkeypatch, capfd)
     first, again = (clone(model).fit(table, WORDS).pool_.scores() for _ in range(2))
     assert first.equals(again) and first["a"] != first["b"]
     assert not list(tmp_path.iterdir()) and capfd.readouterr().out == ""
+
+
+def test_a_search_over_catboost_weighs_its_scores():
+    booster = CatBoostClassifier(iterations=2, depth=1)
+    ours, named = (refit(search(booster, scoring=name), X, y, sample_weight=WEIGHTS) for name in (None, "accuracy"))
+    assert ours.best_score_ == named.best_score_
+
+
+def test_catboost_on_a_fold_of_one_class():
+    pool = ek.cross_fit([CatBoostClassifier(iterations=2)], X, np.r_[[0] * 60, y[60:]], cv=KFold(2))
+    assert (pool.to_frame().iloc[60:] == [1, 0]).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    "booster",
+    [
+        LGBMClassifier(n_estimators=5, early_stopping_round=2, min_child_samples=5, verbose=-1),
+        CatBoostClassifier(iterations=5, depth=2, early_stopping_rounds=2),
+    ],
+)
+def test_polars_categories_and_lists_are_read_as_pandas_is(booster):
+    def predicted(table, member=booster):
+        return ek.blend(ek.cross_fit([member], table, y, cv=2), "mean").predict_proba(table)
+
+    table = pd.DataFrame({"x": X[:, 0], "kind": pd.Categorical(WORDS)})
+    np.testing.assert_allclose(predicted(pl.from_pandas(table)), predicted(table))
+    np.testing.assert_allclose(predicted(X.tolist()), predicted(X))
+    with pytest.raises(ek.MemberError, match="cannot read polars categories"):
+        predicted(pl.from_pandas(table), piped(booster))
+
+
+def test_an_ensemble_that_routes_nothing_still_fits_under_groups():
+    member = EasyEnsembleClassifier(2, XGBClassifier(n_estimators=2), random_state=0)
+    np.testing.assert_allclose(refit(member, X, y, groups=GROUPS).predict_proba(X), member.fit(X, y).predict_proba(X))
 
 
 def test_the_members_of_a_bag_of_catboost_have_their_own_seeds():

@@ -16,6 +16,8 @@ class Adapter:
 
     library = "sklearn"
     seed_names: tuple[str, ...] = ()  # if `random_state` is not the only name: the one to set, and then its aliases
+    reads_polars_categories = True
+    weighs_score = True  # whether its `score`, which is accuracy or R², takes row weights
 
     def copy(self, estimator: Any) -> Any:
         """An unfitted copy."""

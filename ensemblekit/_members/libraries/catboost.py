@@ -20,6 +20,8 @@ class CatBoost(BoosterAdapter):
     library = "catboost"
     seed_names = ("random_seed", "random_state")
     thread_names = ("thread_count",)
+    reads_polars_categories = False  # they abort the process
+    weighs_score = False
 
     def copy(self, estimator: Any) -> Any:
         if estimator.is_fitted():
@@ -53,8 +55,10 @@ class CatBoost(BoosterAdapter):
         estimator.set_params(**(stopping | kept))
 
     def fit(self, estimator: Any, X: Any, y: Any, context: FitContext, method: str = "fit") -> Any:
-        from catboost import Pool
+        from catboost import CatBoostClassifier, Pool
 
+        if isinstance(estimator, CatBoostClassifier) and len(set(y)) == 1:  # its own error is no ValueError
+            raise ValueError("CatBoost needs at least two classes")
         parameters = estimator.get_params()
         arguments: dict[str, Any] = {}
         if context.sample_weight is not None:

@@ -3,6 +3,7 @@
 import warnings
 from typing import Any
 
+import numpy as np
 from sklearn.base import is_classifier
 
 from ensemblekit._members.context import FitContext, Stopping
@@ -29,6 +30,7 @@ class LightGBM(BoosterAdapter):
     library = "lightgbm"
     seed_names = ("random_state", "seed", "random_seed")
     thread_names = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
+    reads_polars_categories = False  # they abort the process
 
     def stops_early(self, estimator: Any) -> bool:
         parameters = vars(estimator)  # it keeps its further keywords as attributes too
@@ -55,7 +57,8 @@ class LightGBM(BoosterAdapter):
         validation = context.validation
         if validation is None:
             return estimator.fit(X, y, **arguments)
-        arguments["eval_set"] = [(validation.X, validation.y)]
+        X_val = np.asarray(validation.X) if isinstance(validation.X, list | tuple) else validation.X
+        arguments["eval_set"] = [(X_val, validation.y)]
         if validation.sample_weight is not None:
             arguments["eval_sample_weight"] = [validation.sample_weight]
         if is_classifier(estimator) and estimator.class_weight is not None:
