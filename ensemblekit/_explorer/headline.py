@@ -131,6 +131,18 @@ def blend_code(setting: Setting, pool_code: str, metric_code: str | None) -> str
     return f"blend = ek.blend({', '.join(arguments)})"
 
 
+def metric_code(metric: Any) -> str | None:
+    """Code for a metric's name, or for a `Metric` whose parameters are numbers or text. Others need a variable."""
+    if isinstance(metric, str):
+        return literal(metric)
+    if not isinstance(metric, Metric) or metric._scorer is not None:
+        return None
+    if any(type(value) not in (int, float, str) for value in metric.params.values()):
+        return None
+    arguments = [literal(metric.name)] + [f"{name}={literal(value)}" for name, value in metric.params.items()]
+    return f"ek.Metric({', '.join(arguments)})"
+
+
 def literal(value: Any) -> str:
     """Python code for strings, numbers, and lists and dicts of them. Unlike `repr`, it uses double quotes."""
     return json.dumps(value, ensure_ascii=False)

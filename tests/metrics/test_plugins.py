@@ -51,8 +51,11 @@ def test_a_function_that_takes_the_other_class_for_positive_is_refused():
         ("jaccard", sk.jaccard_score(DIED, RISKS["a"] > 0.5)),
         ("specificity", sk.recall_score(~DIED, RISKS["a"] < 0.5)),
         ("average_precision", sk.average_precision_score(DIED, RISKS["a"])),
-        (ek.Metric("cost", false_negative=5), np.mean((DIED != (RISKS["a"] > 0.5)) * (1 + 4 * DIED))),
-        (ek.Metric("cost", costs=pd.DataFrame({"died": [0, 2], "survived": [0, 0]}, ["died", "survived"])), 2 * np.mean(~DIED & (RISKS["a"] > 0.5))),
+        (ek.Metric("cost", false_negative=5), np.mean(((RISKS["a"] > 0.5) != DIED) * (1 + 4 * DIED))),
+        (
+            ek.Metric("cost", costs=pd.DataFrame({"died": [0, 2], "survived": [0, 0]}, ["died", "survived"])),
+            2 * np.mean(~DIED & (RISKS["a"] > 0.5)),
+        ),
     ],
 )
 def test_metrics_follow_the_positive_class(metric, expected):
@@ -79,7 +82,9 @@ def test_combiners_aim_for_a_metric_of_groups(combiner):
     assert ek.compare(pool, [combiner], register(large_shops)).loc[combiner, "score"] < 0.05
 
 
-@pytest.mark.parametrize(("n_classes", "needs"), [(0, "numbers"), *product([2, 3], ["labels", "probabilities", "ranks"])])
+@pytest.mark.parametrize(
+    ("n_classes", "needs"), [(0, "numbers"), *product([2, 3], ["labels", "probabilities", "ranks"])]
+)
 def test_the_searchs_shortcuts_give_a_functions_plain_losses(n_classes, needs):
     def uneven(y, prediction, sample_weight):
         errors = np.abs(y - prediction.reshape(len(y), -1)[:, -1]) ** 1.5 * (1 + (y > 0))
@@ -231,4 +236,6 @@ def test_a_scorer_of_ranks_is_averaged_over_folds_whatever_its_name():
     def roc_auc_or_not(y, p):
         return sk.brier_score_loss(y, p)
 
-    assert pool._resolve_metric(sk.make_scorer(roc_auc_or_not, response_method="predict_proba")).needs == "probabilities"
+    assert (
+        pool._resolve_metric(sk.make_scorer(roc_auc_or_not, response_method="predict_proba")).needs == "probabilities"
+    )
