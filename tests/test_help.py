@@ -25,6 +25,7 @@ RETURNED = {
     "Pool": ek.Pool,
     "Blend": ek.Blend,
     "Registry": type(ek.combiners),
+    "MetricRegistry": type(ek.metrics),
     "CheckResults": type(ek.check_sampler("bootstrap")),
     "Explorer": type(ek.explore(POOL)),
     "Bagged": type(ek.bag(ek.Unweighted(ek.Prepare()), 1, name="bag")["bag-0"].estimator),

@@ -1,5 +1,6 @@
 """The commands and their options. The `run` function in the module of the same name carries a command out."""
 
+import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from ast import literal_eval
 from pathlib import Path
@@ -30,7 +31,7 @@ def parse(argv: list[str]) -> Namespace:
     _define_blend(add_command("blend", "combine prediction files into one, in the first file's shape"))
     _define_correlate(add_command("correlate", "print Pearson, Spearman and Kendall correlations"))
     _define_report(add_command("report", "write an HTML report on out-of-fold prediction files"))
-    _add_plugins(add_command("plugins", "list the combiners and samplers, and any that failed to load"))
+    _add_plugins(add_command("plugins", "list the combiners, samplers and metrics, and any that failed to load"))
     _define_lab(add_command("lab", "copy the notebooks and example plugins to a folder, and start JupyterLab there"))
 
     jupyter_options = []
@@ -104,7 +105,9 @@ def _add_files(parser: ArgumentParser) -> None:
 def _add_scoring(parser: ArgumentParser) -> None:
     parser.add_argument("--truth-file", type=_path, metavar="FILE", help="a table with the ids and the --truth column")
     parser.add_argument("--positive", metavar="CLASS", help="the positive class, which a single probability is of")
-    parser.add_argument("--metric", help="by default log_loss, accuracy for labels, or rmse")
+    parser.add_argument(
+        "--metric", type=_metric, help="by default log_loss, accuracy for labels, or rmse; also pinball:quantile=0.9"
+    )
     _add_plugins(parser)
 
 
@@ -131,11 +134,16 @@ def _weights(text: str) -> list[float]:
         raise ArgumentTypeError(f"{text!r} is not a list of numbers such as 3,1,0.5") from None
 
 
+def _metric(text: str) -> tuple[str, dict[str, Any]]:
+    name, _, parameters = text.partition(":")
+    return name, dict(_parameter(item) for item in re.split(r",(?=\s*\w+=)", parameters) if item)
+
+
 def _parameter(text: str) -> tuple[str, Any]:
     name, equals, value = text.partition("=")
     if not equals:
         raise ArgumentTypeError(f"{text!r} is not of the form rounds=100")
     try:
-        return name, literal_eval(value)
+        return name.strip(), literal_eval(value)
     except (ValueError, SyntaxError):
         return name, value

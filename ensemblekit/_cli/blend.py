@@ -12,6 +12,7 @@ from ensemblekit._analysis.compare import compare
 from ensemblekit._blend.blend import Blend, blend
 from ensemblekit._cli import in_cli_terms
 from ensemblekit._cli.inputs import (
+    chosen_metric,
     column_options,
     holds_numbers,
     holds_plain_numbers,
@@ -112,7 +113,7 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
         raise unclear_roles_error(files.first_table, "the predictions are not of the kind that the --oof files hold")
     positive = oof_pool.positive if oof_pool._encoding.positive_given else None
     test_pool = make_pool(files.without_truth(), oof_pool.task, oof_pool.classes, positive=positive)
-    fitted = blend(oof_pool, combiner, arguments.metric)
+    fitted = blend(oof_pool, combiner, chosen_metric(arguments))
     has_decision = fitted.threshold is not None or fitted.metric.needs is LABELS
     predictions = _predict(fitted, test_pool, as_labels=has_decision and not arguments.probabilities)
     files = _with_columns_for(predictions, files, arguments.truth)

@@ -10,6 +10,8 @@ from ensemblekit._io.prediction_files.consistency import sum_to_one
 from ensemblekit._io.prediction_files.joining import JoinedFiles, join_files
 from ensemblekit._io.prediction_files.read import has_several_targets, make_pool, read_truth
 from ensemblekit._io.prediction_files.unlabelled import join_unlabelled_files
+from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.registry import metrics
 from ensemblekit._plugins.folders import load_plugins
 from ensemblekit._pool.pool import Pool
 
@@ -17,6 +19,17 @@ from ensemblekit._pool.pool import Pool
 def load_plugin_folders(arguments: Namespace) -> None:
     for folder in arguments.plugins:
         load_plugins(folder)
+
+
+def chosen_metric(arguments: Namespace) -> Metric | str | None:
+    """What ``--metric`` names, once the plugins are loaded."""
+    if arguments.metric is None:
+        return None
+    name, parameters = arguments.metric
+    try:
+        return Metric(name, **parameters) if parameters or name in metrics else name
+    except TypeError as error:
+        raise ValueError(f"{error} Parameters follow the name: --metric {name}:NAME=VALUE.") from None
 
 
 def input_paths(arguments: Namespace, paths: Iterable[Path]) -> list[Path]:

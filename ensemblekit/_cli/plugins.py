@@ -1,4 +1,4 @@
-"""``ensemblekit plugins``: list the combiners and samplers, and any that failed to load."""
+"""``ensemblekit plugins``: list the combiners, samplers and metrics, and any that failed to load."""
 
 import warnings
 from argparse import Namespace

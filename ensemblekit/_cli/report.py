@@ -2,7 +2,14 @@
 
 from argparse import Namespace
 
-from ensemblekit._cli.inputs import column_options, input_paths, load_plugin_folders, read_oof_files, scored_pool
+from ensemblekit._cli.inputs import (
+    chosen_metric,
+    column_options,
+    input_paths,
+    load_plugin_folders,
+    read_oof_files,
+    scored_pool,
+)
 from ensemblekit._io.prediction_files.joining import check_names_occur
 from ensemblekit._io.prediction_files.names import named_paths
 from ensemblekit._io.prediction_files.read import has_several_targets
@@ -24,5 +31,5 @@ def run(arguments: Namespace) -> None:
     if len(paths) == 1 and has_several_targets(files, arguments.task):
         files = files.columns_as_members()
     pool = scored_pool(files, arguments)
-    written = report(pool, arguments.output, arguments.metric)
+    written = report(pool, arguments.output, chosen_metric(arguments))
     print(f"Wrote {written}.")

@@ -20,6 +20,8 @@ from ensemblekit._members.context import FitContext
 from ensemblekit._members.ids import drops_ids
 from ensemblekit._members.inspection import get_params_of, named_members
 from ensemblekit._members.parts import unfitted_copy
+from ensemblekit._metrics.metric import Metric
+from ensemblekit._metrics.registry import metrics
 from ensemblekit._plugins.workers import PluginBundleMixin
 from ensemblekit._pool.cross_fit import cross_fit
 from ensemblekit._utils.arrays import Array
@@ -102,7 +104,7 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
             positive=getattr(self, "positive", None),
             refit=self.refit and uses_all,
         )
-        self.blend_ = blend(self.pool_, combiner, metric=self.metric, refit=self.refit)
+        self.blend_ = blend(self.pool_, combiner, metric=self._resolve_metric(), refit=self.refit)
         _ = self.blend_._models  # refit now, and not in the first call of predict
 
         target = self.pool_._require_target("Fitting")
@@ -131,6 +133,12 @@ class BaseEnsemble(PluginBundleMixin, BaseEstimator):
     def _resolve_combiner(self) -> Combiner:
         with self._use_bundled_plugins():
             return Combiner(self.combiner)
+
+    def _resolve_metric(self) -> MetricLike | None:
+        with self._use_bundled_plugins():
+            if isinstance(self.metric, str) and self.metric in metrics:
+                return Metric(self.metric)
+        return self.metric
 
     def _predict_column(self, X: Any, decide: bool) -> Array:
         """The blend's column, as codes or grades if `decide`. A row without any member gets the training prior."""

@@ -16,6 +16,7 @@ from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._plugins.signatures import parameters_of
 from ensemblekit._pool.pool import Pool
+from ensemblekit._pool.scoring import metric_for_pool
 from ensemblekit._utils.arrays import ALL, Array, Rows
 from ensemblekit._utils.progress import progress
 
@@ -140,7 +141,7 @@ class Evaluator:
         self._blends = LruCache(4)
 
     def metric(self, setting: Setting) -> Metric:
-        return self.pool._resolve_metric(self.metrics[setting.metric])
+        return metric_for_pool(self.pool, self.metrics[setting.metric])
 
     def check(self, setting: Setting) -> None:
         """Raise an error if the setting cannot make a blend."""
@@ -148,7 +149,7 @@ class Evaluator:
             raise ValueError("Tick at least one member.")
         metric = None
         if self.pool._target is not None:
-            metric = self.metric(setting)
+            metric = self.pool._resolve_metric(self.metrics[setting.metric])
         setting.combiner._check_compatible(self.pool, metric)
 
     def row(self, setting: Setting) -> dict[str, Any]:

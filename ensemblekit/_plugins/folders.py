@@ -21,7 +21,7 @@ from ensemblekit._utils.types import FilePath
 
 
 def load_plugins(folder: FilePath) -> pd.DataFrame:
-    """Run each ``.py`` file of a folder, so that the combiners and samplers in it are registered.
+    """Run each ``.py`` file of a folder, so that the combiners, samplers and metrics in it are registered.
 
     A file that fails registers nothing and gives a warning, and the other files still load. Loading the folder again
     picks up edits and removals, while blends fitted earlier keep the code that they were fitted with. Subfolders, and
@@ -39,7 +39,7 @@ def load_plugins(folder: FilePath) -> pd.DataFrame:
 
     See Also
     --------
-    check_combiner, check_sampler : Test a plugin.
+    check_combiner, check_sampler, check_metric : Test a plugin.
 
     Examples
     --------

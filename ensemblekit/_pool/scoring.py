@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import warnings
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ensemblekit._data.outputs import PROBABILITIES, SCORES, OutputKind, presence
 from ensemblekit._members.quantiles import declared_quantile
-from ensemblekit._metrics.definitions import DEFAULT_METRICS
+from ensemblekit._metrics.definitions import DEFAULT_METRICS, metrics_for
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._metrics.registry import metrics
 from ensemblekit._metrics.scorers import get_metric
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.signatures import parameters_of
-from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
+from ensemblekit._utils.arrays import ALL, Array, Rows, sample_rows, select_rows, take
 
 if TYPE_CHECKING:
     from ensemblekit._pool.pool import Pool
+
+OFFER_ROWS = 50_000
 
 
 def resolve_metric(pool: Pool, given: Any) -> Metric:
     """The metric for this pool's classes and groups. One that cannot score the pool is refused."""
     if given is None:
         return default_metric(pool, pool._kind)
-    metric = _for_pool(pool, given)
+    metric = metric_for_pool(pool, given)
     if pool._target is not None:
         _check_groups(pool, metric)
         _check_computable(pool, metric, pool._target)
@@ -40,8 +43,8 @@ def default_metric(pool: Pool, output: OutputKind) -> Metric:
     quantiles = list(member_quantiles(pool).values())
     # A few quantile members among others are only features for a stack, as are members for several quantiles.
     if len(set(quantiles)) == 1 and 2 * len(quantiles) >= len(pool.names):
-        return _for_pool(pool, Metric(built_in["pinball"], quantile=quantiles[0]))
-    return _for_pool(pool, Metric(built_in[DEFAULT_METRICS[output]]))
+        return metric_for_pool(pool, Metric(built_in["pinball"], quantile=quantiles[0]))
+    return metric_for_pool(pool, Metric(built_in[DEFAULT_METRICS[output]]))
 
 
 def member_quantiles(pool: Pool) -> dict[str, float]:
@@ -53,9 +56,22 @@ def member_quantiles(pool: Pool) -> dict[str, float]:
     return {name: quantile for name in pool.names if (quantile := quantiles.get(name)) is not None}
 
 
-def _for_pool(pool: Pool, given: Any) -> Metric:
+def metric_for_pool(pool: Pool, given: Any) -> Metric:
+    """As `resolve_metric`, without scoring anything."""
     metric = get_metric(given, pool.classes, pool._positive, pool._encoding.ordered, pool._target)
     return metric._with_groups(pool.groups)
+
+
+def offered_metrics(pool: Pool) -> list[str]:
+    """The names that need no parameters. Built-ins must suit the pool, while a user's own may show why it does not."""
+    names = []
+    for name in metrics_for(pool._predictions.n_classes):
+        with suppress(TypeError, ValueError):
+            metric = metric_for_pool(pool, name)
+            if pool._target is not None and metrics._is_built_in(name, metric._function):
+                _check_computable(pool, metric, pool._target, OFFER_ROWS)
+            names.append(name)
+    return names
 
 
 def score_member(evaluator: ScoreEvaluator, name: str, column: Array) -> float:
@@ -78,14 +94,16 @@ def _check_groups(pool: Pool, metric: Metric) -> None:
         raise ValueError(f"The metric {metric.name!r} reads groups, which this pool lacks. Pass groups= to make it.")
 
 
-def _check_computable(pool: Pool, metric: Metric, y: Array) -> None:
-    """Raise unless some member has a score."""
+def _check_computable(pool: Pool, metric: Metric, y: Array, max_rows: int | None = None) -> None:
+    """Raise unless some member has a score, on all its rows or on a sample."""
     problem = None
     for name, column in pool._predictions.columns.items():
         scored = presence(column) & pool._held_out
         if not (scored & pool._usable).any():
             continue
         rows: Rows = ALL if scored.all() else np.flatnonzero(scored)
+        if max_rows is not None:
+            rows = np.flatnonzero(scored)[sample_rows(int(scored.sum()), max_rows)]
         try:
             score = metric._on_rows(rows)(y[rows], select_rows(column, rows), take(pool.sample_weight, rows))
         except OutOfDomainError as error:

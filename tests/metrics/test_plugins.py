@@ -140,8 +140,8 @@ def test_a_metric_cannot_change_the_pool():
 
 
 def test_slips_are_named():
-    with pytest.raises(TypeError, match=r'ek.metrics.register\("squared", needs='):
-        noisy_pool(0).scores(squared)
+    with pytest.raises(TypeError, match=r'ek.metrics.register\("max_error", needs='):
+        noisy_pool(0).scores(sk.max_error)
     with pytest.raises(TypeError, match="Did you mean 'quantile'"):
         ek.Metric("pinball", quantil=0.9)
     with pytest.raises(ValueError, match="between 0 and 1"):

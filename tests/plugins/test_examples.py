@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 import ensemblekit as ek
 
 EXAMPLES = Path(__file__).parents[2] / "plugins"
-CHECKS = {"combiner": ek.check_combiner, "sampler": ek.check_sampler}
+CHECKS = {"combiner": ek.check_combiner, "sampler": ek.check_sampler, "metric": ek.check_metric}
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def loaded():
 
 
 def test_every_example_passes_its_checks(loaded):
-    assert loaded["kind"].to_dict() == {"bks": "combiner", "owa": "combiner", "recent": "sampler"}
+    assert loaded["kind"].to_dict() == {"bks": "combiner", "owa": "combiner", "recent": "sampler", "smape": "metric"}
     for name, kind in loaded["kind"].items():
         assert CHECKS[kind](name)
 
@@ -28,6 +28,11 @@ def test_owa_by_hand(loaded):
     pool = ek.Pool.from_predictions({"a": [1.0], "b": [10.0], "c": [4.0]}, task="regression")
     assert ek.blend(pool, "owa").predict()[0] == pytest.approx(5)
     assert ek.blend(pool, "owa", power=2).predict()[0] == pytest.approx((1 * 10 + 3 * 4 + 5 * 1) / 9)
+
+
+def test_smape_by_hand(loaded):
+    pool = ek.Pool.from_predictions({"a": [0.0, 1.5]}, [0.0, 0.5])
+    assert pool.scores("smape")["a"] == 0.5
 
 
 def test_bks_by_hand(loaded):
