@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -156,10 +157,12 @@ class Prepare(TransformerMixin, BaseEstimator):
         for source, table in _tables(X).items():
             for kind, columns, date_formats in _columns_by_kind(table, self.drop_ids):
                 transformer = self._transformer_for(kind)
-                block = transformer.fit_transform(_read(table, kind, columns, date_formats))
+                with config_context(transform_output="default"):  # the blocks are arrays, whatever the user has set
+                    block = transformer.fit_transform(_read(table, kind, columns, date_formats))
                 svd = None
                 if self.dense and kind in SPARSE_KINDS and min(block.shape) > N_COMPONENTS:
-                    svd = SvdEncoder.from_sklearn(TruncatedSVD(N_COMPONENTS, random_state=0).fit(block))
+                    reducer = TruncatedSVD(N_COMPONENTS, random_state=0).set_output(transform="default")
+                    svd = SvdEncoder.from_sklearn(reducer.fit(block))
                     block = svd.transform(block)
                 encoder = encoder_from_sklearn(transformer)
                 self.steps_.append(PrepareStep(source, kind, columns, encoder, svd, date_formats))
