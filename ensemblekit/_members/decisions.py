@@ -5,6 +5,8 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from ensemblekit._members.libraries import xgboost
+
 # By library and class. Any classifier that is missing here is only slower, as its `predict` is called too.
 LIKELIEST = {
     "sklearn": {
@@ -51,12 +53,15 @@ METHODS = ("predict", "predict_proba", "decision_function")
 
 def predicts_likeliest_class(fitted: Any) -> bool:
     """Whether it is a known classifier, or a subclass of one that overrides no method of prediction."""
-    for cls in type(fitted).__mro__:
+    own_class = type(fitted)
+    if own_class.__module__ == xgboost.__name__:  # the kit's subclass, which only turns codes into labels
+        own_class = own_class.__bases__[0]
+    for cls in own_class.__mro__:
         library = cls.__module__.partition(".")[0]
         inner = WRAPPERS.get(library, {}).get(cls.__name__)
         if cls is not Pipeline and inner is None and cls.__name__ not in LIKELIEST.get(library, ()):
             continue
-        if _overrides(fitted, cls):
+        if _overrides(fitted, own_class, cls):
             return False
         if cls is Pipeline:
             return predicts_likeliest_class(fitted.steps[-1][1])
@@ -64,9 +69,9 @@ def predicts_likeliest_class(fitted: Any) -> bool:
     return False
 
 
-def _overrides(fitted: Any, cls: type) -> bool:
+def _overrides(fitted: Any, own_class: type, cls: type) -> bool:
     if not vars(fitted).keys().isdisjoint(METHODS):
         return True
-    if type(fitted) is cls:
+    if own_class is cls:
         return False
-    return any(getattr_static(type(fitted), name, None) is not getattr_static(cls, name, None) for name in METHODS)
+    return any(getattr_static(own_class, name, None) is not getattr_static(cls, name, None) for name in METHODS)

@@ -139,6 +139,15 @@ def test_the_known_classifiers_do_predict_their_likeliest_class(name):
         assert np.array_equal(model.predict(counts), model.predict_proba(counts).argmax(axis=1))
 
 
+@pytest.mark.parametrize(("library", "name"), [("xgboost", "XGBClassifier"), ("lightgbm", "LGBMClassifier")])
+def test_boosters_predict_their_likeliest_class_and_are_asked_once(library, name):
+    member = getattr(pytest.importorskip(library), name)(n_estimators=5, n_jobs=1)
+    pool = ek.cross_fit({"a": member}, X, np.where(Y, "died", "survived"), cv=2)
+    model = pool._members["a"].fits[0,].model
+    assert not model.has_own_decision
+    assert np.array_equal(model.estimator.predict(X), pool.classes[model.predict(X)[0].argmax(axis=1)])
+
+
 def test_wrappers_are_looked_through_and_overrides_are_noticed():
     class Renamed(GaussianNB):
         pass

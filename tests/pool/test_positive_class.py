@@ -1,13 +1,18 @@
 """The positive class, and the class that a single probability is of."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import expit
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.metrics import make_scorer, recall_score
+from sklearn.metrics import make_scorer, recall_score, roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 
 import ensemblekit as ek
@@ -43,12 +48,12 @@ def test_the_default_positive_class(y, positive):
 
 def test_every_way_to_a_pool_takes_it_and_keeps_the_order_of_classes():
     forest = RandomForestClassifier(3, random_state=0).fit(X[:100], Y[:100])
-    for given, expected in [(None, "died"), ("survived", "survived")]:
+    for chosen, expected in [(None, "died"), ("survived", "survived")]:
         for pool in (
-            ek.cross_fit([GaussianNB()], X, Y, positive=given),
-            from_predictions({"a": Y}, Y, positive=given),
-            ek.Pool.from_ensemble(forest, X[100:], Y[100:], positive=given),
-            clone(ek.EnsembleClassifier([GaussianNB()], "mean", positive=given)).fit(X, Y).pool_,
+            ek.cross_fit([GaussianNB()], X, Y, positive=chosen),
+            from_predictions({"a": Y}, Y, positive=chosen),
+            ek.Pool.from_ensemble(forest, X[100:], Y[100:], positive=chosen),
+            clone(ek.EnsembleClassifier([GaussianNB()], "mean", positive=chosen)).fit(X, Y).pool_,
         ):
             assert (pool.positive, pool.classes.tolist()) == (expected, ["died", "survived"])
             assert f"positive: '{expected}'" in repr(pool)
@@ -124,6 +129,17 @@ def test_a_function_that_gives_the_probability_of_the_first_class_is_refused():
         ek.cross_fit({"a": risk_of("died")}, X, Y)
 
 
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.integers(0, 1000), st.integers(2, 60), st.floats(0, 2))
+def test_the_refusal_follows_the_auc_and_its_standard_error(seed, n_rows, shift):
+    y = np.repeat([0, 1], [2 * n_rows, n_rows])
+    proba = expit(np.random.default_rng(seed).normal(-shift * y).round(1))  # with ties
+    limit = min(0.45, 0.5 - 3 * np.sqrt((3 * n_rows + 1) / (24 * n_rows**2)))
+    is_refused = roc_auc_score(y, proba) < limit
+    with pytest.raises(ValueError, match="worse than chance") if is_refused else nullcontext():
+        from_predictions({"a": proba}, y)
+
+
 def test_members_without_skill_are_not_refused():
     rng = np.random.default_rng(0)
     for _ in range(50):
@@ -142,9 +158,9 @@ def test_single_probabilities_of_new_rows_are_read_as_the_pools_were(options, tm
 
 
 def test_joined_members_keep_the_class_that_each_was_read_in():
-    given = {"a": 1 - RISKS["a"], "b": RISKS["b"]}
-    pool = from_predictions({"a": given["a"]}, Y).add(from_predictions({"b": given["b"]}, Y, positive="died"))
-    for new in (pool, from_predictions(given, task="classification")):
+    lone = {"a": 1 - RISKS["a"], "b": RISKS["b"]}
+    pool = from_predictions({"a": lone["a"]}, Y).add(from_predictions({"b": lone["b"]}, Y, positive="died"))
+    for new in (pool, from_predictions(lone, task="classification")):
         assert np.allclose(ek.blend(pool, "mean").predict_proba(new)["died"], MEAN_RISK)
 
 
