@@ -94,7 +94,7 @@ def _probabilities(columns: list[Array]) -> Array:
 def _frequencies(codes: Array) -> Array:
     """The share of the other rows that have each row's value. The fewer values recur, the rarer is a lone one."""
     counts = np.bincount(codes)
-    of_lone_value = max(np.count_nonzero(counts > 1), 1) / np.count_nonzero(counts) ** 2
+    of_lone_value = max(int(np.count_nonzero(counts > 1)), 1) / int(np.count_nonzero(counts)) ** 2
     return np.maximum((counts[codes] - 1) / max(len(codes) - 1, 1), of_lone_value)
 
 
