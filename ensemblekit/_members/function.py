@@ -51,7 +51,8 @@ class FunctionMember(BaseEstimator):
         rows = np.arange(min(len(y), PROBE_ROWS))
         if labels is not None and len(labels) == 2:
             rows = np.sort(np.concatenate([np.flatnonzero(y == label)[:PROBE_ROWS] for label in labels]))
-        probe, y_probe = take_rows(X, rows), y[rows]  # now, as the function may edit them
+        probe = take_rows(X, rows)  # now, as the function may edit X and y
+        y_probe = y[rows]
         seed = context.seed if self.random_state is None else self.random_state
         self.model_ = self.function(X, y, **named_arguments(self.function, context, seed))
         self._check_model(context.task)
