@@ -12,6 +12,7 @@ JOBS = {
     "vote": "rules",
     "ranks": "rules",
     "simplex": "weights",
+    "threshold": "thresholds",
     "stack": "stacking",
     "stackers": "stacking",
     "sixth": "stacking",

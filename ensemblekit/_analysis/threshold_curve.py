@@ -68,7 +68,8 @@ def threshold_curve(blend: Blend, metric: MetricLike | None = None) -> pd.DataFr
         raise ValueError("No held-out row has a prediction, so no threshold can be scored. Hold out more rows.")
     column = column[rows]
     reads_scores = blend._fitted.output_kind is SCORES
-    weights, groups = take(pool.sample_weight, rows), take(pool.groups, rows)
+    weights = take(pool.sample_weight, rows)
+    groups = take(pool.groups, rows)
     tuner = Tuner(metric, pool._encoding, reads_scores, column, y[rows], weights, groups)
     sorted_rows = tuner.sorted_rows(pool._positive)
 

@@ -288,7 +288,8 @@ class Combiner(PluginPickleMixin):
         if predictions is None:
             predictions = pool._predictions
         rule_metric = step.metric_for_rule(self.plugin, pool, metric, self._threshold)
-        fit_rule = partial(self._fit_without_decision, pool, rule_metric, predictions)
+        rule_predictions = step.predictions_for_rule(self.plugin, pool, metric, self._threshold, predictions, rows)
+        fit_rule = partial(self._fit_without_decision, pool, rule_metric, rule_predictions)
         fitted = fit_rule(rows)
         if isinstance(rule_metric, step.AfterDecision):
             fitted.settings["metric"] = metric  # it is stored

@@ -175,6 +175,8 @@ class HillClimb(WeightedMean):
     {'high': 1.5, 'higher': -0.5}
     """
 
+    only_scores = True
+
     def __init__(self, negative: bool = False, rounds: int = 50, tolerance: float = 1e-5) -> None:
         if not tolerance >= 0:
             raise ValueError(f"tolerance must be 0 or more, not {tolerance!r}.")

@@ -85,7 +85,6 @@ class Best:
     """
 
     only_scores = True
-    scores_members = True
     scores_alone = True
 
     @staticmethod
@@ -157,7 +156,7 @@ class TopK:
     """
 
     only_scores = True
-    scores_members = True
+    scores_alone = True
 
     def __init__(self, k: int = 3) -> None:
         check_counts(k=k)
@@ -218,7 +217,7 @@ class ScoreWeighted(WeightedMean):
     """
 
     only_scores = True
-    scores_members = True
+    scores_alone = True
 
     def __init__(self, power: float = 2.0) -> None:
         check_positive(power=power)

@@ -344,7 +344,8 @@ class Explorer(widgets.VBox):
             return paragraph("Scores need the truth, which this pool lacks. Pass y= (truth= for files).", "why")
         row = self._evaluator.row(setting)
         metric = self._evaluator.metric(setting)
-        footer, threshold = "", None
+        footer = ""
+        threshold = None
         if setting.threshold is not None or setting.combiner._learns(self.pool, metric):
             footer, threshold = self._learned_notes.get(setting, lambda: self._note_and_threshold(setting))
         self._decision.follow(threshold)

@@ -14,6 +14,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import FixedThresholdClassifier
 
 import ensemblekit as ek
+from ensemblekit._combiners.decisions.rules import ClassFactors, Threshold
 
 SCORES = {
     "f1": metrics.f1_score,
@@ -60,10 +61,10 @@ def test_a_threshold_lies_halfway_between_the_rows_that_it_parts():
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(st.integers(0, 1000), st.sampled_from(list(SCORES)), st.booleans(), st.sampled_from([40, 2500]))
-def test_no_threshold_scores_higher_on_the_rows_that_it_learns_from(seed, name, weighted, n_rows):
+@given(st.integers(0, 1000), st.sampled_from(list(SCORES)), st.booleans(), st.sampled_from([40, 2500, 9000]))
+def test_with_few_values_or_many_rows_no_threshold_scores_higher(seed, name, weighted, n_rows):
     rng = np.random.default_rng(seed)
-    proba = rng.random(n_rows).round(2)
+    proba = (rng.random(n_rows) * 45).round() / 45 if n_rows < 5000 else rng.random(n_rows).round(2)
     y = np.append([0, 1], rng.random(n_rows - 2) < proba[2:] ** 2)
     weights = rng.random(n_rows) if weighted else None
     pool = ek.Pool.from_predictions({"a": proba}, y, sample_weight=weights)
@@ -135,6 +136,39 @@ def test_the_best_member_is_the_best_after_tuning():
     assert ek.blend(pool, "best", "f1").uses == ["sharp"]
     assert ek.blend(pool, "best", "f1", threshold=0.5).uses == ["noisy"]
     assert ek.prune(pool, "mean", "f1")["added"].iloc[0] == "sharp"
+
+
+@pytest.mark.parametrize("combiner", ["greedy", "hill_climb", "simplex", "score_weighted"])
+def test_weights_do_not_favour_a_member_for_suiting_one_half(combiner):
+    pool = rare(noise=0)
+    sharp = pool._predictions.columns["a"][:, 1]
+    noisy = expit(np.log(sharp) + 2 + 1.5 * np.random.default_rng(5).normal(size=len(sharp)))
+    pool = ek.Pool.from_predictions({"sharp": sharp, "noisy": noisy}, pool.y)
+    assert pool.scores("balanced_accuracy").idxmax() == "noisy"
+    assert ek.blend(pool, combiner, "balanced_accuracy").weights.idxmax() == "sharp"
+
+
+@pytest.mark.parametrize(
+    "decision",
+    [
+        Threshold(0.2, positive=0),
+        Threshold(0.2, positive=1),
+        ClassFactors(np.array([1, 3, 9])),
+        ClassFactors(np.array([1, 3, 2]), costs=np.array([[0, 1, 2], [10, 0, 1], [3, 20, 0]])),
+    ],
+)
+def test_the_likeliest_class_of_recentred_members_is_the_decision_on_their_mean(decision):
+    members = np.random.default_rng(0).dirichlet(np.ones(2 if isinstance(decision, Threshold) else 3), (2, 500))
+    recentred = np.array([decision.recentre(member) for member in members])
+    assert recentred.min() >= 0
+    assert recentred.sum(axis=2) == pytest.approx(1)
+    assert_array_equal(recentred.mean(axis=0).argmax(axis=1), decision(members.mean(axis=0)))
+
+
+def test_smoothing_keeps_classes_apart_that_a_threshold_can_part():
+    proba = np.linspace(0.01, 0.4, 200)
+    pool = ek.Pool.from_predictions({"a": proba}, proba > 0.37)
+    assert_array_equal(ek.blend(pool, "mean", "balanced_accuracy").predict(pool), pool.y)
 
 
 def test_accuracy_and_metrics_of_probabilities_tune_nothing():
@@ -285,7 +319,8 @@ def test_the_threshold_curve_equals_scikit_learns_scores():
     pool = rare(2500, sample_weight=np.arange(2500) % 3)
     blend = ek.blend(pool, "mean", "mcc")
     table = ek.threshold_curve(blend)
-    assert table.loc[blend.threshold, "score"] == table["score"].max()
+    score = SCORES["mcc"](pool.y, blend.predict(pool), sample_weight=pool.sample_weight)
+    assert table.loc[blend.threshold, "score"] == pytest.approx(score)
     functions = {"score": SCORES["mcc"], "precision": metrics.precision_score, "recall": metrics.recall_score}
     for threshold in table.index[[5, 60, 130]]:
         predicted = blend.predict_proba()[1] >= threshold
@@ -295,4 +330,4 @@ def test_the_threshold_curve_equals_scikit_learns_scores():
     with pytest.raises(ValueError, match="No threshold changes brier"):
         ek.threshold_curve(blend, "brier")
     marker = ek.plot.threshold_curve(table).lines[-1]
-    assert marker.get_xydata().tolist() == [[blend.threshold, table["score"].max()]]
+    assert marker.get_xydata().tolist() == [[blend.threshold, pytest.approx(score)]]

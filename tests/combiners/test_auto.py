@@ -114,10 +114,13 @@ def test_under_exponential_noise_it_aims_for_the_mean_median_or_quantile(metric,
 def test_thresholds_come_close_to_the_best_and_leave_the_probabilities_alone(name, prior):
     old, y_old, _ = views(2000, prior, 0, 0, copies=[0])
     new, y, exact = views(20_000, prior, 0, 1, copies=[0])
-    metric, auto = ek.Metric(name), fitted(old, y_old, metric=ek.Metric(name))
+    metric = ek.Metric(name)
+    pool = ek.Pool.from_predictions(dict(enumerate(old)), y_old)
+    new_pool = ek.Pool.from_predictions(dict(enumerate(new)))
+    blend = ek.blend(pool, metric=name)
     best = max(metric(y, exact / np.power(prior, power)) for power in np.linspace(0, 1, 11))
-    assert metric(y, exact) + 0.03 < best - 0.02 < metric(y, auto.decide(answer(auto, new)))
-    assert_array_equal(answer(auto, new), answer(fitted(old, y_old), new))
+    assert metric(y, exact) + 0.03 < best - 0.02 < metric(y, blend.predict(new_pool).to_numpy())
+    assert_array_equal(blend.predict_proba(new_pool), ek.blend(pool).predict_proba(new_pool))
 
 
 def test_labels_get_a_vote_weighted_by_the_log_odds_of_being_right():
@@ -141,7 +144,7 @@ def test_without_a_target_or_out_of_bag_it_is_the_plain_mean(n_classes):
 def test_the_repr_says_what_it_did():
     assert "linear stack" in repr(ek.blend(noisy_pool()))
     assert "rows are too few" in repr(ek.blend(noisy_pool(rows=30)))
-    assert "above a probability of 0." in repr(ek.blend(noisy_pool(), metric="f1"))
+    assert "from a probability of 0." in repr(ek.blend(noisy_pool(), metric="f1"))
 
 
 @pytest.mark.parametrize("ordered", [False, True])

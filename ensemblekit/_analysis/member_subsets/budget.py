@@ -42,7 +42,7 @@ def _cost(plan: EvaluationPlan, combiner: Combiner, metric: Metric, n_members: f
     else:
         fit = reading + stacking_seconds(n_members, width)
     if is_tuned(plan.pool, metric, combiner._threshold):
-        n_tunings = 1 + n_members * getattr(combiner.plugin, "scores_members", False)
+        n_tunings = 1 + n_members * getattr(combiner.plugin, "scores_alone", False)
         fit = fit + reading + n_tunings * tuning_seconds(width, metric)
     n_fits = sum(len(repeat.steps) for repeat in plan.repeats)
     return len(plan.repeats) * (reading + scoring_seconds(width, metric)) + n_fits * fit

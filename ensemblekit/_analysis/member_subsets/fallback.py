@@ -30,7 +30,9 @@ def fit_prior(pool: Pool, rows: Rows, metric: Metric) -> Array:
         return np.array([constant])
     column = metric.needs.convert(np.array([constant]), n_classes)
     if is_tuned(pool, metric, threshold=None):  # the members get no credit for what tuning alone achieves
-        y, weights, groups = y[rows], take(pool.sample_weight, rows), take(pool.groups, rows)
+        y = y[rows]
+        weights = take(pool.sample_weight, rows)
+        groups = take(pool.groups, rows)
         commonest_first = np.argsort(-constant, kind="stable")
         column[0] = min(commonest_first, key=lambda label: metric.loss(y, np.full(len(y), label), weights, groups))
     return column

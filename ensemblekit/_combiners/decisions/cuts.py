@@ -4,7 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import isotonic_regression
+from scipy.special import logit
 
 from ensemblekit._utils.arrays import Array
 
@@ -15,6 +17,11 @@ TIE = 1e-12  # values that differ by less are never cut apart
 FIRST_GRID = 17
 FINER_GRID = 7
 MAX_SWEEPS = 5
+# Smoothing the loss of one cut.
+MAX_SMOOTHED_ROWS = 2_000  # of the rarer class
+MIN_SMOOTHED_LEVELS = 50
+BANDWIDTH = 0.7  # standard deviations, for one row
+STEPS = np.linspace(-6, 6, 37)  # bandwidths
 MIN_TABLE_ROWS = 2_000  # with fewer, a metric scores the rows about as fast as their confusion matrix
 
 
@@ -112,6 +119,27 @@ class SortedRows:
         hull = isotonic_regression(upper / totals, weights=totals).blocks
         return _search(self.loss, 0, self.n_levels, preferred, also=hull.tolist())
 
+    def steadier_cut(self, best: int, are_proba: bool) -> int:
+        """Where the smoothed loss is least, if `best` leads that cut by no more than the luck of a few rows.
+
+        With a small class the best cut jumps about, and this one does better on new rows. Luck of that kind shrinks as
+        the rows to the power of -2/3 (Kim and Pollard, 1990).
+        """
+        _, y, weights = self._given
+        n_rarer = np.bincount(y).min()
+        if n_rarer > MAX_SMOOTHED_ROWS or self.n_levels < MIN_SMOOTHED_LEVELS or best in (0, self.n_levels):
+            return best
+        values = logit(self._values.clip(TIE, 1 - TIE)) if are_proba else self._values
+        bandwidth = BANDWIDTH * values.std() * n_rarer**-0.2
+        grid = values[self._rows_below[best]] + bandwidth * STEPS
+        cuts = np.searchsorted(self._rows_below, np.searchsorted(values, grid)).tolist()
+        losses = np.array([self.loss(cut) for cut in cuts])
+        if not np.isfinite(losses).all():
+            return best
+        steadier = cuts[gaussian_filter1d(losses, 1 / (STEPS[1] - STEPS[0]), mode="nearest").argmin()]
+        luck = (self.loss(best) - self._label_loss(y, y, weights)) * n_rarer ** (-2 / 3)
+        return steadier if self.loss(steadier) - self.loss(best) < luck else best
+
     def best_cuts(self, start: list[int], must_beat: float = np.inf) -> list[int] | None:
         """Move each cut in turn to where it does best. None if no starting point has a loss below `must_beat`."""
         cuts = min(start, self._matching_cuts(), key=lambda cuts: self.loss(*cuts))
@@ -126,7 +154,8 @@ class SortedRows:
         return cuts
 
     def _move_cut(self, cuts: list[int], position: int) -> list[int]:
-        below, above = cuts[:position], cuts[position + 1 :]
+        below = cuts[:position]
+        above = cuts[position + 1 :]
         low = max(below, default=0)
         high = min(above, default=self.n_levels)
         return [*below, _search(lambda cut: self.loss(*below, cut, *above), low, high, cuts[position]), *above]

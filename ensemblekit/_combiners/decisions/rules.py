@@ -38,6 +38,11 @@ class Threshold:
         reached = positive_support(supports, self.positive, self.reads_scores) >= self.value
         return np.where(reached, self.positive, 1 - self.positive)
 
+    def recentre(self, proba: Array) -> Array:
+        """Probabilities whose likeliest class is this decision's. The map is affine, so that holds of their means."""
+        lead = (proba[:, self.positive] - min(self.value, 1)) / 2
+        return 0.5 + np.outer(lead, [-1, 1] if self.positive else [1, -1])
+
 
 @dataclass(frozen=True, eq=False)
 class ClassFactors:
@@ -56,6 +61,13 @@ class ClassFactors:
         if self.costs is not None:
             merits = merits @ -self.costs
         return merits.round(12).argmax(axis=1)
+
+    def recentre(self, proba: Array) -> Array:
+        """As `Threshold.recentre`."""
+        n_classes = len(self.factors)
+        merits = np.diag(self.factors) if self.costs is None else self.factors[:, None] * -self.costs
+        merits = merits - merits.mean(axis=1, keepdims=True)
+        return (1 + proba @ merits / (np.abs(merits).max() or 1)) / n_classes
 
 
 @dataclass(frozen=True, eq=False)

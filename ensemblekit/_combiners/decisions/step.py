@@ -6,11 +6,11 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from ensemblekit._combiners.decisions.rules import Decision
+from ensemblekit._combiners.decisions.rules import CutPoints, Decision
 from ensemblekit._combiners.decisions.tuning import Tuner, threshold_at
 from ensemblekit._combiners.fold_offsets import hide_fold_offsets
 from ensemblekit._combiners.protocol import FittedCombiner
-from ensemblekit._data.outputs import LABELS, SCORES, OutputKind
+from ensemblekit._data.outputs import LABELS, PROBABILITIES, SCORES, OutputKind, as_supports, average, kind_of
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.splits import assign_folds, time_blocks
 from ensemblekit._metrics.metric import Measured, Metric
@@ -61,17 +61,41 @@ def fixed_decision(pool: Pool, threshold: float | None, reads_scores: bool) -> D
 def metric_for_rule(plugin: object, pool: Pool, metric: Metric, threshold: float | None) -> Metric:
     """What the rule is fitted for.
 
-    One that declares `scores_members` judges each member by the decision that would follow it, or else the member
+    One that declares `scores_alone` judges each member by the decision that would follow it, or else the member
     whose probabilities happen to suit 0.5 would pass for the best. Numbers that are to be cut are fitted as numbers.
     """
     tuned = is_tuned(pool, metric, threshold)
     if metric.needs is not LABELS or not (tuned or threshold is not None):
         return metric
-    if getattr(plugin, "scores_members", False) and pool._kind is not LABELS:
+    if getattr(plugin, "scores_alone", False) and pool._kind is not LABELS:
         return AfterDecision(metric, pool, fixed_decision(pool, threshold, reads_scores=False))
     if pool.classes is None:
         return pool._resolve_metric("rmse")
     return metric
+
+
+def predictions_for_rule(
+    plugin: object, pool: Pool, metric: Metric, threshold: float | None, predictions: Predictions, rows: Rows
+) -> Predictions:
+    """What the rule is fitted on.
+
+    One that declares `only_scores` judges weighted means by their likeliest class, which is not what will be predicted.
+    It gets the members moved so that this class is the one of the fixed decision, or of one tuned for their plain mean.
+    """
+    searches_means = getattr(plugin, "only_scores", False) and not getattr(plugin, "scores_alone", False)
+    if not searches_means or metric.needs is not LABELS or pool._kind is not PROBABILITIES:
+        return predictions
+    n_classes = predictions.n_classes
+    columns = {name: as_supports(predictions.columns[name], n_classes) for name in pool.names}
+    decision = fixed_decision(pool, threshold, reads_scores=False)
+    if is_tuned(pool, metric, threshold):
+        rows = _usable_rows(pool, predictions.select(pool.names), rows)
+        if len(rows):
+            plain_mean = average([column[rows] for column in columns.values()], n_classes)
+            decision = _tune(pool, metric, rows, plain_mean, reads_scores=False)
+    if decision is None or isinstance(decision, CutPoints):
+        return predictions
+    return Predictions({name: decision.recentre(column) for name, column in columns.items()}, n_classes)
 
 
 def tune_decision(
@@ -87,8 +111,7 @@ def tune_decision(
     `fit_again` fits it on fewer rows, and is None for a fixed rule.
     """
     predictions = predictions.select(fitted.names)
-    usable = predictions.covered & pool._usable
-    rows = pool._earliest_first(np.arange(predictions.n_rows)[rows][usable[rows]])
+    rows = _usable_rows(pool, predictions, rows)
     if not len(rows):
         return None
     predictions = hide_fold_offsets(pool, predictions, rows)
@@ -107,9 +130,18 @@ def tune_decision(
         rows, column = map(np.concatenate, zip(*pieces))
     else:
         column = combine(fitted, rows)
+    return _tune(pool, metric, rows, column, reads_scores=fitted.output_kind is SCORES)
+
+
+def _usable_rows(pool: Pool, predictions: Predictions, rows: Rows) -> Array:
+    usable = predictions.covered & pool._usable
+    return pool._earliest_first(np.arange(predictions.n_rows)[rows][usable[rows]])
+
+
+def _tune(pool: Pool, metric: Metric, rows: Array, column: Array, reads_scores: bool) -> Decision | None:
     y = pool._require_target("Tuning a decision")[rows]
-    reads_scores = fitted.output_kind is SCORES
-    weights, groups = take(pool.sample_weight, rows), take(pool.groups, rows)
+    weights = take(pool.sample_weight, rows)
+    groups = take(pool.groups, rows)
     return Tuner(metric, pool._encoding, reads_scores, column, y, weights, groups).decision()
 
 
@@ -157,7 +189,7 @@ class AfterDecision(Metric):
     ) -> Measured:
         if groups is None:
             groups = self._groups
-        if len(y):
+        if len(y) and kind_of(predictions) is not LABELS:
             tuner = Tuner(self._of_labels, self._encoding, False, predictions, y, sample_weight, groups)
             decision = self._fixed or tuner.decision()
             if decision is not None:

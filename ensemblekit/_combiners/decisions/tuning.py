@@ -70,7 +70,8 @@ class Tuner:
     def _threshold(self, positive: int) -> Threshold:
         by_costs = self._threshold_of_costs(positive)
         rows = self.sorted_rows(positive)
-        value = rows.value_of(rows.best_cut(preferred=rows.cut_at(0.5 if by_costs is None else by_costs.value)))
+        best = rows.best_cut(preferred=rows.cut_at(0.5 if by_costs is None else by_costs.value))
+        value = rows.value_of(rows.steadier_cut(best, are_proba=not self.reads_scores))
         if not self.reads_scores:  # keep it a probability, where one gives the same labels
             value = max(value, 0.0)
             if value > 1 > self.column[:, positive].max():
