@@ -3,7 +3,7 @@
     python -m benchmarks.conformal_coverage [runs]
 
 At a nominal 90%, the mean coverage should lie between 88% and 93%, overall and on rows with a single view, and
-`max_error` should be exceeded in at most 10% of runs. The exit status is 1 if any scenario falls short.
+reach 88% in the rarest class. With a few groups it may be higher. `max_error` should be exceeded in at most 10% of runs. The exit status is 1 if any scenario falls short.
 """
 
 import sys
@@ -13,7 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import LeaveOneOut
 
 import ensemblekit as ek
 
@@ -32,6 +34,8 @@ class Scenario:
     signal: float = 2.0
     flipped: float = 0.0  # mistakes that no member can foresee
     extra: str = ""
+    rare: float = 0.0  # the share of the last class
+    n_groups: int = 0  # each with a level of its own, which no view shows
 
 
 SCENARIOS = {
@@ -48,6 +52,12 @@ SCENARIOS = {
     "time order": Scenario(0, 0.92, "mean", rows=2000, extra="time"),
     "views lost later": Scenario(3, 0.1, absent=0, absent_later=0.3),
     "views lost later, regression": Scenario(0, 1.0, absent=0, absent_later=0.3),
+    "a class of 5%": Scenario(2, 0.05, rows=2000, rare=0.05, signal=1.2),
+    "a class of 2% among three": Scenario(3, 0.1, "mean", rows=2000, rare=0.02),
+    "counts": Scenario(0, 3.0, extra="counts"),
+    "4 groups, a constant member": Scenario(0, 1.3, rows=400, absent=0, extra="fitted", n_groups=4),
+    "12 groups, a constant member": Scenario(0, 1.3, rows=400, absent=0, extra="fitted", n_groups=12),
+    "leave-one-out, a constant member": Scenario(0, 0.8, rows=80, absent=0, extra="leave-one-out"),
     # The hardest case for abstention: every threshold is just over the limit, so any answer at all exceeds it.
     "error just over the limit": Scenario(2, 0.1, "mean", signal=8, flipped=0.11),
 }
@@ -57,6 +67,8 @@ def draw(scenario, rows, absent, rng):
     """Three noisy views of the truth, of shape (views, rows, width); the truth; and what goes with the rows."""
     width, row_metadata = max(scenario.n_classes, 1), {}
     y = rng.integers(width, size=rows) if scenario.n_classes else rng.normal(0, 2, rows)
+    if scenario.rare:
+        y = np.where(rng.random(rows) < scenario.rare, width - 1, rng.integers(width - 1, size=rows))
     noise = rng.normal(size=(len(NOISE), rows, width))
     if scenario.extra in ("groups", "time"):  # neighbours share half of their noise, and their class
         first = np.arange(rows) // GROUP_SIZE * GROUP_SIZE
@@ -67,6 +79,13 @@ def draw(scenario, rows, absent, rng):
         row_metadata = {"sample_weight": rng.choice([1.0, 4.0], rows)}
         noise *= np.where(row_metadata["sample_weight"] > 1, 1.2, 0.6)[:, None]
     views = (scenario.signal * np.eye(width)[y] if scenario.n_classes else y[:, None]) + NOISE[:, None, None] * noise
+    if scenario.extra == "counts":
+        y = rng.poisson(np.exp(y / 2)).astype(float)
+        views = np.exp(views / 2)
+    if scenario.n_groups:  # new rows come from many new groups
+        groups = np.arange(rows) // (scenario.rows // scenario.n_groups + 1)
+        y = y + rng.normal(size=rows)[groups]
+        row_metadata = {"groups": groups}
     missing = rng.random(views.shape[:2]) < absent
     missing[:, missing.all(axis=0)] = False
     views[missing] = np.nan
@@ -83,10 +102,14 @@ def run(scenario, seed, new_rows):
     rng = np.random.default_rng(seed)
     old = draw(scenario, scenario.rows, scenario.absent, rng)
     views, y, row_metadata = draw(scenario, new_rows, scenario.absent_later or scenario.absent, rng)
-    if scenario.extra == "fitted":
+    if scenario.extra in ("fitted", "leave-one-out"):
         model = LogisticRegression() if scenario.n_classes else LinearRegression()
         columns = np.arange(views.shape[0] * views.shape[2]).reshape(len(views), -1).tolist()
-        pool = ek.cross_fit({name: ek.View(model, own) for name, own in zip("abc", columns)}, np.hstack(old[0]), old[1])
+        members = {name: ek.View(model, own) for name, own in zip("abc", columns)}
+        if not scenario.absent:
+            members = {"linear": model, "constant": DummyRegressor()}
+        cv = LeaveOneOut() if scenario.extra == "leave-one-out" else scenario.n_groups or 5
+        pool = ek.cross_fit(members, np.hstack(old[0]), old[1], cv=cv, **old[2])
         new = np.hstack(views)
     else:
         pool, new = as_pool(scenario, *old), as_pool(scenario, views, y, row_metadata)
@@ -105,7 +128,8 @@ def run(scenario, seed, new_rows):
     error = np.average(losses[answered], weights=weights[answered]) ** (1 / power) if answered.any() else 0
     return {
         "coverage": np.average(covered, weights=weights),
-        "single view": np.average(covered[alone], weights=weights[alone]),
+        "single view": np.average(covered[alone], weights=weights[alone]) if alone.any() else np.nan,
+        "last class": covered[y == scenario.n_classes - 1].mean() if scenario.n_classes else np.nan,
         "answered": np.average(answered, weights=weights),
         "exceeded": error > scenario.max_error,
     }
@@ -117,7 +141,9 @@ def simulate(names, runs, new_rows=20_000):
         name: pd.DataFrame([run(SCENARIOS[name], seed, new_rows) for seed in range(runs)]).mean() for name in names
     }
     table = pd.DataFrame(means).T
-    covers = table["coverage"].between(0.88, 0.93) & table["single view"].between(0.88, 0.93)
+    most = pd.Series({name: 1.0 if SCENARIOS[name].n_groups else 0.93 for name in names})
+    shares = table[["coverage", "single view"]]
+    covers = ~(shares.lt(0.88) | shares.gt(most, axis=0)).any(axis=1) & ~table["last class"].lt(0.88)
     return table.assign(kept=covers & (table["exceeded"] <= 0.1))
 
 

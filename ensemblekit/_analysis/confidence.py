@@ -33,7 +33,7 @@ def confidence(
     new: Features | Pool | None = None,
     coverage: float = 0.9,
     max_error: float | None = None,
-    by_class: bool = False,
+    by_class: bool | None = None,
     y: Vector | None = None,
 ) -> pd.DataFrame:
     """Estimate the uncertainty of each of a blend's predictions.
@@ -57,8 +57,9 @@ def confidence(
     max_error : float, optional
         Abstain so that, with 90% confidence, the error among the answered rows is at most this: the share of wrong
         classes, or for regression the RMSE (the MAE if that is the blend's metric).
-    by_class : bool, default=False
-        Reach the coverage within each true class, which matters for imbalanced classes.
+    by_class : bool, optional
+        By default the coverage is reached within each true class that has enough rows, however rare. True also puts
+        the classes with too few rows in every set. False reaches it only over all rows, which gives smaller sets.
     y : array-like of shape (n_rows,), optional
         The target of the new rows. It is only used to check the results, never to fit anything.
 
@@ -71,8 +72,8 @@ def confidence(
         - ``confidence`` (classification): the calibrated probability that the prediction is correct.
         - ``set`` (classification): a tuple of the plausible classes. It is empty if the row is less clear than the
           share `coverage` of the rows, which happens when the blend is correct more often than that.
-        - ``low``, ``high``, ``expected_error`` (regression): the prediction interval, and the mean absolute error
-          of rows like this one.
+        - ``low``, ``high``, ``expected_error`` (regression): the prediction interval, which follows the target's
+          skew and bounds, and the mean absolute error of rows like this one.
         - ``abstain``: whether to leave the row unanswered.
         - ``risk``: the smallest `max_error` at which it is answered; NaN where there is no confidence.
         - ``members``, ``pattern``: how many members are present, and which. On new features, members that the blend
@@ -144,7 +145,7 @@ def _as_blend(model: Any) -> Blend:
     return blend
 
 
-def _check_options(blend: Blend, coverage: Any, max_error: Any, by_class: bool) -> None:
+def _check_options(blend: Blend, coverage: Any, max_error: Any, by_class: bool | None) -> None:
     if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise ValueError(f"coverage={coverage!r} must be a share between 0 and 1, such as 0.9.")
     is_regression = blend.pool._kind is NUMBERS
@@ -169,9 +170,9 @@ def _truth_of_new_rows(new: Features | Pool, index: pd.Index, y: Vector | None) 
     return None
 
 
-def _score_thresholds(assessment: Assessment, coverage: float, by_class: bool, n_classes: int) -> Array:
-    """The largest nonconformity score to allow, of shape (rows, 1) or (rows, classes). NaN where there is no model."""
-    n_columns = n_classes if by_class else 1
+def _score_thresholds(assessment: Assessment, coverage: float, by_class: bool | None, n_classes: int) -> Array:
+    """The largest nonconformity score to allow for each class, or on each side. NaN where there is no model."""
+    n_columns = n_classes or 2
     thresholds = np.full((len(assessment.prediction), n_columns), np.nan)
     for batch in assessment.batches:
         if batch.model is not None:
@@ -199,18 +200,21 @@ def _columns(
         "pattern": _pattern_column(assessment.present, blend._fitted.names),
     }
     if blend.classes is None:
-        columns |= _interval_columns(assessment, thresholds[:, 0], truth)
+        columns |= _interval_columns(assessment, thresholds, truth)
     else:
-        columns |= _set_columns(assessment, thresholds, blend.classes, truth)
+        columns |= _set_columns(assessment, thresholds, blend.classes, blend.pool._encoding.ordered, truth)
     if truth is not None:
         columns |= _weight_and_unit_columns(pool)
     return columns
 
 
 def _interval_columns(assessment: Assessment, thresholds: Array, truth: pd.Series | None) -> dict[str, Any]:
-    half_width = thresholds * assessment.columns["expected_error"]
-    low = assessment.prediction - half_width
-    high = assessment.prediction + half_width
+    reaches = thresholds.T * assessment.columns["expected_error"]
+    ends = assessment.prediction + reaches * [[-1], [1]]
+    for batch in assessment.batches:
+        if batch.model is not None:
+            ends[:, batch.rows] = ends[:, batch.rows].clip(*batch.model.bounds)
+    low, high = ends
     if truth is None:
         return {"low": low, "high": high}
     if truth.hasnans:
@@ -218,15 +222,19 @@ def _interval_columns(assessment: Assessment, thresholds: Array, truth: pd.Serie
     else:
         y = truth.to_numpy()
     y = as_numbers(y, "For regression, y")
-    covered = pd.arrays.BooleanArray((low <= y) & (y <= high), mask=np.isnan(y) | np.isnan(half_width))
+    covered = pd.arrays.BooleanArray((low <= y) & (y <= high), mask=np.isnan(y) | np.isnan(low))
     return {"low": low, "high": high, "truth": y, "error": np.abs(y - assessment.prediction), "covered": covered}
 
 
-def _set_columns(assessment: Assessment, thresholds: Array, classes: Array, truth: pd.Series | None) -> dict[str, Any]:
+def _set_columns(
+    assessment: Assessment, thresholds: Array, classes: Array, is_ordered: bool, truth: pd.Series | None
+) -> dict[str, Any]:
     in_set = np.ones((len(thresholds), len(classes)), bool)  # without a threshold, no class is ruled out
     for batch in assessment.batches:
         assert batch.features.nonconformity is not None
         in_set[batch.rows] = ~(batch.features.nonconformity > thresholds[batch.rows])
+    if is_ordered:  # a set holds every grade between its ends
+        in_set = np.logical_or.accumulate(in_set, axis=1) & np.logical_or.accumulate(in_set[:, ::-1], axis=1)[:, ::-1]
     # Each distinct tuple is built only once.
     _, first_rows, inverse = np.unique(pattern_ids(in_set.T), return_index=True, return_inverse=True)
     distinct_sets = (tuple(classes[in_set[row]].tolist()) for row in first_rows)

@@ -19,6 +19,8 @@ from ensemblekit._data.splits import time_blocks
 from ensemblekit._utils.arrays import ALL, Array, Rows, take
 
 N_INNER_FOLDS = 4
+OUTLIER_QUANTILE = 0.98  # larger errors count as this one in measuring skew
+SYMMETRIC_ROWS = 10  # the weight, in rows on each side, of the belief that errors are symmetric
 MAX_PATTERN_MEMBERS = 6  # up to here each pattern of members may get a model; above, only each number of members
 
 
@@ -51,6 +53,10 @@ class ConfidenceModel:
         The patterns of up to `MAX_PATTERN_MEMBERS` members among those rows.
     min_members
         The smallest number of members that it has seen often.
+    covers_classes
+        Whether sets cover each class unless the user says otherwise.
+    side_scales, bounds
+        For regression, how far intervals reach below and above the prediction, and the values that they never pass.
     """
 
     def __init__(self, blend: Blend, rows: Array, features: RowFeatures) -> None:
@@ -86,8 +92,14 @@ class ConfidenceModel:
             RiskCurve.fit(self._certainty(estimates), errors, weights, clusters, error_measure(blend))
             for estimates in (in_sample, out_of_fold)
         ]
+        self.covers_classes = not is_regression
+        self.side_scales = np.ones(2)
+        self.bounds = np.array([-np.inf, np.inf])
         if nonconformity is None:
-            scores = errors / out_of_fold
+            residuals = (y - features.prediction) / out_of_fold
+            self.side_scales = _side_scales(residuals, weights)
+            self.bounds = _natural_bounds(y)
+            scores = np.abs(residuals) / self.side_scales[(residuals > 0).astype(int)]
         else:
             scores = take_class(nonconformity, y)
         self.conformal = MondrianConformal(scores, weights, groups, y, _strata(features))
@@ -104,12 +116,16 @@ class ConfidenceModel:
         """The smallest error limit at which any row could be answered."""
         return float(self._risk(np.array([np.inf]))[0])
 
-    def score_thresholds(self, features: RowFeatures, coverage: float, by_class: bool) -> Array:
-        """The largest nonconformity score to allow, of shape (rows, 1), or (rows, classes) with `by_class`."""
-        labels = [ALL_CLASSES]
-        if by_class and features.nonconformity is not None:
-            labels = list(range(features.nonconformity.shape[1]))
-        return np.column_stack([self.conformal.thresholds(_strata(features), coverage, label) for label in labels])
+    def score_thresholds(self, features: RowFeatures, coverage: float, by_class: bool | None) -> Array:
+        """The largest nonconformity score to allow: a column for each class, for each side, or for all."""
+        strata = _strata(features)
+        if features.nonconformity is None:
+            return np.outer(self.conformal.thresholds(strata, coverage, ALL_CLASSES), self.side_scales)
+        n_classes = features.nonconformity.shape[1]
+        if by_class is None and self.covers_classes:
+            return self.conformal.class_thresholds(strata, coverage, n_classes)
+        labels = range(n_classes) if by_class else [ALL_CLASSES]
+        return np.column_stack([self.conformal.thresholds(strata, coverage, label) for label in labels])
 
     def without_rows(self, n_classes: int) -> "ConfidenceModel":
         """A copy that gives the same results, and holds no data of single rows."""
@@ -126,6 +142,25 @@ class ConfidenceModel:
     def _risk(self, certainty: Array) -> Array:
         in_sample, out_of_fold = self.risk_curves
         return np.maximum(in_sample.risk(certainty), out_of_fold.risk(certainty))
+
+
+def _side_scales(residuals: Array, weights: Array) -> Array:
+    """The root mean squares of the negative and of the positive part. With few rows they stay close together."""
+    limit = np.quantile(np.abs(residuals), OUTLIER_QUANTILE, method="lower")
+    squares = np.minimum(np.abs(residuals), limit) ** 2 * weights
+    if not squares.any():
+        return np.ones(2)
+    shares = np.bincount(residuals > 0, squares, minlength=2) / squares.sum()
+    return np.sqrt(shares + SYMMETRIC_ROWS / len(residuals))
+
+
+def _natural_bounds(y: Array) -> Array:
+    """0 for a target that never changes sign, and 1 too for a proportion."""
+    if len(y) < MIN_STRATUM_ROWS or y.min() < 0 < y.max() or not y.any():
+        return np.array([-np.inf, np.inf])
+    if y.max() <= 0:
+        return np.array([-np.inf, 0])
+    return np.array([0, 1 if y.max() <= 1 else np.inf])
 
 
 def _strata(features: RowFeatures) -> dict[str, Array]:

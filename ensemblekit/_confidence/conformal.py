@@ -81,16 +81,16 @@ class MondrianConformal:
     overall_quantiles: dict[int, ScoreQuantiles | None] = field(default_factory=dict)
     stratum_quantiles: dict[int, dict[str, dict[int, ScoreQuantiles]]] = field(default_factory=dict)
 
-    def thresholds(self, strata: dict[str, Array], coverage: float, label: int) -> Array:
+    def thresholds(self, strata: dict[str, Array], coverage: float, label: int, start: Array | None = None) -> Array:
         """The largest score to allow on each new row, from its finest stratum that has enough held-out rows.
 
-        The levels of `strata` go from coarse to fine. Only held-out rows of the class `label` count.
+        The levels of `strata` go from coarse to fine. Only held-out rows of the class `label` count. A row with no
+        such stratum gets its value in `start`, or by default the quantile of all those rows.
         """
         self._fit_class(label)
-        thresholds = np.full(len(strata["members"]), np.inf)
-        overall = self.overall_quantiles[label]
-        if overall is not None:
-            thresholds[:] = overall.quantile(coverage)
+        thresholds = start
+        if thresholds is None:
+            thresholds = np.full(len(strata["members"]), self._overall_threshold(coverage, label))
 
         min_rows = MIN_EXPECTED_MISSES / (1 - coverage) - TOLERANCE
         for level, keys in strata.items():
@@ -105,6 +105,28 @@ class MondrianConformal:
             finer = by_stratum[codes]
             thresholds = np.where(finer < np.inf, finer, thresholds)
         return thresholds
+
+    def class_thresholds(self, strata: dict[str, Array], coverage: float, n_classes: int) -> Array:
+        """Thresholds of shape (rows, classes) that cover each class with enough rows, and each stratum too.
+
+        Where a class is too rare within a stratum, the stratum's threshold is moved by as much as that class needs
+        over all rows. A class that is too rare even there keeps the stratum's threshold.
+        """
+        shared = self.thresholds(strata, coverage, ALL_CLASSES)
+        overall = self._overall_threshold(coverage, ALL_CLASSES)
+        columns = []
+        for label in range(n_classes):
+            of_class = self._overall_threshold(coverage, label)
+            if np.isinf([of_class, overall]).any():
+                columns.append(shared)
+            else:
+                columns.append(self.thresholds(strata, coverage, label, start=(shared - overall) + of_class))
+        return np.column_stack(columns)
+
+    def _overall_threshold(self, coverage: float, label: int) -> float:
+        self._fit_class(label)
+        quantiles = self.overall_quantiles[label]
+        return np.inf if quantiles is None else quantiles.quantile(coverage)
 
     def without_rows(self, n_classes: int) -> "MondrianConformal":
         """A copy that holds only the quantiles, for every class."""

@@ -345,6 +345,10 @@ def _error_size_model(state: Fields) -> Fields:
     return state | {"patterns": levels.index.to_numpy(np.uint64), "pattern_factors": levels.to_numpy()}
 
 
+def _confidence_model(state: Fields) -> Fields:
+    return state | {"covers_classes": False, "side_scales": np.ones(2), "bounds": np.array([-np.inf, np.inf])}
+
+
 def _conformal(state: Fields) -> Fields:
     cells = {-1 if label is None else label: cell for label, cell in state.pop("cells").items()}
     state["overall_quantiles"] = {label: overall for label, (overall, _) in cells.items()}
@@ -367,5 +371,6 @@ CONVERSIONS: dict[str, Callable[[Fields], Fields]] = {
     "ensemble_classifier": _classifier,
     "correctness_model": _correctness_model,
     "error_size_model": _error_size_model,
+    "confidence_model": _confidence_model,
     "conformal": _conformal,
 }

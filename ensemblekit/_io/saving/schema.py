@@ -122,7 +122,10 @@ PLAIN_RECORDS = {
     "svd_encoder": Record(encoders.SvdEncoder, "components"),
     # Confidence
     "calibrator": Record(Calibrator, "rows active model masked_models"),
-    "confidence_model": Record(ConfidenceModel, "estimator risk_curves conformal n_rows seen_patterns min_members"),
+    "confidence_model": Record(
+        ConfidenceModel,
+        "estimator risk_curves conformal n_rows seen_patterns min_members covers_classes side_scales bounds",
+    ),
     "correctness_model": Record(
         CorrectnessModel,
         "support_is_score patterns classes min_members max_members input_min input_max input_mean input_scale coef",
