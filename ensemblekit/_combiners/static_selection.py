@@ -233,10 +233,13 @@ class ScoreWeighted(WeightedMean):
         folds: Array | None = None,
     ) -> None:
         evaluator = ScoreEvaluator(metric, y, sample_weight, folds)
-        perfect = evaluator.score(y)
+        perfect = evaluator.loss(y)
+        if perfect == np.inf and not metric.n_classes:  # a count of 0 is outside the domain of a deviance
+            perfect = evaluator.loss(np.where(y == 0, np.finfo(float).tiny, y))
 
         def errors_on_member_rows(columns: Iterable[Array]) -> Array:
-            return np.array([abs(perfect - evaluator.score(column, rows)) for column, rows in zip(columns, present)])
+            errors = np.array([abs(perfect - evaluator.loss(column, rows)) for column, rows in zip(columns, present)])
+            return np.where(errors < np.inf, errors, np.nan)
 
         errors = errors_on_member_rows(predictions)
         if not present.all():

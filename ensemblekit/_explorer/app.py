@@ -33,8 +33,8 @@ from ensemblekit._explorer.state import (
 from ensemblekit._explorer.tabs import TABS, Tab, labelled
 from ensemblekit._html.markup import paragraph, render_or_error, stylesheet
 from ensemblekit._html.tables import format_value
-from ensemblekit._metrics.definitions import metrics_for
 from ensemblekit._pool.pool import Pool, check_is_pool
+from ensemblekit._pool.scoring import offered_metrics
 from ensemblekit._utils.messages import count
 from ensemblekit._utils.progress import watching
 from ensemblekit._utils.types import MetricLike
@@ -57,7 +57,7 @@ def explore(pool: Pool, combiner: str = "mean", metric: MetricLike | None = None
         The members and their out-of-fold predictions.
     combiner : str, default="mean"
         The combiner to start with: a name from `ek.combiners`.
-    metric : str or callable, optional
+    metric : str, Metric or scorer, optional
         The metric to start with: a name or a scikit-learn scorer. By default `log_loss`, `accuracy` for labels only,
         or `rmse`.
 
@@ -140,10 +140,9 @@ class Explorer(widgets.VBox):
     """
 
     def __init__(self, pool: Pool, combiner: str, metric: MetricLike | None, namespace: Mapping[str, Any]) -> None:
-        metric_name = Combiner(combiner)._resolve_metric(pool, metric).name
-        metrics: dict[str, Any] = {name: name for name in metrics_for(pool._predictions.n_classes)}
-        if metric is not None:
-            metrics[metric_name] = metric
+        first = Combiner(combiner)._resolve_metric(pool, metric)
+        metrics: dict[str, Any] = {name: name for name in offered_metrics(pool)}
+        metrics[first.name] = metric or (first if first.params else first.name)
         self.pool = pool
         self._evaluator = Evaluator(pool, metrics)
         self._learned_notes = LruCache(10_000)
@@ -162,7 +161,7 @@ class Explorer(widgets.VBox):
         self._decision = DecisionPanel(pool, on_change=self._refresh)
         self.ticks = self.members.ticks
         self.weights = self.members.weights
-        self.controls = self._make_controls(combiner, metric_name)
+        self.controls = self._make_controls(combiner, first.name)
         self.headline = widgets.HTML()
         self.line = widgets.HTML()
         self.status = widgets.HTML().add_class("ek-status")
@@ -234,13 +233,9 @@ class Explorer(widgets.VBox):
         # A pool without a variable was probably selected from `pool` in the call, so its members are listed too.
         if self._pool_variable is None or len(setting.members) < len(self.pool.names):
             pool_code += f"[{headline.literal(list(setting.members))}]"
-        metric = self._evaluator.metrics[setting.metric]
-        if self.pool._target is None:
-            metric_code = None
-        elif isinstance(metric, str):
-            metric_code = headline.literal(metric)
-        else:
-            metric_code = self._scorer_variable
+        metric_code = None
+        if self.pool._target is not None:
+            metric_code = headline.metric_code(self._evaluator.metrics[setting.metric]) or self._scorer_variable
         return headline.blend_code(setting, pool_code, metric_code)
 
     @property

@@ -72,7 +72,7 @@ class Metric(PluginPickleMixin):
     _groups: Array | None = None  # of the rows that it is called on, if it names them
     _scorer: Any = None  # the scikit-learn scorer, or scorer's name, that it stands for
 
-    def __init__(self, name: str | Callable[..., Any], **parameters: Any) -> None:
+    def __init__(self, name: str | Callable[..., Any], **parameters: object) -> None:
         function = metrics[name] if isinstance(name, str) else name
         if not is_registered(function):
             raise TypeError(f"{getattr(name, '__name__', name)!r} is not a metric yet. {how_to_register(name)}")

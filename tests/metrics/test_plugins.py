@@ -196,7 +196,16 @@ def test_the_command_line_takes_parameters_and_lists_metrics(tmp_path, capsys):
         table = {"id": range(60), "p": np.arange(60) + (0.5 if name == "a" else -0.5), "y": np.arange(60.0)}
         pd.DataFrame(table).to_csv(tmp_path / f"{name}.csv", index=False)
     files = [str(tmp_path / f"{name}.csv") for name in "ab"]
-    options = ["--truth", "y", "-c", "best", "--metric", "pinball:quantile=0.1", "-o", str(tmp_path / "out.csv")]
+    options = [
+        "--truth",
+        "y",
+        "--combiner",
+        "best",
+        "--metric",
+        "pinball:quantile=0.1",
+        "-o",
+        str(tmp_path / "out.csv"),
+    ]
     main(["blend", *files, "--oof", *files, *options])
     assert pd.read_csv(tmp_path / "out.csv")["p"][0] == -0.5
     main(["plugins"])
