@@ -12,6 +12,7 @@ from math import ceil
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import solve_triangular
 
 from ensemblekit._data.outputs import LABELS, NUMBERS, as_codes, as_supports, kind_of
 from ensemblekit._data.predictions import Predictions
@@ -24,6 +25,7 @@ CONTRAST_EVIDENCE = 3.0
 MAX_CONTRAST_SIZE = 3.0  # times the spread of the training folds' mean target
 MIN_SHARE_BETWEEN_FOLDS = 1e-3  # of the target's variance
 MAX_CONTRAST_ROWS = 2_000
+JITTER = 1e-11  # relative; it lets copies of a member through the factorisation
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,7 @@ class _Folds:
         return offsets[np.random.default_rng(0).permutation(self.numbers)] - offsets[self.numbers]
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a wild prediction overflows, and then gives no evidence
 def hide_fold_offsets(pool: Pool, predictions: Predictions, rows: Rows) -> Predictions:
     """The predictions that a combiner may learn from on these rows: as they are, unless their offsets leak."""
     if pool._target is None or pool.ordered or pool.frozen or pool.out_of_bag:
@@ -127,29 +130,26 @@ def _hide_in_contrasts(predictions: Predictions, folds: _Folds) -> Predictions:
     covariance = values @ values.T / len(sample)
     training_means = folds.target_spread * folds.most_evidence / np.sqrt(len(folds.rows)) / (len(folds.sizes) - 1)
 
-    # Gram-Schmidt, widest member first: `contrasts` give what is left of each member after those before it.
-    contrasts = np.eye(len(names))
-    floors = 1e-12 * covariance.diagonal()
-    shifts: dict[str, Array] = {}
-    for member in np.argsort(-covariance.diagonal(), kind="stable"):
-        variance = covariance[member, member]
-        if variance <= floors[member]:
-            continue
-        loadings = covariance[member] / variance
-        contrast = contrasts[member].copy()
-        covariance -= np.outer(loadings, covariance[member])
-        contrasts -= np.outer(loadings, contrast)
-        if np.sqrt(variance) > MAX_CONTRAST_SIZE * training_means:
-            continue
-        left = sum(weight * _values(predictions, name, folds.rows) for name, weight in zip(names, contrast) if weight)
-        offsets = _offsets(left, folds.numbers)
-        if folds.evidence(offsets, np.sqrt(variance)) > CONTRAST_EVIDENCE:
-            shuffling = folds.shuffling(offsets)
-            for later in np.flatnonzero(loadings):
-                shifts[names[later]] = shifts.get(names[later], 0) + loadings[later] * shuffling
+    # Widest member first, the Cholesky factor tells what is left of each after regression on those before it.
+    variances = covariance.diagonal()
+    order = np.argsort(-variances, kind="stable")
+    order = order[(JITTER * variances[order] > np.finfo(float).tiny) & np.isfinite(variances[order])]
+    factor = np.linalg.cholesky(covariance[np.ix_(order, order)] + np.diag(JITTER * variances[order]))
+    spreads = factor.diagonal()
+    is_copy = spreads**2 < 100 * JITTER * variances[order]
+    small = np.flatnonzero(~is_copy & (spreads < MAX_CONTRAST_SIZE * training_means))
+    if not len(small):
+        return predictions
 
-    for name, shift in shifts.items():
-        predictions = _shift(predictions, name, folds.rows, shift)
+    names = [names[member] for member in order]
+    loadings = factor / spreads
+    offsets = np.array([_offsets(_values(predictions, name, folds.rows), folds.numbers) for name in names])
+    left = solve_triangular(loadings, offsets.reshape(len(names), -1), lower=True).reshape(offsets.shape)
+    leaks = [member for member in small if folds.evidence(left[member], spreads[member]) > CONTRAST_EVIDENCE]
+    for name, member_loadings in zip(names, loadings[:, leaks]):
+        if member_loadings.any():
+            shuffling = folds.shuffling(np.tensordot(member_loadings, left[leaks], axes=1))
+            predictions = _shift(predictions, name, folds.rows, shuffling)
     return predictions
 
 

@@ -20,7 +20,7 @@ def test_with_one_positive_a_fold_the_error_is_that_of_the_folds_scores():
     pool = ek.Pool.from_predictions({"a": np.random.default_rng(0).random(300)}, y, folds=FOLDS)
     column = pool._predictions.columns["a"]
     evaluator = ScoreEvaluator(pool._resolve_metric("roc_auc"), y, folds=FOLDS)
-    by_fold = np.array([evaluator.score(column, FOLDS == fold) for fold in range(5)])
+    by_fold = np.array([evaluator.score(column, fold == FOLDS) for fold in range(5)])
     estimate = evaluator.estimate(column)
     assert estimate.standard_error == pytest.approx(by_fold.std() / np.sqrt(5), rel=0.1)
     assert estimate.degrees_of_freedom < 11
