@@ -15,6 +15,7 @@ from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
+from ensemblekit._combiners.decisions.step import is_tuned
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._plugins import registry
@@ -213,6 +214,8 @@ def _with_reference(labelled: dict[str, Combiner], against: str, pool: Pool) -> 
 
 def _notes(plan: EvaluationPlan, metric: Metric, against: str) -> list[str]:
     notes = [f"{score_in_words(metric)}. Gains are over {against!r}, with 95% intervals."]
+    if is_tuned(plan.pool, metric, threshold=None):
+        notes.append("Combiners, 'best' too, tune their decision unless it is fixed. Members keep their own.")
 
     predicted = plan.in_folds & plan.pool._predictions.covered
     if not predicted.all():

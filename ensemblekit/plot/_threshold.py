@@ -41,7 +41,7 @@ def threshold_curve(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> pool = ek.Pool.from_predictions({"a": [0.1, 0.2, 0.4, 0.8]}, y=["no", "yes", "no", "yes"])
     >>> ax = ek.plot.threshold_curve(ek.threshold_curve(ek.blend(pool, "mean", threshold=0.3)))
     >>> ax.get_xlabel()
-    'Threshold on the probability of yes'
+    'Threshold on the probability of class yes'
     """
     ax = styled_axes(ax)
     metric = as_label(table.attrs.get("metric", "score"))
@@ -62,7 +62,7 @@ def threshold_curve(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     if threshold in table.index:
         ax.axvline(threshold, color=RED, linewidth=0.8)
         ax.plot(threshold, table["score"].loc[threshold], "o", color=RED, zorder=4, label=f"threshold {threshold:.3g}")
-    positive = as_label(table.attrs.get("positive", "the positive class"))
+    positive = as_label(f"class {table.attrs['positive']}" if "positive" in table.attrs else "the positive class")
     ax.set_xlabel(f"Threshold on the {table.attrs.get('support', 'probability')} of {positive}")
     ax.margins(x=0.01)
     legend_above(ax)
