@@ -53,7 +53,7 @@ def member_quantiles(pool: Pool) -> dict[str, float]:
         return {}
     declared = {name: declared_quantile(member.estimator) for name, member in pool._members.items()}
     quantiles = {**pool._quantiles, **declared}
-    return {name: quantile for name in pool.names if (quantile := quantiles.get(name)) is not None}
+    return {name: quantile for name, quantile in quantiles.items() if quantile is not None and name in pool}
 
 
 def metric_for_pool(pool: Pool, given: Any) -> Metric:
