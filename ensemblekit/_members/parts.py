@@ -8,7 +8,7 @@ import narwhals.stable.v2 as nw
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from ensemblekit._data.interchange import is_polars, to_pandas
+from ensemblekit._data.interchange import is_foreign, is_polars, to_pandas
 from ensemblekit._members.libraries import adapter_for
 
 
@@ -46,7 +46,7 @@ def readable_by(member: Any, X: Any) -> Any:
 
 
 def has_polars_categories(X: Any) -> bool:
-    if not is_polars(X) or len(X.shape) < 2:
+    if not is_foreign(X) or not is_polars(X) or len(X.shape) < 2:  # the first is quick for arrays and pandas
         return False
     return any(isinstance(dtype, nw.Categorical | nw.Enum) for dtype in nw.from_native(X).schema.values())
 

@@ -58,6 +58,7 @@ class Bagged(PluginBundleMixin, Wrapper):
     """
 
     _bundled_registries = (samplers,)
+    columns_: Any
 
     def __init__(self, estimator: Estimator, sampler: Sampler, random_state: int | None = None) -> None:
         self.estimator = estimator
@@ -150,7 +151,7 @@ class Bagged(PluginBundleMixin, Wrapper):
             self.counts_ = counts.astype(np.min_scalar_type(counts.max()))
         else:
             self.counts_ = counts.astype(np.float32)
-        self.columns_: Any = sample.columns
+        self.columns_ = sample.columns
         self._n_features = None if sample.columns is None else count_columns(X)
         self._feature_names = column_names(X)
 
