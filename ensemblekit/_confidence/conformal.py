@@ -109,8 +109,8 @@ class MondrianConformal:
     def class_thresholds(self, strata: dict[str, Array], coverage: float, n_classes: int) -> Array:
         """Thresholds of shape (rows, classes) that cover each class with enough rows, and each stratum too.
 
-        Where a class is too rare within a stratum, the stratum's threshold is moved by as much as that class needs
-        over all rows. A class that is too rare even there keeps the stratum's threshold.
+        Where a class is too rare within a stratum, its threshold over all rows is used, raised by as much as that
+        stratum needs more than others. A class that is too rare even over all rows keeps the stratum's threshold.
         """
         shared = self.thresholds(strata, coverage, ALL_CLASSES)
         overall = self._overall_threshold(coverage, ALL_CLASSES)
@@ -120,7 +120,8 @@ class MondrianConformal:
             if np.isinf([of_class, overall]).any():
                 columns.append(shared)
             else:
-                columns.append(self.thresholds(strata, coverage, label, start=(shared - overall) + of_class))
+                start = of_class + np.maximum(shared - overall, 0)
+                columns.append(self.thresholds(strata, coverage, label, start))
         return np.column_stack(columns)
 
     def _overall_threshold(self, coverage: float, label: int) -> float:
