@@ -27,7 +27,8 @@ from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._data.outputs import LABELS, PROBABILITIES
 from ensemblekit._io.prediction_files.column_roles import unclear_roles_error
 from ensemblekit._io.prediction_files.joining import JoinedFiles, check_names_occur
-from ensemblekit._io.prediction_files.names import named_paths, without_shared_ends
+from ensemblekit._io.prediction_files.names import named_paths
+from ensemblekit._io.prediction_files.pairing import match_names
 from ensemblekit._io.prediction_files.read import has_several_targets, make_pool
 from ensemblekit._io.prediction_files.unlabelled import join_unlabelled_files
 from ensemblekit._io.prediction_files.write import as_columns, check_output, write_table
@@ -230,12 +231,10 @@ def _pair_names(oof: list[str], test: list[str]) -> dict[str, str]:
             f"There are {count(len(test), 'file')} to blend ({listing(test)}) but {len(oof)} after --oof "
             f"({listing(oof)}). Give each member a file of each kind, or a column in a single --oof file."
         )
-    spellings = [(oof, test), (without_shared_ends(oof), without_shared_ends(test))]
-    for oof_names, test_names in spellings:
-        if set(oof_names) == set(test_names) and len(set(test_names)) == len(test_names):
-            by_name = dict(zip(oof_names, oof))
-            return {member: by_name[name] for member, name in zip(test, test_names)}
-    if any(set(oof_names) & set(test_names) for oof_names, test_names in spellings):
+    matched = match_names(oof, test)
+    if len(matched) == len(test):
+        return matched
+    if matched:
         raise ValueError(
             f"Only some of the files to blend ({listing(test, 20)}) are named like the --oof files "
             f"({listing(oof, 20)}). Name each member's two files alike."

@@ -136,3 +136,10 @@ def test_parquet_uuids_join_their_text():
     pq.write_table(pa.table({"id": pa.array([key.bytes for key in ids], pa.uuid()), "p": TEST["a"]}), "a.parquet")
     write("b.csv", id=ids[::-1], p=TEST["b"][::-1])
     assert run("blend a.parquet b.csv -o out.csv").to_dict("list") == {"id": list(map(str, ids)), "p": MEAN}
+
+
+def test_python_reads_submissions_as_the_command_line_does():
+    for name, values in TEST.items():
+        write(f"sub_{name}.csv", id=range(4), week=WEEK, sales=values)
+    pool = ek.read_predictions("oof_*.csv", truth="sales", test="sub_*.csv")
+    assert ek.blend(pool, "mean").predict(pool.test).tolist() == MEAN and pool.test.y is None

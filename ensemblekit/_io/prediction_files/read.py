@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from ensemblekit._io.prediction_files.ids import Ids
 from ensemblekit._io.prediction_files.joining import JoinedFiles, describe_shape, join_files
 from ensemblekit._io.prediction_files.names import as_label, match_columns, named_paths
 from ensemblekit._io.prediction_files.pairing import by_member_name
+from ensemblekit._io.prediction_files.unlabelled import join_unlabelled_files
 from ensemblekit._pool.add_predictions import add_test_predictions
 from ensemblekit._pool.pool import Pool
 from ensemblekit._pool.task_inference import normalise_label
@@ -116,17 +116,13 @@ def read_predictions(
     if test is None:
         return pool
     test_paths = by_member_name(pool.names, named_paths(test))
-    test_files = join_files(test_paths, _test_options(options, files, test_paths), allow_absent, labels)
+    test_files = join_unlabelled_files(test_paths, options, allow_absent, labels, oof=files)
+    test_truth = None
+    if test_files.roles.truth is not None:
+        test_truth = read_truth(test_files.first_table.path, test_files.roles.truth, test_files, labels)
     test_classes = pool.classes if pool._encoding.named else None
     test_pool = make_pool(test_files.without_truth(), pool.task, test_classes)
-    return add_test_predictions(pool, (test_pool, test_files.truth), pool.names)
-
-
-def _test_options(options: ColumnOptions, files: JoinedFiles, test_paths: dict[str, Path]) -> ColumnOptions:
-    """A submission may head its prediction with the target's name, so only a further column is the truth."""
-    n_columns = len(read_table(next(iter(test_paths.values()))).columns)
-    has_further_columns = n_columns > len(files.roles.ids) + len(files.roles.predictions)
-    return replace(options, truth=options.truth if has_further_columns else None, optional=True)
+    return add_test_predictions(pool, (test_pool, test_truth), pool.names)
 
 
 def _column_or_values(argument: Any) -> tuple[str | Literal[False] | None, Any]:
