@@ -139,11 +139,11 @@ def _cases(metric: Metric) -> Iterator[MetricCase]:
             bound = get_metric(metric, np.arange(n_classes))
             yield MetricCase(bound, "classification", f"{n_classes} classes", y, columns, groups)
     if "regression" in metric._traits.tasks:
-        y = rng.integers(1, 6, N_ROWS).astype(float)
-        if metric.needs is not LABELS:
-            y += rng.random(N_ROWS)
-        columns = [y * np.exp(rng.normal(0, noise / 3, N_ROWS)) for noise in noise_levels]
-        yield MetricCase(get_metric(metric, None, y=y), "regression", "numbers", y, columns, groups)
+        numbers = rng.uniform(1, 6, N_ROWS)
+        if metric.needs is LABELS:
+            numbers = np.floor(numbers)
+        columns = [numbers * np.exp(rng.normal(0, noise / 3, N_ROWS)) for noise in noise_levels]
+        yield MetricCase(get_metric(metric, None, y=numbers), "regression", "numbers", numbers, columns, groups)
 
 
 def _assert_equal(first: Any, second: Any, message: str) -> None:

@@ -136,7 +136,7 @@ class Stack:
         penalty[0] = 1e-6
         coefficients = quantile_ridge(features, residuals / spread, row_weights, penalty, quantile, QUANTILE_ROUNDS)
         self.weights_ = prior + coefficients[1:]
-        self.intercept_ = weighted_quantile(y - self.weights_ @ predictions, row_weights, quantile)
+        self.intercept_ = np.array(weighted_quantile(y - self.weights_ @ predictions, row_weights, quantile))
 
     def combine(self, predictions: Array) -> Array:
         if kind_of_stack(predictions) is PROBABILITIES:
