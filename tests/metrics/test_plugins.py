@@ -248,3 +248,18 @@ def test_a_scorer_of_ranks_is_averaged_over_folds_whatever_its_name():
     assert (
         pool._resolve_metric(sk.make_scorer(roc_auc_or_not, response_method="predict_proba")).needs == "probabilities"
     )
+
+
+def test_a_package_offers_a_metric(tmp_path, monkeypatch):
+    (tmp_path / "shop_metrics.py").write_text(
+        "import ensemblekit as ek\n"
+        "@ek.metrics.register('worst', needs='numbers', greater_is_better=False)\n"
+        "def worst(y, prediction): return abs(y - prediction).max()\n"
+    )
+    info = tmp_path / "shop_metrics-1.dist-info"
+    info.mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: shop-metrics\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[ensemblekit.metrics]\nworst = shop_metrics:worst\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert ek.Pool.from_predictions({"a": [1.5, 4.5]}, [1.0, 2.5]).scores("worst")["a"] == 2
+    assert ek.metrics.table().loc["worst", "origin"] == "package shop-metrics"
