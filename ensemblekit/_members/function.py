@@ -54,7 +54,10 @@ class FunctionMember(BaseEstimator):
         probe = take_rows(X, rows)  # now, as the function may edit X and y
         y_probe = y[rows]
         seed = context.seed if self.random_state is None else self.random_state
-        self.model_ = self.function(X, y, **named_arguments(self.function, context, seed))
+        arguments = named_arguments(self.function, context, seed)
+        if "y_val" in arguments and context.validation is not None:
+            arguments["y_val"] = _indexed_like(context.validation[0], arguments["y_val"])
+        self.model_ = self.function(X, _indexed_like(X, y), **arguments)
         self._check_model(context.task)
         if labels is not None:
             self.classes_ = np.asarray(getattr(self.model_, "classes_", labels))
@@ -131,6 +134,13 @@ class FunctionMember(BaseEstimator):
     @available_if(lambda self: hasattr(getattr(self, "model_", None), "decision_function"))
     def decision_function(self, X: Any) -> Array:
         return self.model_.decision_function(X)
+
+
+def _indexed_like(X: Any, y: Array) -> Any:
+    """Beside a pandas frame the target is a Series with its index, as in a hand-written fold loop."""
+    if isinstance(X, pd.DataFrame):
+        return pd.Series(y, index=X.index)
+    return y
 
 
 def function_name(function: Any) -> str:

@@ -167,3 +167,14 @@ def test_a_bad_result_loses_no_other_member(function, message):
 def test_a_bad_signature_is_refused_before_any_fit(function, message):
     with pytest.raises((TypeError, ValueError), match=message):
         ek.cross_fit({"bad": function}, X, y, sample_weight=ROWS + 1)
+
+
+def test_beside_a_frame_the_target_is_a_series_with_its_index():
+    X = pd.DataFrame({"a": np.arange(60.0)}, index=np.arange(60)[::-1] * 2)
+
+    def check(X, y, X_val, y_val):
+        pd.testing.assert_series_equal(y, X["a"], check_names=False)
+        pd.testing.assert_series_equal(y_val, X_val["a"], check_names=False)
+        return lambda rows: rows["a"]
+
+    assert ek.cross_fit({"check": check}, X, X["a"]).scores()["check"] == 0
