@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
@@ -79,6 +80,8 @@ def write_predictions(
     """
     if not isinstance(predictions, pd.Series | pd.DataFrame):
         raise TypeError(f"Pass blend.predict(new) or blend.predict_proba(new), not a {type(predictions).__name__}.")
+    if not isinstance(like, str | PathLike):
+        raise TypeError(f'like= is the path of a file, such as "sample_submission.csv", not a {type(like).__name__}.')
     path = Path(path).expanduser()
     like = Path(like).expanduser()
     check_output(path, [like])
@@ -87,14 +90,25 @@ def write_predictions(
         id = [str(name) for name in predictions.index.names]
     table, roles = assign_roles(table, ColumnOptions(id, columns, truth, optional=columns is None))
     index = Ids.of(table, roles.ids).index()
-    if not index.equals(predictions.index):
-        if index.has_duplicates or len(index) != len(predictions) or not index.isin(predictions.index).all():
-            raise ValueError(
-                f"The predictions are for {count(len(predictions), 'row')} ({listing(predictions.index)}), which are "
-                f"not the {len(index):,} of {like} ({listing(index)}). Give the file that they were read from as like=."
-            )
-        predictions = predictions.reindex(index)
+    if id is False:
+        predictions = predictions.reset_index(drop=True)
+    predictions = _in_order_of(index, predictions, like)
     write_table(path, table, roles, as_columns(predictions, table, roles.predictions))
+
+
+def _in_order_of(index: pd.Index, predictions: pd.Series | pd.DataFrame, like: Path) -> pd.Series | pd.DataFrame:
+    if index.equals(predictions.index):
+        return predictions
+    if len(index) != len(predictions):
+        advice = "Predict the rows of that file, as with blend.predict(pool.test), or give another file as like=."
+    elif index.has_duplicates or not index.isin(predictions.index).all():
+        advice = "Make the ids the index of the test rows. If both are in the same order, pass id=False."
+    else:
+        return predictions.reindex(index)
+    raise ValueError(
+        f"The predictions are for {count(len(predictions), 'row')} ({listing(predictions.index)}), which are "
+        f"not the {len(index):,} of {like} ({listing(index)}). {advice}"
+    )
 
 
 def check_not_an_input(path: Path, inputs: Iterable[Path]) -> None:

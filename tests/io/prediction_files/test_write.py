@@ -89,3 +89,30 @@ def test_any_ids_and_numbers_survive_a_shuffle_and_a_round_trip(tmp_path_factory
     ek.write_predictions(pool.to_frame()["b"], folder / "out.csv", like=folder / "a.csv")
     with open(folder / "out.csv", newline="", encoding="utf-8") as file:
         assert [(row["id"], float(row["p"])) for row in csv.DictReader(file)] == list(rows.items())
+
+
+@pytest.fixture
+def sample(tmp_path):
+    path = tmp_path / "sample.csv"
+    path.write_text("id,price\n7,0\n8,0\n")
+    return path
+
+
+@pytest.mark.parametrize("index", [[0, 1], [1, 0], [50, 40]])
+def test_rows_without_the_ids_are_refused_or_matched_by_position(sample, tmp_path, index):
+    predictions = pd.Series([2.5, 4.5], index)
+    with pytest.raises(ValueError, match=r"Make the ids the index.*id=False"):
+        ek.write_predictions(predictions, tmp_path / "out.csv", like=sample)
+    ek.write_predictions(predictions, tmp_path / "out.csv", like=sample, id=False)
+    assert (tmp_path / "out.csv").read_text() == "id,price\n7,2.5\n8,4.5\n"
+
+
+@pytest.mark.parametrize("id", [None, False])
+def test_predictions_of_other_rows_point_to_the_test_rows(sample, tmp_path, id):
+    with pytest.raises(ValueError, match=r"blend.predict\(pool.test\)"):
+        ek.write_predictions(pd.Series([1.5, 2.5, 3.5]), tmp_path / "out.csv", like=sample, id=id)
+
+
+def test_a_table_as_the_sample_asks_for_its_path(sample, tmp_path):
+    with pytest.raises(TypeError, match=r"path of a file.*not a DataFrame"):
+        ek.write_predictions(pd.Series([1.5, 2.5], [7, 8]), tmp_path / "out.csv", like=pd.read_csv(sample))
