@@ -21,8 +21,10 @@ def test_the_conda_environment_agrees_with_pyproject():
     wanted = [
         f"python{project['requires-python']}",
         *project["dependencies"],
+        *project["optional-dependencies"]["boosters"],
         *project["optional-dependencies"]["test"],
     ]
+    wanted.remove("ensemblekit[boosters]")
     renamed = {re.sub(r"^[\w-]+", lambda name: CONDA_NAMES.get(name[0], name[0]), w.split(";")[0]) for w in wanted}
     assert {*from_conda, *from_pip["pip"]} == renamed | {"pip", "--editable ."}
     assert environment["channels"] == ["conda-forge", "nodefaults"]
