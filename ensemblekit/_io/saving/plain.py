@@ -69,6 +69,9 @@ class PlainWriter:
     def _encode_labels(self, value: Any) -> dict[str, Any] | None:
         if type(value) is pd.Series and isinstance(value.dtype, np.dtype):
             return {"series": self._encode([value.to_numpy(), value.index, value.name])}
+        if type(value) is pd.DataFrame and all(isinstance(dtype, np.dtype) for dtype in value.dtypes):
+            columns = [column.to_numpy() for _, column in value.items()]
+            return {"frame": self._encode([columns, value.index, value.columns])}
         if isinstance(value, TIME_LABELS):
             return {"label": self._encode(pd.Index([value]))}
         if not isinstance(value, pd.Index):
@@ -141,6 +144,9 @@ class PlainReader:
             case {"series": parts}:
                 values, index, name = self.read(parts)
                 return pd.Series(values, index, name=name)
+            case {"frame": parts}:
+                columns, index, names = self.read(parts)
+                return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
         raise ValueError(f"it holds a value of an unknown form, with the keys {list(tree)}")
 
     def _read_array(self, entry: dict[str, Any]) -> Array:
