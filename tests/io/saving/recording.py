@@ -1,4 +1,4 @@
-"""The script that the code of format 1 runs: it writes each scenario's file, and the answers after opening it."""
+"""The script that the code of format 1 runs: it writes each named scenario's file and answers, then prints the name."""
 
 import json
 import sys
@@ -24,19 +24,20 @@ def record(scenario, folder):
     (folder / f"{scenario.name}.json").write_text(json.dumps(answers))
 
 
-def main(code, folder):
+def main(code, folder, names):
     assert Path(ek.__file__).resolve() == (code / "ensemblekit" / "__init__.py").resolve(), ek.__file__
     known = [(registry, set(registry)) for registry in (ek.combiners, ek.samplers)]
-    for scenario in SCENARIOS.values():
+    for scenario in map(SCENARIOS.get, names):
         try:
             record(scenario, folder)
         except Exception as error:
             error.add_note(f"In the scenario {scenario.name}.")
             raise
-        for registry, names in known:  # or a later file would carry this one's plugins
-            for name in set(registry) - names:
+        print(scenario.name, flush=True)
+        for registry, built_in in known:  # or a later file would carry this one's plugins
+            for name in set(registry) - built_in:
                 registry.remove(name)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])

@@ -21,6 +21,9 @@ class Scenario:
 
     `bare` marks a blend of bare predictions by a built-in combiner with a named (or the default) metric.
     `writer` is "ek", or for an estimator "joblib" or "pickle".
+    `changed` has the paths of the answers that no file holds and that a later release works out otherwise. They must
+    equal those of the same thing built today. A path is keys joined by "/", and passes through every item of a list.
+    `refused` marks what only the code of format 1 will build.
     """
 
     name: str
@@ -28,6 +31,8 @@ class Scenario:
     ask: Callable
     bare: bool = False
     writer: str = "ek"
+    changed: tuple[str, ...] = ()
+    refused: bool = False
 
     def save(self, item, path):
         if self.writer == "ek":

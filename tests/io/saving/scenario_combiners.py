@@ -1,5 +1,6 @@
 """Blends of bare predictions: every built-in combiner, the metrics, and estimators as combiners."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -123,7 +124,8 @@ def metrics():
     short = {"params": {"rounds": 3}, "folds": data.FOLDS}
     for kind, names in NAMED_METRICS.items():
         for name in names:
-            yield blended(f"metric-{name}-{kind}", kind, "greedy", name, **short)
+            scenario = blended(f"metric-{name}-{kind}", kind, "greedy", name, **short)
+            yield replace(scenario, refused=(kind, name) == ("three", "neg_mean_squared_error"))
     scorers = {
         "labels": ("two", make_scorer(f1_score, pos_label="no")),
         "probabilities": ("three", make_scorer(log_loss, greater_is_better=False, response_method="predict_proba")),

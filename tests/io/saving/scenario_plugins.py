@@ -10,7 +10,7 @@ import ensemblekit as ek
 
 from . import scenario_cells as cells
 from . import scenario_data as data
-from .scenario_answers import Scenario, blend_answers, estimator_answers, on_predictions
+from .scenario_answers import Scenario, estimator_answers, on_predictions
 from .scenario_members import pool_and_blend
 
 
@@ -79,11 +79,15 @@ def in_cells():
     yield Scenario("cell-scorer", build_scorer, on_predictions("numbers"))
 
 
+def columns(table, names):
+    return tuple(f"{table}/columns/{name}" for name in names.split())
+
+
 def dumped():
-    def classifier(metric):
+    def classifier():
         members = ek.per_view(data.linear("two"), {"left": ["a", "b"], "right": ["c", "colour"]})
         members["labels"] = ek.View(LinearSVC(), "d")
-        model = ek.EnsembleClassifier(members, cv=3, metric=metric).fit(data.mixed(), data.target("two"))
+        model = ek.EnsembleClassifier(members, cv=3, metric="f1").fit(data.mixed(), data.target("two"))
         ek.confidence(model.blend_)  # what this leaves on the blend is pickled too
         return model
 
@@ -98,17 +102,22 @@ def dumped():
         model = ek.EnsembleRegressor(ek.bag(Ridge(), 3, "mine"), "mine", cv=3)
         return model.fit(data.numeric(), data.target("numbers"))
 
-    def ask_tuned(model):
-        """Its own rows and its confidence take new fits for each fold, whose thresholds are tuned in today's way."""
-        new = data.mixed(data.NEW)
-        return [model.predict(new), model.predict_proba(new), blend_answers(model.blend_, new, confidence=False)]
-
     ask_classifier = partial(estimator_answers, kind="two", features=data.mixed)
     ask_regressor = partial(estimator_answers, kind="numbers", features=data.numeric)
-    yield Scenario("joblib-classifier", partial(classifier, "accuracy"), ask_classifier, writer="joblib")
-    yield Scenario("joblib-classifier-f1", partial(classifier, "f1"), ask_tuned, writer="joblib")
-    yield Scenario("joblib-cell-plugins", with_plugins, ask_regressor, writer="joblib")
-    yield Scenario("pickle-regressor", regressor, ask_regressor, writer="pickle")
+    # A dump has the pool's rows, so it calibrates when asked, and tunes each fold's threshold for its own rows.
+    own_intervals = columns("own confidence", "low high covered")
+    new_intervals = columns("blend/confidence", "low high")
+    retuned = (
+        "own rows/values",
+        *columns("own confidence", "prediction confidence set risk agreement margin correct covered abstain"),
+        *columns("blend/confidence", "confidence set risk"),
+    )
+    yield Scenario("joblib-classifier", classifier, ask_classifier, writer="joblib", changed=retuned)
+    yield Scenario(
+        "joblib-cell-plugins", with_plugins, ask_regressor, writer="joblib", changed=own_intervals + new_intervals
+    )
+    # This one was calibrated for new rows before it was dumped.
+    yield Scenario("pickle-regressor", regressor, ask_regressor, writer="pickle", changed=own_intervals)
 
 
 def scenarios():

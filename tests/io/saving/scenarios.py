@@ -11,10 +11,10 @@ The code of format 1 runs these modules too, so they may use only the public API
 import math
 import re
 
-from . import scenario_combiners, scenario_members, scenario_plugins, scenario_pools
+from . import scenario_combiners, scenario_members, scenario_old_defaults, scenario_plugins, scenario_pools
 
 SCENARIOS = {}
-for theme in (scenario_combiners, scenario_members, scenario_pools, scenario_plugins):
+for theme in (scenario_combiners, scenario_members, scenario_pools, scenario_plugins, scenario_old_defaults):
     for scenario in theme.scenarios():
         assert scenario.name not in SCENARIOS, scenario.name
         SCENARIOS[scenario.name] = scenario

@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from zipfile import ZipFile
 
 import joblib
@@ -15,6 +16,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import ensemblekit as ek
+from ensemblekit._metrics.evaluator import Estimate, ScoreEvaluator
 from tests.io.saving import recording
 from tests.io.saving.scenarios import PRIVATE_MODULE, SCENARIOS, assert_same
 
@@ -40,14 +42,25 @@ def old_code(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
-def old_files(old_code, tmp_path_factory):
+@pytest.fixture(scope="module")
+def old_file(old_code, tmp_path_factory, request):
+    """Waits for a scenario's file and answers. The old code writes the selected ones while the tests run."""
     folder = tmp_path_factory.mktemp("old_files")
+    selected = [item for item in request.session.items if "old_file" in getattr(item, "fixturenames", ())]
+    names = [item.callspec.params["name"] for item in selected]
     environment = os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join([str(old_code), str(ROOT)])}
-    command = [sys.executable, "-m", recording.__name__, old_code, folder]
-    run = subprocess.run(command, cwd=old_code, env=environment, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
-    return folder
+    command = [sys.executable, "-m", recording.__name__, old_code, folder, *names]
+    printed = []
+
+    def wait_for(name):
+        while f"{name}\n" not in printed:
+            printed.append(process.stdout.readline())
+            assert printed[-1], "".join(printed)[-4000:]
+        return folder / f"{name}.saved", json.loads((folder / f"{name}.json").read_text())
+
+    with subprocess.Popen(command, cwd=old_code, env=environment, stdout=PIPE, stderr=STDOUT, text=True) as process:
+        yield wait_for
+        process.kill()
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -57,25 +70,44 @@ def one_thread():
         yield
 
 
-def old_answers(name, folder):
-    return json.loads((folder / f"{name}.json").read_text())
+@pytest.fixture(autouse=True)
+def old_intervals(monkeypatch):
+    """0.2 widens the intervals of scores for rare classes. Without that, their ends must be exactly the old ones."""
+    monkeypatch.setattr(Estimate, "degrees_of_freedom", property(lambda estimate: max(estimate.units - 1, 1)))
+    monkeypatch.setattr(ScoreEvaluator, "_one_more_disagreement", lambda *arguments: 0.0)
+
+
+def replaced(old, today, keys):
+    """The old answers, with today's at the end of one path."""
+    if not keys:
+        return today
+    if isinstance(old, list):
+        return [replaced(item, todays_item, keys) for item, todays_item in zip(old, today, strict=True)]
+    return old | {keys[0]: replaced(old[keys[0]], today[keys[0]], keys[1:])}
+
+
+def with_changes(scenario, expected):
+    today = scenario.answers(scenario.build())
+    for path in scenario.changed:
+        expected = replaced(expected, today, path.split("/"))
+    return expected
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
-def test_an_old_file_gives_its_old_answers(name, old_files):
+def test_an_old_file_gives_its_old_answers_and_does_so_once_saved_again(name, old_file, tmp_path):
     scenario = SCENARIOS[name]
-    item = ek.load(old_files / f"{name}.saved", trusted=True)
-    assert_same(scenario.answers(item), old_answers(name, old_files))
+    old_path, expected = old_file(name)
+    answers = scenario.answers(ek.load(old_path, trusted=True))
 
-
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_an_old_file_saved_again_gives_its_old_answers(name, old_files, tmp_path):
-    scenario = SCENARIOS[name]
     path = tmp_path / "again.saved"
-    scenario.save(ek.load(old_files / f"{name}.saved", trusted=True), path)
+    scenario.save(ek.load(old_path, trusted=True), path)
     if scenario.writer == "ek":
         assert PRIVATE_MODULE.findall(path.read_bytes()) == []
-        item = ek.load(path, trusted=not scenario.bare)
+        answers_again = scenario.answers(ek.load(path, trusted=not scenario.bare))
     else:
-        item = joblib.load(path)
-    assert_same(scenario.answers(item), old_answers(name, old_files))
+        answers_again = scenario.answers(joblib.load(path))
+
+    if scenario.changed:  # last, as building registers the plugins that the file must bring
+        expected = with_changes(scenario, expected)
+    assert_same(answers, expected)
+    assert_same(answers_again, expected, "answers once saved again")

@@ -13,10 +13,12 @@ from sklearn.metrics import make_scorer, max_error
 
 import ensemblekit as ek
 from ensemblekit._io.saving import record, schema
+from tests.io.saving import scenario_format_2
 from tests.io.saving.scenarios import PRIVATE_MODULE, SCENARIOS, assert_same
 from tests.support import data, noisy_pool
 
-SAVED = {name: scenario for name, scenario in SCENARIOS.items() if scenario.writer == "ek"}
+SAVED = {name: scenario for name, scenario in SCENARIOS.items() if scenario.writer == "ek" and not scenario.refused}
+SAVED |= {f"new-{scenario.name}": scenario for scenario in scenario_format_2.scenarios()}
 
 
 @pytest.fixture
@@ -67,6 +69,22 @@ def test_a_file_gives_the_same_answers_and_names_no_private_module(name, tmp_pat
     if scenario.bare:
         assert "models.pickle" not in entries
     assert_same(scenario.answers(ek.load(path, trusted=not scenario.bare)), scenario.answers(item))
+
+
+@pytest.mark.parametrize("name", ["new-own-decision-pool", "new-test-rows-fitted"])
+def test_own_decisions_and_test_rows_need_no_trust(name, tmp_path):
+    pool = SAVED[name].build()
+    loaded = ek.load(saved(pool, tmp_path))
+    assert loaded.scores("accuracy").equals(pool.scores("accuracy"))
+    if hasattr(pool, "test"):
+        assert loaded.test.to_frame().equals(pool.test.to_frame())
+        assert loaded.test.scores("accuracy").equals(pool.test.scores("accuracy"))
+
+
+@pytest.mark.parametrize("name", [name for name, scenario in SCENARIOS.items() if scenario.refused])
+def test_only_what_is_refused_is_left_out(name):
+    with pytest.raises(ValueError, match="cannot score these classes"):
+        SCENARIOS[name].build()
 
 
 def test_the_search_for_private_modules_finds_them():
