@@ -11,11 +11,15 @@ import pandas as pd
 
 from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
+from ensemblekit._data.duplicates import copies_of_known_rows
+from ensemblekit._fitting.member import REFIT
+from ensemblekit._members.training_rows import was_fitted_on
 from ensemblekit._pool.matching import reorder_classes
 from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 
+MAX_COPIED_SHARE = 0.2  # real tables repeat a few of their rows
 MAX_CHANCE = 1e-6  # that other rows have the same labels and the same truth
 
 
@@ -39,6 +43,7 @@ class GivenBlend:
             )
         if not _has_same_rows(own, pool):
             _check_rows_are_new(own, pool, label)
+            _check_features_are_new(blend, pool, label)
             return cls(blend, pool, plan=None)
         if (pool.groups is not None and own.groups is None) or (pool.ordered and not own.ordered):
             raise ValueError(
@@ -101,6 +106,30 @@ def _check_rows_are_new(own: Pool, pool: Pool, label: str) -> None:
             f"The blend {label!r} learned from {count(len(shared), 'row')} of this pool ({listing(shared.index)}), so "
             "its score would flatter it. Give new rows only, or all of the blend's rows in their order."
         )
+
+
+def _check_features_are_new(blend: Blend, pool: Pool, label: str) -> None:
+    """An index may have been reset, so the rows themselves are compared. A saved blend has only its models to ask."""
+    own = blend.pool
+    if pool.X is None or pool.y is None:
+        return
+    y = pool.y.to_numpy()
+    if own.X is not None and own.y is not None and len(own.index):
+        copied = copies_of_known_rows(pool.X, y, own.X, own.y.to_numpy())
+        if copied.mean() > MAX_COPIED_SHARE:
+            raise ValueError(
+                f"The blend {label!r} learned from copies of {count(int(copied.sum()), 'row')} of this pool "
+                f"({listing(pool.index[copied])}), so its score would flatter it. Give new rows only, or all of the "
+                "blend's rows in their order."
+            )
+        return
+    for name, member in own._members.items():
+        model = member.fits[REFIT].model if REFIT in member.fits else None
+        if model is not None and was_fitted_on(model.estimator, pool.X, y, pool.classes):
+            raise ValueError(
+                f"The member {name!r} of the blend {label!r} was trained on this pool's rows, so its score would "
+                "flatter it. Give new rows only, or make the blend again from its pool."
+            )
 
 
 def _agree(first: pd.Series, second: pd.Series) -> Array:

@@ -43,6 +43,18 @@ def find_copies(X: Any, y: Array) -> Array | None:
     return np.where(is_copied[codes], first_rows[codes], np.arange(n_rows))
 
 
+def copies_of_known_rows(X: Any, y: Array, known_X: Any, known_y: Array) -> Array:
+    """Which rows are copies of known ones, whatever their index. Only tables with columns in common can tell."""
+    tables = [to_pandas(known_X), to_pandas(X)]
+    copies = None
+    if all(isinstance(table, pd.DataFrame | np.ndarray) and table.ndim == 2 for table in tables):
+        known, new = map(pd.DataFrame, tables)
+        if known.columns.is_unique and new.columns.is_unique and known.columns.isin(new.columns).all():
+            both = pd.concat([known, new[known.columns]], ignore_index=True)
+            copies = find_copies(both, np.concatenate([known_y, y]))
+    return np.zeros(len(y), bool) if copies is None else copies[len(known_y) :] < len(known_y)
+
+
 def join_groups(groups: Array | None, copies: Array) -> Array:
     """Groups that hold every copy of a row. Groups that share a row become one, under the name that comes first."""
     if groups is None:

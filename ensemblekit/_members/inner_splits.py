@@ -15,6 +15,7 @@ from ensemblekit._utils.messages import count
 
 MIN_ROWS = 10
 ENOUGH_VALIDATION_ROWS = 100
+OWN_CV_ADVICE = "Give it a number or a splitter, such as cv=GroupKFold(), and give any groups to cross_fit"
 NO_VALIDATION_ADVICE = "Give it more rows, use more folds, or turn its early stopping off (a function: drop X_val)"
 
 
@@ -84,6 +85,16 @@ def _latest_units(units: Array, times: Array, fraction: float) -> Array:
     ends = pd.Series(times).groupby(units).transform("max").to_numpy()
     n_chosen = max(1, round(fraction * len(ends)))
     return (ends >= np.sort(ends)[-n_chosen]) & (ends > ends.min())
+
+
+def check_listed_splits(estimator: Any, n_rows: int) -> None:
+    """Positions in the whole table mean nothing in a training fold."""
+    cv = getattr(estimator, "cv", None)
+    if isinstance(cv, list | tuple) and any(np.max(rows, initial=0) >= n_rows for split in cv for rows in split):
+        raise ValueError(
+            f"the cv of its {type(estimator).__name__} lists rows beyond the {n_rows:,} of a training fold. "
+            + OWN_CV_ADVICE
+        )
 
 
 def own_splits(cv: Any, y: Array, context: FitContext) -> list[Split]:

@@ -1,7 +1,7 @@
 """Find out what an estimator is and what it accepts, also inside pipelines and wrappers."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from ensemblekit._members.function import FunctionMember, as_estimator, function_name, is_function
-from ensemblekit._members.parts import parts_of
+from ensemblekit._members.inner_splits import OWN_CV_ADVICE
+from ensemblekit._members.parts import all_parts, parts_of
 from ensemblekit._members.tasks import task_of
 from ensemblekit._plugins.signatures import parameters_of
 from ensemblekit._utils.arrays import Array
@@ -59,6 +60,8 @@ def as_member(estimator: Any, name: Any) -> Any:
         raise TypeError(f"Member {name!r} is not an estimator. Call it: {estimator.__name__}().")
     if not hasattr(estimator, "fit") and not is_function(estimator):
         raise TypeError(f"Member {name!r} is not an estimator or a function. It has no fit method.")
+    if any(isinstance(getattr(part, "cv", None), Iterator) for part in all_parts(estimator)):
+        raise TypeError(f"Member {name!r} has a generator as its cv, which cannot be copied. {OWN_CV_ADVICE}.")
     return as_estimator(estimator, name)
 
 

@@ -18,7 +18,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from ensemblekit._data.frames import count_rows
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.delegation import ROWS, delegating
-from ensemblekit._members.inner_splits import own_splits, set_validation_aside
+from ensemblekit._members.inner_splits import check_listed_splits, own_splits, set_validation_aside
 from ensemblekit._members.inspection import final_step, is_frozen, takes_weights
 from ensemblekit._members.libraries import adapter_for
 from ensemblekit._members.libraries.adapter import fit_arguments
@@ -93,6 +93,7 @@ def _fit(estimator: Any, method: str, X: Any, y: Any, context: FitContext) -> An
         raise TypeError(f"{type(estimator).__name__} cannot read polars categories. Give X as pandas: X.to_pandas()")
     if context.stopping is not None and adapter.stops_early(estimator):
         adapter.fix_rounds(estimator, context.stopping)
+    check_listed_splits(estimator, count_rows(X))
     settings = {}
     cv = adapter.own_folds(estimator, context)
     if cv is not None:  # few estimators pass groups to their splitter, but all take a list of splits

@@ -8,25 +8,29 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from copy import copy
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
 from ensemblekit._data.classes import encode_labels
-from ensemblekit._data.frames import take_rows
+from ensemblekit._data.frames import copy_table, take_rows
 from ensemblekit._data.outputs import as_supports
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.inspection import final_step, is_frozen
 from ensemblekit._members.libraries import adapter_for
 from ensemblekit._members.libraries.adapter import BoosterAdapter
 from ensemblekit._members.model import Model, fit_model, wrap_fitted
+from ensemblekit._members.models_in_code import USES, learned_attributes, models_in_code, used_as_fitted
 from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._members.pretrained import Pretrained
 from ensemblekit._members.seeding import seeded
 from ensemblekit._members.training_records import matches_records
+from ensemblekit._plugins.snapshot import snapshot
 from ensemblekit._utils.arrays import Array, sample_rows
 
 MAX_ROWS = 50_000
+TRIAL_ROWS = 500
 # A model is refused if its squared distance from the fitted copy, as a share of that from the unfitted copy, is
 # below either limit. Both fall where the task is easy, since any good model then predicts much as a memorising one.
 SAME_FIT = 0.02
@@ -46,14 +50,54 @@ def check_not_training_rows(fitted: Any, X: Any, y: Array, classes: Array | None
 
 def check_member_has_not_seen(name: str, member: Any, X: Any, y: Array, classes: Array | None, scored: Array) -> None:
     """For a member that is, or holds, a model that stays fitted when it is copied. `scored` masks the rows."""
-    for model in _fitted_models(member, set()):
+    for model in [*_fitted_models(member, set()), *_models_that_code_uses(member, X, y, classes)]:
         rows = np.flatnonzero(scored)
-        if was_fitted_on(model, take_rows(X, rows), y[rows], classes):
+        if _learned_from_target(model, X, y) or was_fitted_on(model, take_rows(X, rows), y[rows], classes):
             raise ValueError(
                 f"Member {name!r} holds a {type(final_step(model)).__name__} that was trained on these rows, so its "
                 "score would be too good. Give it unfitted, or give rows that it has not seen. If the rows are new "
                 "after all, wrap the fitted model in ek.Pretrained."
             )
+
+
+def _models_that_code_uses(member: Any, X: Any, y: Array, classes: Array | None) -> list[Any]:
+    """The fitted models that the member's functions take from variables, and predict or transform with."""
+    if next(models_in_code(member, set()), None) is None:
+        return []
+    member = snapshot(member).value  # the trial may fit them
+    rows = np.arange(len(y))[sample_rows(len(y), TRIAL_ROWS)]
+
+    def trial() -> None:
+        with warnings.catch_warnings(action="ignore"):
+            fit_model(member, take_rows(X, rows), y[rows], classes, FitContext()).predict(take_rows(X, rows))
+
+    return used_as_fitted(list(models_in_code(member, set())), trial)
+
+
+def _learned_from_target(fitted: Any, X: Any, y: Array) -> bool:
+    """Whether a transformer, such as a target encoder or a selector, holds just what this X and this y teach it."""
+    if hasattr(fitted, "predict"):
+        return False
+    with warnings.catch_warnings(action="ignore"), suppress(Exception):  # it may follow steps that change X
+        if hasattr(fitted, "feature_names_in_"):
+            X = X[list(fitted.feature_names_in_)]
+        own = _numbers_in(fitted)
+
+        def is_repeated_by(target: Array) -> bool:
+            learned = _numbers_in(unfitted_copy(fitted).fit(copy_table(X), target.copy()))
+            return learned.shape == own.shape and np.allclose(learned, own, rtol=1e-9, atol=0, equal_nan=True)
+
+        return is_repeated_by(y) and not is_repeated_by(np.random.default_rng(0).permutation(y))
+    return False
+
+
+def _numbers_in(value: Any) -> Array:
+    """The arrays of floats in an estimator and its parts, as one."""
+    if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+        return value.ravel()
+    if hasattr(type(value), "fit"):
+        value = [item for _, item in sorted(vars(value).items())]
+    return np.concatenate([[], *map(_numbers_in, value)]) if isinstance(value, list | tuple) else np.empty(0)
 
 
 def fitted_parts(fitted: Any) -> Iterator[Any]:
@@ -70,11 +114,17 @@ def _fitted_models(value: Any, seen: set[int]) -> Iterator[Any]:
         inside = list(value.values())
     elif isinstance(value, list | tuple):
         inside = [item for item in value if not np.isscalar(item)]
+    elif isinstance(value, MethodType) and value.__name__ in USES:  # as in FunctionTransformer(model.predict)
+        owner = value.__self__
+        if hasattr(owner, "fit") and not is_frozen(owner):
+            yield owner
+            return
+        inside = [owner]
     elif hasattr(value, "fit") and hasattr(value, "__dict__"):
         if is_frozen(value):
             yield value.estimator
             return
-        if hasattr(value, "predict") and _learned_attributes(value):
+        if hasattr(value, "predict") and learned_attributes(value):
             yield value
             return
         inside = list(vars(value).values())
@@ -82,10 +132,6 @@ def _fitted_models(value: Any, seen: set[int]) -> Iterator[Any]:
         return
     for item in inside:
         yield from _fitted_models(item, seen)
-
-
-def _learned_attributes(estimator: Any) -> list[str]:
-    return [name for name, value in vars(estimator).items() if name.endswith("_") and value is not None]
 
 
 def was_fitted_on(fitted: Any, X: Any, y: Array, classes: Array | None) -> bool:
@@ -140,7 +186,7 @@ def _blank_copy(fitted: Any) -> Any:
     else:
         blank = seeded(fitted, 0, "copy")
     blank = copy(blank)
-    for name in _learned_attributes(blank):
+    for name in learned_attributes(blank):
         delattr(blank, name)
     return blank
 
