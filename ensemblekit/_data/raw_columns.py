@@ -16,10 +16,12 @@ from ensemblekit._utils.messages import listing
 
 MAX_GAP_WORDS = 10
 MIN_ID_ROWS = 20  # in fewer rows, any column may be all distinct
+NEARLY_DISTINCT = 0.9  # a few ids that were entered twice do not make a feature of the rest
 MIN_EXPECTED_TIES = 10
 N_GUESSES = 10
 ISO = "ISO8601"
 MAY_BE_DATE = re.compile(r"(?=.{6,40}$)(?=.*\d\D+\d|.*[A-Za-z]{3}).*(\b(1[6-9]|2[0-2])\d\d\b|\d[-/.]\w+[-/.]\d)")
+AMOUNT = re.compile(r"([-+]?)([$€£¥₹]?) ?((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d+)?) ?([$€£¥₹%]?)")
 CODE = re.compile(r"[A-Za-z0-9_#-]+")
 WORD_IN_NAME = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 ID_WORDS = {"id", "uid", "uuid", "guid", "identifier", "idx", "rowid", "userid", "unnamed"}
@@ -44,7 +46,27 @@ def holds_numbers(column: pd.Series) -> bool:
     """Whether a column of text or objects holds numbers, and otherwise only gaps."""
     distinct = np.asarray(column.unique(), dtype=object)
     is_number = pd.notna(pd.to_numeric(distinct, errors="coerce"))
-    return bool(is_number.any()) and _are_gaps(pd.Series(distinct[~is_number]))
+    units = set()
+    n_others = 0
+    for position in np.flatnonzero(~is_number):
+        amount = _amount(distinct[position])
+        if amount is not None:
+            is_number[position] = True
+            units.add(amount[1])
+        elif isinstance(distinct[position], str) and distinct[position].strip():
+            n_others += 1
+        if n_others > 10 * MAX_GAP_WORDS:  # free text is not read to its end
+            return False
+    return bool(is_number.any()) and len(units - {""}) < 2 and _are_gaps(pd.Series(distinct[~is_number]))
+
+
+def _amount(value: Any) -> tuple[float, str] | None:
+    """The number and the unit in text such as "$1,200.50" or "12%", as spreadsheets write it."""
+    match = AMOUNT.fullmatch(value.strip()) if isinstance(value, str) else None
+    if match is None:
+        return None
+    sign, before, digits, after = match.groups(default="")
+    return float(sign + digits.replace(",", "")), before + after
 
 
 def date_format(column: pd.Series) -> str | None:
@@ -83,7 +105,9 @@ def read_numbers(column: pd.Series, dates: str | None = None) -> Array:
     if column.dtype.kind in "mM":
         return _seconds(column)
     if dates is None:
-        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan, copy=True)
+        gaps = np.flatnonzero(np.isnan(numbers) & column.notna().to_numpy())
+        numbers[gaps] = [np.nan if amount is None else amount[0] for amount in map(_amount, column.iloc[gaps])]
     else:
         numbers = _read_dates(as_text(column), dates)
     unread = column[np.isnan(numbers)].dropna()
@@ -138,7 +162,7 @@ def id_columns(table: pd.DataFrame) -> list[Any]:
 
 
 def _without_copies(table: pd.DataFrame, position: int) -> pd.Series | None:
-    """The column's distinct values, if rows that share one are equal throughout."""
+    """The column's distinct values, if rows that share one are equal throughout, or few under an id's name."""
     column = table.iloc[:, position]
     if not _is_hashable(column):
         return None
@@ -149,6 +173,8 @@ def _without_copies(table: pd.DataFrame, position: int) -> pd.Series | None:
     if len(distinct) < max(MIN_ID_ROWS, len(rows) / 4) or table.shape[1] == 1:
         return None
     _, first = np.unique(codes[rows], return_index=True)
+    if _is_named_id(column.name) and len(distinct) >= NEARLY_DISTINCT * len(rows):
+        return column.iloc[rows[first]]
     for _, other in table.items():
         if _is_hashable(other):
             other_codes = pd.factorize(other)[0][rows]
@@ -173,7 +199,7 @@ def is_id(column: pd.Series) -> bool:
             return not any(" " in text for text in texts) and date_format(column) is None
         are_codes = all(CODE.fullmatch(text) for text in texts) and any(map(str.isdigit, "".join(texts[:20])))
         return are_codes and date_format(column) is None
-    numbers = read_numbers(column)
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)  # an amount is no id
     numbers = numbers[np.isfinite(numbers)]
     if not len(numbers) or (numbers != numbers.round()).any():
         return False

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ensemblekit._data.duplicates import find_copies, join_groups
+from ensemblekit._data.raw_columns import date_format, read_numbers
 from ensemblekit._data.splits import Split, Splits, make_splits
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
@@ -38,7 +39,7 @@ def choose_splits(
     notes = []
     if cv is None:
         cv = DEFAULT_FOLDS
-        times = _times(index)
+        times = date_ranks(index)
         if times is not None:
             forward = _forward_splits(times, groups)
             if forward is not None:
@@ -69,6 +70,16 @@ def _groups_with_copies(X: Any, y: Array, groups: Array | None) -> Array | None:
     return join_groups(groups, copies)
 
 
+def groups_for_predictions(X: Any, y: Array, groups: Array | None, folds: Array | None) -> Array | None:
+    """Groups that keep copies together when combiners are scored. None if not needed, or if `folds` split them."""
+    joined = _groups_with_copies(X, y, groups)
+    if joined is None or len(pd.unique(joined)) < 2:
+        return None
+    if folds is not None and pd.Series(folds).groupby(joined).nunique().max() > 1:
+        return None
+    return joined
+
+
 def _separates(splits: Splits, groups: Array) -> bool:
     codes, _ = pd.factorize(groups)
     return any(np.isin(codes[test], codes[train]).any() for train, test in splits.pairs)
@@ -90,10 +101,10 @@ def _describe_copies(groups: Array | None, joined: Array) -> str:
     return f"The groups {linked} share copies of rows, so they were joined. To keep them apart, pass cv=GroupKFold()."
 
 
-def _times(index: pd.Index) -> Array | None:
+def date_ranks(index: pd.Index) -> Array | None:
     """The rank of each row's date, if the index or one of its levels holds several dates."""
     for level in range(index.nlevels):
-        labels = index.get_level_values(level)
+        labels = _as_dates(index.get_level_values(level))
         if labels.inferred_type not in ("datetime64", "datetime", "date", "period"):
             continue
         times, dates = pd.factorize(labels, sort=True)
@@ -106,6 +117,17 @@ def _times(index: pd.Index) -> Array | None:
             )
         return times
     return None
+
+
+def _as_dates(labels: pd.Index) -> pd.Index:
+    """The labels, as dates if they are text that holds dates, as `read_csv` leaves it."""
+    if isinstance(labels, pd.CategoricalIndex):
+        labels = pd.Index(np.asarray(labels))
+    if labels.inferred_type != "string":
+        return labels
+    texts = pd.Series(labels)
+    written_as = date_format(texts)
+    return labels if written_as is None else pd.to_datetime(read_numbers(texts, written_as), unit="s")
 
 
 def _forward_splits(times: Array, groups: Array | None) -> Splits | None:

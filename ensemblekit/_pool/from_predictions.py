@@ -15,6 +15,7 @@ from ensemblekit._data.frames import as_table, copy_table, is_pandas
 from ensemblekit._data.interchange import column_names, is_foreign, to_pandas
 from ensemblekit._data.outputs import PROBABILITIES, column_shape, kind_of, scatter
 from ensemblekit._data.predictions import Predictions
+from ensemblekit._data.safe_splits import groups_for_predictions
 from ensemblekit._data.splits import check_dates, fold_numbers
 from ensemblekit._data.target import TargetEncoding
 from ensemblekit._data.validation import as_numbers, as_vector, check_no_missing, check_row_data
@@ -84,16 +85,21 @@ def pool_from_predictions(
     if X is not None:
         X = as_table(X, index.to_series())
         X = copy_table(align_rows(X, index, "X"))
+    joined = None
+    if X is not None and target is not None and not ordered:
+        joined = groups_for_predictions(X, target, data.groups, folds)
     return cls(
         _predictions=Predictions(columns, encoding.n_classes),
         index=index,
         _encoding=encoding,
         _target=target,
         folds=folds,
-        groups=data.groups,
+        groups=data.groups if joined is None else joined,
         sample_weight=data.sample_weight,
         X=X,
         ordered=ordered,
+        _split_note="" if joined is None else "Copies of a row stay together in every split, as one group.",
+        _groups_hold_copies=joined is not None,
     )
 
 

@@ -23,9 +23,11 @@ from ensemblekit._analysis.decompose.training_sets import (
 )
 from ensemblekit._analysis.tables import Table
 from ensemblekit._data.classes import sorted_classes
-from ensemblekit._data.frames import Features, take_rows
+from ensemblekit._data.frames import Features, as_table, take_rows
 from ensemblekit._data.outputs import NUMBERS, decisions_of, kind_of, presence
+from ensemblekit._data.safe_splits import date_ranks
 from ensemblekit._data.target import encode_target
+from ensemblekit._data.validation import shared_index
 from ensemblekit._fitting.member import Output
 from ensemblekit._members.inspection import is_frozen, named_members
 from ensemblekit._pool.cross_fit import empty_pool
@@ -35,6 +37,7 @@ from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 from ensemblekit._utils.types import CV, Estimator, Matrix, Members, Seed, Vector
 
+TEST_SHARE = 0.3
 MAX_ROUNDS = 100_000
 VARIANCE_TOLERANCE = 0.05  # how far above its floor the variance may stay, with "enough" members
 
@@ -45,7 +48,7 @@ def decompose(
     y: Vector,
     loss: str | None = None,
     rounds: int = 50,
-    cv: CV = 0.3,
+    cv: CV | None = None,
     sampler: SamplerLike | None = None,
     truth: Callable[..., Matrix] | Matrix | None = None,
     training_sets: Iterable[tuple[Features, Vector]] | None = None,
@@ -76,8 +79,9 @@ def decompose(
         the Brier score.
     rounds : int, default=50
         How many training sets to draw.
-    cv : int, float, splitter or list of (train, test), default=0.3
-        The test rows, as in `cross_fit`. Of several splits the last is used.
+    cv : int, float, splitter or list of (train, test), optional
+        The test rows, as in `cross_fit`. Of several splits the last is used. By default a random 30%, or the latest
+        sixth if the index holds dates.
     sampler : str, Sampler or callable, optional
         Draws each training set from the other rows: by default ``bootstrap``, or ``block`` in time order.
     truth : callable, or array-like of shape (n_rows,) or (n_rows, n_classes), optional
@@ -136,6 +140,8 @@ def decompose(
         cv = "oob"  # its one split has every row as a test row
     elif isinstance(cv, str):
         raise ValueError(f"cv={cv!r} sets no test rows apart. Give their share, such as cv=0.3, or a splitter.")
+    elif cv is None and date_ranks(shared_index(X=as_table(X, y), y=y)) is None:
+        cv = TEST_SHARE
     pool = empty_pool(estimators, X, y, cv, groups, sample_weight, n_jobs, random_state, task)
     job = pool._job
     assert job is not None
