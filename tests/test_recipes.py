@@ -59,6 +59,7 @@ def test_no_recipe_has_more_than_five_lines():
     assert [block for block in BLOCKS[1:] if len(list(filter(None, block.splitlines()))) > 5] == []
 
 
+@pytest.mark.filterwarnings("ignore:The argument .eval_set. is deprecated")  # LightGBM 4.6 has no other
 @pytest.mark.parametrize("name", ["lgb", "xgb", "cat", "by mae", "log", "seed 2", "trial 1", "extra"])
 def test_a_member_equals_a_fold_loop(page, validation_rows, name):
     X = page.X
