@@ -68,9 +68,12 @@ class Prepare(TransformerMixin, BaseEstimator):
     are imputed with the training mean, and a missing category is one more category. Images are flattened, and sparse
     matrices pass through. `fit` decides what each column holds, whatever dtype it has in later rows.
 
-    Text that holds dates or numbers is read as such, with words like ``?`` and ``N/A`` as missing. An id is left out,
-    and new rows need not have it. That is a column with another value in each row: whole numbers or single words under
-    a name such as ``customer_id``, a counter that is not named after time, or codes such as ``C-017``.
+    Text that holds dates or numbers is read as such, ``$1,200`` and ``12%`` too, with words like ``?`` and ``N/A`` as
+    missing.
+
+    An id is left out, and new rows need not have it. That is a column with another value in each row: whole numbers or
+    single words under a name such as ``customer_id``, a counter that is not named after time, or codes such as
+    ``C-017``.
 
     Parameters
     ----------
