@@ -123,7 +123,7 @@ def _columns(X: Any) -> Iterator[Array]:
         yield from map(_codes, _bundles(X).T)
     elif isinstance(X, pd.DataFrame):
         for _, column in X.items():
-            codes = _codes(column.values)
+            codes = _codes(column.array if column.dtype.kind == "M" else column.values)  # keeps a time zone
             if codes.max() + 1 < len(X) or not is_id(column):
                 yield codes
     elif isinstance(X, np.ndarray):
