@@ -3,8 +3,8 @@
     python -m benchmarks.conformal_coverage [runs]
 
 At a nominal 90%, the mean coverage should lie between 88% and 93%, overall and on rows with a single view, and
-reach 88% in the rarest class. With a few groups it may be higher. `max_error` should be exceeded in at most 10% of runs.
-The exit status is 1 if any scenario falls short.
+reach 88% in the rarest class. With a few groups it may be higher. `max_error` should be exceeded in at most 10%
+of runs. The exit status is 1 if any scenario falls short.
 """
 
 import sys

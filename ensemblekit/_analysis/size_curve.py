@@ -84,7 +84,8 @@ def size_curve(
         return _boosting_curve(ensemble, X, y, metric, sample_weight, out_of_bag)
     pool = Pool.from_ensemble(ensemble, X, y, sample_weight=sample_weight, out_of_bag=out_of_bag)
     columns = _running_means(pool, ensemble_weights(model))
-    if not pool.out_of_bag and pool._kind is not LABELS and np.array_equal(pool.classes, classes_of(ensemble)):
+    has_own_classes = pool.classes is None or np.array_equal(pool.classes, ensemble.classes_)
+    if has_own_classes and not pool.out_of_bag and pool._kind is not LABELS:
         columns = _ending_on_own_predictions(columns, ensemble, pool.X)
     return _pool_curve(pool, columns, metric)
 

@@ -12,15 +12,15 @@ import pandas as pd
 from sklearn.base import clone
 
 from ensemblekit._blend.display import summarise_blend
-from ensemblekit._blend.evaluation import Fits, evaluation_plan
+from ensemblekit._blend.evaluation import Fits, can_nest, evaluation_plan
 from ensemblekit._blend.guard import unchanged, watch
+from ensemblekit._blend.new_rows import fill_absent_members, match_pool, with_absent_members
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.decisions.rules import CutPoints, Threshold
 from ensemblekit._combiners.protocol import FittedCombiner
 from ensemblekit._data.alignment import align_rows
 from ensemblekit._data.frames import Features, align_columns, as_table, index_of
-from ensemblekit._data.outputs import NUMBERS, absent_like, presence
-from ensemblekit._data.predictions import Predictions
+from ensemblekit._data.outputs import NUMBERS, presence
 from ensemblekit._data.validation import as_vector, check_row_data, shared_index
 from ensemblekit._fitting.member import Output, average_outputs
 from ensemblekit._fitting.scheduler import MemberError, check_unchanged, models_for
@@ -29,7 +29,6 @@ from ensemblekit._members.model import Model
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.pickling import RequiredPickle, RequiredPickleMixin
 from ensemblekit._plugins.snapshot import snapshot
-from ensemblekit._pool.matching import matched_outputs
 from ensemblekit._pool.new_rows import one_table_serves
 from ensemblekit._pool.pool import Pool, check_is_pool
 from ensemblekit._utils.arrays import Array
@@ -141,7 +140,7 @@ class Blend(RequiredPickleMixin):
     _fitted: FittedCombiner
     metric: Metric
     refit: bool = True
-    _held_out_columns: dict[bool, Array] = field(default_factory=dict, init=False)  # cached, by `decide`
+    _held_out_columns: dict[tuple[bool, bool], Array] = field(default_factory=dict, init=False)  # by (decide, nested)
     _calibration: dict[str, Any] = field(default_factory=dict, init=False)  # what `confidence` has learned about it
 
     @property
@@ -181,7 +180,8 @@ class Blend(RequiredPickleMixin):
         ----------
         new : array-like or DataFrame of shape (n_rows, n_features), dict of sources, or Pool, optional
             The features of new rows, or a pool of the same members' predictions of them. By default the rows of the
-            blend's own pool are predicted out of fold, each by a combiner that did not learn from it.
+            blend's own pool are predicted out of fold, each by a combiner that did not learn from it. A learned
+            combiner gets the nested fits of `compare` for that, which are made once.
 
         Returns
         -------
@@ -202,7 +202,7 @@ class Blend(RequiredPickleMixin):
         >>> ek.blend(pool, "mean").predict(data.X[:2]).round().tolist()
         [53.0, 53.0]
         """
-        column, index = self._column(new, decide=True)
+        column, index = self._column(new, decide=True, nested=True)
         return self.pool._encoding.series(column, index)
 
     def predict_proba(self, new: Features | Pool | None = None) -> pd.DataFrame:
@@ -233,7 +233,7 @@ class Blend(RequiredPickleMixin):
         """
         if self.pool._kind is NUMBERS:
             raise ValueError("A regression blend has no probabilities. Use predict.")
-        column, index = self._column(new, decide=False)
+        column, index = self._column(new, decide=False, nested=True)
         return self.pool._encoding.frame(column, index, copy=new is None)  # the own rows are cached
 
     def update(self, new: Features | Pool, y: Vector | None = None) -> Blend:
@@ -269,7 +269,7 @@ class Blend(RequiredPickleMixin):
         pool = self.pool
         if isinstance(new, Pool):
             y = new.y if y is None else align_rows(y, new.index, "y")
-            pool = _with_absent_members(pool, new)
+            pool = with_absent_members(pool, new)
         else:
             shared_index(X=as_table(new), y=y)
         y_series = as_vector(y, "y")
@@ -295,7 +295,7 @@ class Blend(RequiredPickleMixin):
     def _repr_html_(self) -> str:
         return summarise_blend(self).html()
 
-    def _column(self, new: Any = None, decide: bool = False) -> tuple[Array, pd.Index]:
+    def _column(self, new: Any = None, decide: bool = False, nested: bool = False) -> tuple[Array, pd.Index]:
         """The predictions as a column (numbers, supports, or class positions with `decide`), and their index."""
         if new is None:
             if not len(self.pool.index):
@@ -303,10 +303,11 @@ class Blend(RequiredPickleMixin):
                     "A saved blend does not carry its pool's rows. Pass new rows, or save the pool instead."
                 )
             decide = decide and self._fitted.decides
-            if decide not in self._held_out_columns:
+            key = decide, nested and self.combiner._learns(self.pool) and can_nest(self.pool)
+            if key not in self._held_out_columns:
                 with unchanged(self):
-                    self._held_out_columns[decide] = self._predict_held_out(decide)
-            return self._held_out_columns[decide], self.pool.index
+                    self._held_out_columns[key] = self._predict_held_out(*key)
+            return self._held_out_columns[key], self.pool.index
         rows = self._member_predictions(new)
         column = self._combine(rows, decide)
         absent = ~presence(column)
@@ -332,8 +333,12 @@ class Blend(RequiredPickleMixin):
         has_decision = decide and self._fitted.decision is not None
         return self.combiner._learns(self.pool, self.metric if has_decision else None)
 
-    def _predict_held_out(self, decide: bool) -> Array:
-        supports = self._held_out_columns.get(False)
+    def _predict_held_out(self, decide: bool, nested: bool) -> Array:
+        if nested:
+            plan = evaluation_plan(self.pool, nested=True)
+            (column,) = replace(plan, repeats=plan.repeats[:1]).predict(self.combiner, self.metric, decide)
+            return column
+        supports = self._held_out_columns.get((False, False))
         if not self._learns(decide):
             return self._combine(self.pool, decide, supports)
         # An online rule learns as it predicts, so its fits cannot be used twice.
@@ -366,7 +371,7 @@ class Blend(RequiredPickleMixin):
     def _member_predictions(self, new: Any) -> Pool:
         """The members' predictions of new rows, in this blend's order of members and classes."""
         if isinstance(new, Pool):
-            return self._match_pool(new)
+            return match_pool(self, new)
         names = list(self._models)
         check_unchanged([self.pool._members[name] for name in names], fit_again=False)
         table = as_table(new)
@@ -375,29 +380,8 @@ class Blend(RequiredPickleMixin):
         outputs = {name: self._predict_member(name, features[job]) for name, job in jobs.items()}
         X = features[jobs[names[0]]]
         index = index_of(X)
-        predictions = self._fill_absent_members(outputs, len(index))
+        predictions = fill_absent_members(self, outputs, len(index))
         return Pool(_predictions=predictions, index=index, _encoding=self.pool._encoding, X=X)
-
-    def _match_pool(self, new: Pool) -> Pool:
-        X = new.X
-        if self.combiner._asks_for("X"):
-            X = align_columns(self.pool.X, X)
-        missing = [name for name in self.uses if name not in new]
-        if missing:
-            raise ValueError(
-                f"The new predictions lack {listing(missing)}, which this blend uses; they have "
-                f"{listing(new.names, 10)}. Add them (for pool.test, pass test= when adding a member), or blend a "
-                "pool without them."
-            )
-        outputs = matched_outputs(self.pool, new, self._fitted.names, require_same_kind=self.combiner._is_estimator)
-        return Pool(
-            _predictions=self._fill_absent_members(outputs, len(new.index)),
-            index=new.index,
-            _encoding=self.pool._encoding,
-            groups=new.groups,
-            sample_weight=new.sample_weight,
-            X=X,
-        )
 
     def _predict_member(self, name: str, X: Any) -> Output:
         try:
@@ -405,23 +389,3 @@ class Blend(RequiredPickleMixin):
             return average_outputs(outputs, self.pool._predictions.n_classes)
         except Exception as error:
             raise MemberError(f"Member {name!r} failed on the new rows: {type(error).__name__}: {error}") from error
-
-    def _fill_absent_members(self, outputs: dict[str, Output], n_rows: int) -> Predictions:
-        """A column for every member that the combiner was fitted on. Those without an output are absent."""
-        trained = self.pool._predictions
-        filled = {}
-        for name in self._fitted.names:
-            if name in outputs:
-                filled[name] = outputs[name]
-            else:
-                filled[name] = absent_like(trained.columns[name], n_rows), None
-        return Predictions.of(filled, trained.n_classes)
-
-
-def _with_absent_members(pool: Pool, other: Pool) -> Pool:
-    """The pool with the members that only `other` has, absent on every row."""
-    n_rows = pool._predictions.n_rows
-    added = {name: absent_like(other._predictions.columns[name], n_rows) for name in other.names if name not in pool}
-    if not added:
-        return pool
-    return replace(pool, _predictions=pool._predictions.join(Predictions(added, pool._predictions.n_classes)))

@@ -280,6 +280,13 @@ def _time_ordered_plan(pool: Pool) -> EvaluationPlan:
     return EvaluationPlan(pool, "held-out", repeats, units=blocks + 1, widening=1.0, row_by_row=row_by_row)
 
 
+def can_nest(pool: Pool) -> bool:
+    """Whether the pool's plan with `nested` fits the members again, within the limit on folds."""
+    if pool.ordered or pool._job is None or max(map(len, pool._job.splits.repeats)) > MAX_KNOWN_FOLDS:
+        return False
+    return _splits_for_nesting(pool) is not None
+
+
 def _splits_for_nesting(pool: Pool) -> Splits | None:
     """The pool's splits, if every member can be fitted without each pair of folds."""
     if pool._job is None or pool.frozen or len(pool._members) < len(pool.names):

@@ -3,8 +3,6 @@
 from numbers import Real
 from typing import Any
 
-
-
 from ensemblekit._members.inspection import final_step
 
 # Where wrappers keep the model that predicts: searches, bags and views, and transformed targets.

@@ -1,0 +1,61 @@
+"""Give the members' predictions of new rows the shape that a blend was fitted on."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from ensemblekit._data.frames import align_columns
+from ensemblekit._data.outputs import absent_like
+from ensemblekit._data.predictions import Predictions
+from ensemblekit._fitting.member import Output
+from ensemblekit._pool.matching import matched_outputs
+from ensemblekit._pool.pool import Pool
+from ensemblekit._utils.messages import listing
+
+if TYPE_CHECKING:
+    from ensemblekit._blend.blend import Blend
+
+
+def match_pool(blend: Blend, new: Pool) -> Pool:
+    """Predictions of new rows, in the blend's order of members and classes."""
+    X = new.X
+    if blend.combiner._asks_for("X"):
+        X = align_columns(blend.pool.X, X)
+    missing = [name for name in blend.uses if name not in new]
+    if missing:
+        raise ValueError(
+            f"The new predictions lack {listing(missing)}, which this blend uses; they have "
+            f"{listing(new.names, 10)}. Add them (for pool.test, pass test= when adding a member), or blend a "
+            "pool without them."
+        )
+    outputs = matched_outputs(blend.pool, new, blend._fitted.names, require_same_kind=blend.combiner._is_estimator)
+    return Pool(
+        _predictions=fill_absent_members(blend, outputs, len(new.index)),
+        index=new.index,
+        _encoding=blend.pool._encoding,
+        groups=new.groups,
+        sample_weight=new.sample_weight,
+        X=X,
+    )
+
+
+def fill_absent_members(blend: Blend, outputs: dict[str, Output], n_rows: int) -> Predictions:
+    """A column for every member that the combiner was fitted on. Those without an output are absent."""
+    trained = blend.pool._predictions
+    filled = {}
+    for name in blend._fitted.names:
+        if name in outputs:
+            filled[name] = outputs[name]
+        else:
+            filled[name] = absent_like(trained.columns[name], n_rows), None
+    return Predictions.of(filled, trained.n_classes)
+
+
+def with_absent_members(pool: Pool, other: Pool) -> Pool:
+    """The pool with the members that only `other` has, absent on every row."""
+    n_rows = pool._predictions.n_rows
+    added = {name: absent_like(other._predictions.columns[name], n_rows) for name in other.names if name not in pool}
+    if not added:
+        return pool
+    return replace(pool, _predictions=pool._predictions.join(Predictions(added, pool._predictions.n_classes)))
