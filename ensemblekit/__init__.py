@@ -1,4 +1,14 @@
-"""Fit each model once, ask every ensemble question, get an honest answer."""
+"""Fit each model once, ask every ensemble question, get an honest answer.
+
+Start with three calls::
+
+    pool = ek.cross_fit(members, X, y)  # out-of-fold predictions of several models
+    ek.compare(pool)                    # does combining them help?
+    ek.blend(pool).predict(X_new)       # predict new rows
+
+`Pool.from_predictions` and `read_predictions` take predictions made elsewhere. `combiners`, `samplers` and `metrics`
+list what can be named, and `Explorer` shows a pool in JupyterLab.
+"""
 
 import importlib as _importlib
 import typing as _typing

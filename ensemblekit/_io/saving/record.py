@@ -57,7 +57,7 @@ class MetricRecord(Record):
     """A metric is stored as its name and what it knows of the classes, with the function or scorer of a user's own."""
 
     def export(self, obj: Metric) -> tuple[Fields, Fields]:
-        fields = {"name": obj.name, "params": obj.params}
+        fields: Fields = {"name": obj.name, "params": obj.params}
         fields |= {"classes": obj._classes, "positive": obj._positive, "on_grades": obj._on_grades}
         if obj._scorer is None:
             if not metrics._is_built_in(obj.name, obj._function):
