@@ -228,10 +228,12 @@ class Metric(PluginPickleMixin):
             if parameter.default is Parameter.empty and name not in self.params:
                 raise TypeError(f"The metric {self.name!r} needs {name}. Pass ek.Metric({self.name!r}, {name}=...).")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, which a changed copy must not keep, and which would alter its fingerprint."""
+        return {name: value for name, value in vars(self).items() if name not in ("_traits", "_named", "_fixed_inputs")}
+
     def _with(self, **attributes: Any) -> Metric:
         changed = copy(self)
-        for cached in ("_traits", "_named", "_fixed_inputs"):
-            vars(changed).pop(cached, None)
         vars(changed).update(attributes)
         return changed
 

@@ -255,6 +255,17 @@ def test_no_plugin_edits_the_pools_or_the_callers_features(wrap):
     assert np.array_equal(pool.y, Y)
 
 
+def first_member(predictions):
+    return predictions[0]
+
+
+def test_calling_a_blends_metric_is_no_change():
+    pool = ek.Pool.from_predictions({"a": [1.5, 2.5], "b": [5.5, 6.5]})
+    blend = ek.blend(pool, first_member)
+    assert blend.metric(np.zeros(2), np.ones(2)) == 1
+    assert blend.predict(pool).tolist() == [1.5, 2.5]
+
+
 def test_joblibs_multiprocessing_backend():
     with joblib.parallel_config("multiprocessing", n_jobs=2):
         assert pool_of(Ridge()).scores().equals(pool_of(Ridge(), n_jobs=1).scores())
