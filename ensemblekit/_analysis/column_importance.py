@@ -15,7 +15,7 @@ from ensemblekit._analysis.tables import Table, with_interval
 from ensemblekit._blend.evaluation import SHARED_TRAINING_WIDENING, evaluation_plan
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.interchange import is_polars, to_pandas
-from ensemblekit._data.outputs import NUMBERS, as_supports, column_shape, presence
+from ensemblekit._data.outputs import LABELS, NUMBERS, as_supports, column_shape, decisions_of, presence
 from ensemblekit._fitting.scheduler import models_for
 from ensemblekit._members.model import Model
 from ensemblekit._metrics.evaluator import ScoreEvaluator
@@ -45,6 +45,7 @@ def column_importance(
         From `cross_fit` or `Pool.from_ensemble`. If it is not out of bag, each model's held-out rows are used.
     metric : str or scorer, optional
         By default `brier` or `rmse`. A few votes often give a class no probability, which would dominate the log loss.
+        Under a metric of labels, a member whose `predict` is not its likeliest class counts by its own labels.
     columns : list or dict of lists, optional
         Column names, or positions if X has no names; by default all. A dict such as ``data.views`` gives sets of
         columns to shuffle together.
@@ -89,15 +90,19 @@ def column_importance(
     metric = pool._resolve_metric(metric)
     evaluator = ScoreEvaluator(metric, y, pool.sample_weight, pool.folds, evaluation_plan(pool).units)
     n_classes = pool._predictions.n_classes
-    models_per_row = np.bincount(np.concatenate([rows for _, rows in held_out]), minlength=len(y))
+    models_per_row = np.bincount(np.concatenate([rows for _, _, rows in held_out]), minlength=len(y))
+    by_labels = {name for name in pool.names if metric.needs is LABELS and pool._predictions.overrules(name)}
 
     def mean_prediction(shuffled_columns: Array | None) -> Array:
         sums = np.zeros(column_shape(len(y), n_classes))
-        for model, rows in held_out:
+        for name, model, rows in held_out:
             X_rows = take_rows(X, rows)
             if shuffled_columns is not None:
                 X_rows = _permute_columns(X_rows, shuffled_columns, rng.permutation(len(rows)))
-            sums[rows] += as_supports(model.predict(X_rows, np.arange(len(rows)))[0], n_classes)
+            column, margins = model.predict(X_rows, np.arange(len(rows)))
+            if name in by_labels:
+                column = decisions_of(column, margins)
+            sums[rows] += as_supports(column, n_classes)
         return (sums.T / np.where(models_per_row, models_per_row, np.nan)).T
 
     unshuffled = mean_prediction(None)
@@ -116,15 +121,15 @@ def column_importance(
     return table
 
 
-def _models_with_held_out_rows(pool: Pool) -> list[tuple[Model, Array]]:
-    """Each fitted model, with the rows that it predicts for the pool."""
+def _models_with_held_out_rows(pool: Pool) -> list[tuple[str, Model, Array]]:
+    """Each fitted model, with its member's name and the rows that it predicts for the pool."""
     models = models_for(list(pool._members.values()), refit=False)
     held_out = []
     for name, member in pool._members.items():
         present = presence(pool._predictions.columns[name])
         for (_, test), model in zip(member.job.splits.pairs, cycle(models[name])):  # one frozen model serves all folds
             if model.estimator is not None and present[test].any():
-                held_out.append((model, test[present[test]]))
+                held_out.append((name, model, test[present[test]]))
     if not held_out:
         raise ValueError("No member predicts any row of this pool. Use more members, or folds (cv=5).")
     return held_out

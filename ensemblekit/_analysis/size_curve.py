@@ -50,7 +50,8 @@ def size_curve(
     y : array-like of shape (n_rows,), optional
         For a fitted model: the target of those rows.
     metric : str or scorer, optional
-        By default `log_loss` or `rmse`, or `accuracy` where the members vote, as in AdaBoost.
+        By default `log_loss` or `rmse`, or `accuracy` where the members vote, as in AdaBoost. Under a metric of labels,
+        a pool's member whose `predict` is not its likeliest class counts by its own labels.
     sample_weight : array-like of shape (n_rows,), optional
         For a fitted model: how much each row counts.
     out_of_bag : bool, optional
@@ -78,7 +79,8 @@ def size_curve(
     """
     _check_arguments(ensemble, X, y, sample_weight, out_of_bag)
     if isinstance(ensemble, Pool):
-        return _pool_curve(ensemble, _running_means(ensemble, np.ones(len(ensemble.names))), metric)
+        by_labels = ensemble._resolve_metric(metric).needs is LABELS
+        return _pool_curve(ensemble, _running_means(ensemble, np.ones(len(ensemble.names)), by_labels), metric)
     model = final_step(ensemble)
     if booster_library(model):
         return _boosting_curve(ensemble, X, y, metric, sample_weight, out_of_bag)
@@ -113,12 +115,15 @@ def _pool_curve(pool: Pool, columns: Iterator[Array], metric: MetricLike | None)
     return table
 
 
-def _running_means(pool: Pool, weights: Array) -> Iterator[Array]:
+def _running_means(pool: Pool, weights: Array, by_labels: bool = False) -> Iterator[Array]:
+    """With `by_labels`, a member that overrules its probabilities counts by its own labels."""
     n_rows = len(pool.index)
     n_classes = pool._predictions.n_classes
     sums = np.zeros(column_shape(n_rows, n_classes))
     total_weights = np.zeros(n_rows)
-    for column, weight in zip(pool._predictions.columns.values(), weights):
+    for (name, column), weight in zip(pool._predictions.columns.items(), weights):
+        if by_labels and pool._predictions.overrules(name):
+            column = pool._predictions.decisions(name)
         sums += weight * np.nan_to_num(as_supports(column, n_classes))
         total_weights += weight * presence(column)
         yield (sums.T / np.where(total_weights > 0, total_weights, np.nan)).T

@@ -69,7 +69,7 @@ def threshold_curve(blend: Blend, metric: MetricLike | None = None) -> pd.DataFr
     column = column[rows]
     reads_scores = blend._fitted.output_kind is SCORES
     weights = take(pool.sample_weight, rows)
-    groups = take(pool.groups, rows)
+    groups = take(pool._metric_groups, rows)
     tuner = Tuner(metric, pool._encoding, reads_scores, column, y[rows], weights, groups)
     sorted_rows = tuner.sorted_rows(pool._positive)
 

@@ -12,7 +12,7 @@ from ensemblekit._checks.results import CheckError, CheckResults, pickle_round_t
 from ensemblekit._data.outputs import LABELS, SCORES, as_supports
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._metrics.registry import metrics
-from ensemblekit._metrics.scorers import get_metric
+from ensemblekit._metrics.scorers import get_metric, lacks_positive
 from ensemblekit._plugins.errors import PluginError
 from ensemblekit._plugins.traits import TASKS
 from ensemblekit._utils.arrays import Array, take
@@ -131,6 +131,8 @@ def _cases(metric: Metric) -> Iterator[MetricCase]:
     noise_levels = (0.05, 0.6, 1, 1.5, 5)
     if "classification" in metric._traits.tasks:
         for n_classes in (2, 3):
+            if lacks_positive(metric, np.arange(n_classes)):
+                continue
             y = np.arange(N_ROWS) % n_classes
             columns = []
             for noise in noise_levels:
@@ -138,7 +140,7 @@ def _cases(metric: Metric) -> Iterator[MetricCase]:
                 columns.append(odds / odds.sum(axis=1, keepdims=True))
             bound = get_metric(metric, np.arange(n_classes))
             yield MetricCase(bound, "classification", f"{n_classes} classes", y, columns, groups)
-    if "regression" in metric._traits.tasks:
+    if "regression" in metric._traits.tasks and not lacks_positive(metric, None):
         numbers = rng.uniform(1, 6, N_ROWS)
         if metric.needs is LABELS:
             numbers = np.floor(numbers)
@@ -162,7 +164,10 @@ def _check_direction(case: MetricCase) -> None:
     good = case.score(case.columns[0])
     poor = case.score(case.columns[-1])
     if good == poor:
-        raise CheckError(f"Good and poor predictions both score {good:.4g}.")
+        advice = " The classes here are numbers from 0, so compare labels with `positive`." * bool(
+            case.metric.n_classes
+        )
+        raise CheckError(f"Good and poor predictions both score {good:.4g}.{advice}")
     if (good - poor) * case.metric.sign < 0:
         raise CheckError(
             f"Good predictions score {good:.4g} and poor ones {poor:.4g}. "

@@ -180,6 +180,8 @@ class Combiner(PluginPickleMixin):
             advice = "It has no parameters."
             if known:
                 advice = unknown("parameter", unexpected[0], sorted(known))
+            if unexpected[0] == "positive":
+                advice = "The positive class belongs to the pool: pass positive= to cross_fit, or wherever you make it."
             raise TypeError(f"The combiner {self.name!r} takes no {unexpected[0]!r}. {advice}")
 
     def _known_params(self) -> set[str]:
@@ -348,7 +350,7 @@ class Combiner(PluginPickleMixin):
             rows = np.arange(predictions.n_rows)[rows][drawn]
             present = predictions.present_on(rows)
 
-        fitted.settings["metric"] = fitted.settings["metric"]._with_groups(take(pool.groups, rows))
+        fitted.settings["metric"] = fitted.settings["metric"]._with_groups(take(pool._metric_groups, rows))
         takes_target = self._target_parameter is not None
         y = None
         if takes_target and pool._target is not None:

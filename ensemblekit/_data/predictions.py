@@ -156,6 +156,10 @@ class Predictions:
             return self.decisions(name)
         return self.columns[name]
 
+    def overrules(self, name: str) -> bool:
+        """Whether a member's own label is not always its likeliest class, as with a tuned threshold."""
+        return name in self.margins and bool((self.decisions(name) != as_codes(self.columns[name])).any())
+
     def features(self, rows: Rows, supports: Array) -> Array:
         """A meta-learner's input as in scikit-learn's stacking, from these rows' `supports` with no missing values."""
         blocks = []

@@ -29,11 +29,17 @@ REGRESSION_ADVICE = 'If y is a quantity, pass task="regression"'
 
 
 class FunctionMember(BaseEstimator):
-    """The estimator that stands for a function. `model_` is what the function returned."""
+    """The estimator that stands for a function. `model_` is what the function returned.
 
-    def __init__(self, function: Callable[..., Any], random_state: int | None = None) -> None:
+    A lone probability is of the label `positive`, or else of the last. As a parameter, it is part of the cache's key.
+    """
+
+    positive: Any = None
+
+    def __init__(self, function: Callable[..., Any], random_state: int | None = None, positive: Any = None) -> None:
         self.function = function
         self.random_state = random_state
+        self.positive = positive
 
     def __repr__(self) -> str:  # type: ignore[override]
         return f"{function_name(self.function)}(...)"
@@ -69,12 +75,18 @@ class FunctionMember(BaseEstimator):
     def _check_not_upside_down(self, X: Any, y: Array) -> None:
         """A model does not rank its own training rows worse than chance, unless it means the other class."""
         first, last = self.classes_.tolist()
+        meant = first if self._lone_is_first else last
         proba = self.predict_proba(X)[:, -1]
         if ranks_below_chance(proba[y == last], proba[y != last]):
             raise ValueError(
-                f"read as the probability of {last!r}, the model ranks its own training rows clearly worse than "
-                f"chance. Give the probability of {last!r}, or the columns of {first!r} and {last!r} in that order"
+                f"read as the probability of {meant!r}, the model ranks its own training rows clearly worse than "
+                f"chance. Give the probability of {meant!r}, or the columns of {first!r} and {last!r} in that order, "
+                "or name the class that it is of with positive="
             )
+
+    @property
+    def _lone_is_first(self) -> bool:
+        return self.positive is not None and self.classes_.tolist()[0] == self.positive
 
     def _wants_validation(self) -> bool:
         return not parameter_names(self.function).isdisjoint(VALIDATION_NAMES)
@@ -127,8 +139,8 @@ class FunctionMember(BaseEstimator):
                 "the function's model predicts numbers outside 0 to 1. Give labels or probabilities, not logits. "
                 + REGRESSION_ADVICE
             )
-        if proba.size == len(proba):  # a lone probability is of the last class
-            return np.column_stack([1 - proba, proba])
+        if proba.size == len(proba):
+            return np.column_stack([proba, 1 - proba] if self._lone_is_first else [1 - proba, proba])
         return proba
 
     @available_if(lambda self: hasattr(getattr(self, "model_", None), "decision_function"))
@@ -154,25 +166,47 @@ def is_function(member: Any) -> bool:
 
 def as_estimator(member: Any, name: Any) -> Any:
     """The member with an estimator in place of its function, also at the end of a pipeline or inside a wrapper."""
-    if is_function(member):
-        _check_signature(member, name)
-        return FunctionMember(member)
+
+    def wrap(last: Any) -> Any:
+        if not is_function(last):
+            return last
+        _check_signature(last, name)
+        return FunctionMember(last)
+
+    return _change_last(member, wrap)
+
+
+def with_positive(member: Any, positive: Any) -> Any:
+    """The member, with its function told which class a lone probability is of."""
+
+    def tell(last: Any) -> Any:
+        if isinstance(last, FunctionMember) and not hasattr(last, "model_"):
+            return FunctionMember(last.function, last.random_state, positive)
+        return last
+
+    return _change_last(member, tell)
+
+
+def _change_last(member: Any, change: Callable[[Any], Any]) -> Any:
+    """The member with its innermost estimator changed. What holds that one is copied, and only if it did change."""
     if isinstance(member, Pipeline) and member.steps:
         step_name, last = member.steps[-1]
-        estimator = as_estimator(last, name)
+        estimator = _change_last(last, change)
         if estimator is not last:
             member = copy(member)
             member.steps = [*member.steps[:-1], (step_name, estimator)]
     elif isinstance(member, TransformedTargetRegressor):
-        member = _with_estimator(member, "regressor", name)
+        member = _with_estimator(member, "regressor", change)
     elif hasattr(member, "_fit_in_context") and hasattr(member, "estimator"):
-        member = _with_estimator(member, "estimator", name)
+        member = _with_estimator(member, "estimator", change)
+    else:
+        member = change(member)
     return member
 
 
-def _with_estimator(wrapper: Any, parameter: str, name: Any) -> Any:
+def _with_estimator(wrapper: Any, parameter: str, change: Callable[[Any], Any]) -> Any:
     inner = getattr(wrapper, parameter)
-    estimator = as_estimator(inner, name)
+    estimator = _change_last(inner, change)
     if estimator is not inner:
         wrapper = copy(wrapper)
         setattr(wrapper, parameter, estimator)

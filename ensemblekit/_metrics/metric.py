@@ -209,6 +209,10 @@ class Metric(PluginPickleMixin):
     def _takes_weights(self) -> bool:
         return "sample_weight" in self._named
 
+    def _requires(self, name: str) -> bool:
+        """Whether the function names this input without a default value, and so cannot do with None."""
+        return any(p.name == name and p.default is p.empty for p in parameters_of(self._function))
+
     def _parameter(self, name: str) -> Any:
         """The value of one of its own parameters, given or by default."""
         defaults = {parameter.name: parameter.default for parameter in parameters_of(self._function)}

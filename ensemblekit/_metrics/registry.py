@@ -38,13 +38,16 @@ class MetricTraits(Traits):
     bounds: tuple[float, float] = (-np.inf, np.inf)
 
 
-def how_to_register(function: Any) -> str:
-    """The line that makes a function a metric."""
+def how_to_register(function: Any, needs: str | None = None, greater_is_better: bool | None = None) -> str:
+    """The line that makes a function a metric. What is not known is left blank, as a wrong guess would be pasted."""
     name = getattr(function, "__name__", "")
     if not name.isidentifier():
         name = "my_metric"
+    traits = "needs=..., greater_is_better=..."
+    if needs is not None:
+        traits = f'needs="{needs}", greater_is_better={greater_is_better}'
     return (
-        f'Register it: ek.metrics.register("{name}", needs="numbers", greater_is_better=False)({name}), and pass '
+        f'Register it: ek.metrics.register("{name}", {traits})({name}), and pass '
         f'metric="{name}". needs is "numbers", "labels", "probabilities" or "ranks".'
     )
 

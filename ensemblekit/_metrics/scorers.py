@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from ensemblekit._data.outputs import LABELS
+from ensemblekit._metrics.apparent_traits import apparent_traits
 from ensemblekit._metrics.definitions import metrics_for
 from ensemblekit._metrics.metric import Measured, Metric
 from ensemblekit._metrics.registry import MetricTraits, how_to_register, is_registered, metrics
 from ensemblekit._metrics.sklearn_scorers import ScorerFunction, is_scorer
 from ensemblekit._plugins.traits import TRAITS_ATTRIBUTE
 from ensemblekit._utils.arrays import Array
-from ensemblekit._utils.messages import UnknownNameError
+from ensemblekit._utils.messages import UnknownNameError, listing
 
 # scikit-learn's names for minus a power of a built-in metric. The built-in is much quicker than its scorer.
 NEGATED = {
@@ -55,7 +56,30 @@ def get_metric(
     if on_grades:
         classes = _grades(metric, y)
         positive = 1 if len(classes) == 2 else None
+    _check_classes(metric, classes, ordered)
     return metric._with(_classes=classes, _positive=positive, _on_grades=on_grades)
+
+
+def _check_classes(metric: Metric, classes: Array | None, ordered: bool) -> None:
+    """Refuse the targets on which the metric would give a number that means nothing."""
+    if lacks_positive(metric, classes):
+        raise ValueError(
+            f"The metric {metric.name!r} reads the positive class, which only a target of two classes has. If it also "
+            "serves others, give it the default positive=None."
+        )
+    if metric.built_in != "qwk" or ordered or classes is None or len(classes) < 3:
+        return
+    labels = classes.tolist()
+    if all(isinstance(label, str) for label in labels) and labels == sorted(labels):
+        raise ValueError(
+            f"The metric {metric.name!r} needs the classes' order, and {listing(labels)} have only that of the "
+            "alphabet. Give y as pd.Categorical(y, [lowest, ..., highest], ordered=True), or as numbers."
+        )
+
+
+def lacks_positive(metric: Metric, classes: Array | None) -> bool:
+    """Whether the metric cannot do without a positive class, and these classes have none."""
+    return (classes is None or len(classes) != 2) and "positive" in metric._named and metric._requires("positive")
 
 
 def _registered(name: str) -> Metric:
@@ -72,9 +96,10 @@ def _callable_metric(function: Any, classes: Array | None) -> Metric:
         return scorer_metric(function, classes)
     if not callable(function):
         raise TypeError(f"metric must be a name, an ek.Metric or a scikit-learn scorer, not {function!r}.")
+    advice = how_to_register(function, *apparent_traits(function, classes))
     raise TypeError(
         f"The function {getattr(function, '__name__', function)!r} does not say what it needs or whether greater is "
-        f"better. {how_to_register(function)} sklearn.metrics.make_scorer works too."
+        f"better. {advice} sklearn.metrics.make_scorer works too."
     )
 
 

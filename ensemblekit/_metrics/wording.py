@@ -1,5 +1,6 @@
 """A metric's name as tables and plots give it: with the positive class, where that matters."""
 
+from numbers import Real
 from typing import Any
 
 from ensemblekit._metrics.metric import Metric
@@ -32,4 +33,8 @@ def title_from(attrs: dict[Any, Any], default: str = "score") -> str:
 
 
 def title_of(metric: Metric) -> str:
-    return title_from(metric_attrs(metric))
+    """With its parameters where they are plain numbers, such as a quantile or two costs."""
+    attrs = metric_attrs(metric)
+    if metric.params and all(isinstance(value, Real) for value in metric.params.values()):
+        attrs["metric"] += f"({', '.join(f'{name}={value}' for name, value in metric.params.items())})"
+    return title_from(attrs)

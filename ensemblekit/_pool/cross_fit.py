@@ -194,6 +194,7 @@ def empty_pool(
         _known_from=chosen.known_from,
         _split_note=chosen.note,
         _groups_hold_copies=chosen.groups_hold_copies,
+        _given_groups=data.groups if chosen.groups_hold_copies else None,
     )
 
 

@@ -100,6 +100,7 @@ def pool_from_predictions(
         ordered=ordered,
         _split_note="" if joined is None else "Copies of a row stay together in every split, as one group.",
         _groups_hold_copies=joined is not None,
+        _given_groups=None if joined is None else data.groups,
     )
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._fitting.member import UNKNOWN, Job, Member
 from ensemblekit._fitting.scheduler import Task, check_unchanged, run_fits
+from ensemblekit._members.function import with_positive
 from ensemblekit._members.inspection import is_frozen, named_members, takes_weights
 from ensemblekit._members.seeding import seeded
 from ensemblekit._members.tasks import task_of
@@ -67,6 +68,8 @@ def add_estimators(pool: Pool, estimators: Any, refit: bool, X: Any, test: Any, 
     """The pool with these estimators, cross-fitted on its splits."""
     only_predicts = test is not None and isinstance(estimators, dict | list) and not estimators and bool(pool._members)
     named = {} if only_predicts else named_members(estimators)
+    if pool._encoding.positive_given:
+        named = {name: with_positive(estimator, pool.positive) for name, estimator in named.items()}
     predicting = named or {name: member.estimator for name, member in pool._members.items()}
     pool, job = prepare_job(pool, predicting, X, test, n_jobs, cache)
     _check_estimators(pool, named, job)

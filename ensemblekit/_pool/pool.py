@@ -99,6 +99,7 @@ class Pool(PoolConstructors):
     _quantiles: Mapping[str, float] = field(default_factory=dict)  # as declared by members saved without models
     _split_note: str = ""  # what was chosen about the splits, and how to choose otherwise
     _groups_hold_copies: bool = False  # whether `groups` were made or joined to keep copies of a row together
+    _given_groups: Array | None = None  # if so, the groups that the user gave
     _test: Pool | None = None  # it lacks the members that have no test predictions
     _splits: Splits | None = None  # with `_seed`, what a pool that was opened without its job needs to make one
     _seed: int = 0
@@ -334,6 +335,11 @@ class Pool(PoolConstructors):
     @property
     def _positive(self) -> int | None:
         return self._encoding.positive
+
+    @property
+    def _metric_groups(self) -> Array | None:
+        """What a metric gets as groups: the user's own, whatever was joined for the splits."""
+        return self._given_groups if self._groups_hold_copies else self.groups
 
     @cached_property
     def _held_out(self) -> Array:

@@ -16,7 +16,6 @@ from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._metrics.registry import metrics
 from ensemblekit._metrics.scorers import get_metric
 from ensemblekit._plugins.errors import PluginError
-from ensemblekit._plugins.signatures import parameters_of
 from ensemblekit._utils.arrays import ALL, Array, Rows, sample_rows, select_rows, take
 
 if TYPE_CHECKING:
@@ -59,7 +58,7 @@ def member_quantiles(pool: Pool) -> dict[str, float]:
 def metric_for_pool(pool: Pool, given: Any) -> Metric:
     """As `resolve_metric`, without scoring anything."""
     metric = get_metric(given, pool.classes, pool._positive, pool._encoding.ordered, pool._target)
-    return metric._with_groups(pool.groups)
+    return metric._with_groups(pool._metric_groups)
 
 
 def offered_metrics(pool: Pool) -> list[str]:
@@ -84,13 +83,7 @@ def score_member(evaluator: ScoreEvaluator, name: str, column: Array) -> float:
 
 
 def _check_groups(pool: Pool, metric: Metric) -> None:
-    if "groups" in metric._named and pool._groups_hold_copies:
-        raise ValueError(
-            f"The metric {metric.name!r} reads groups, but this pool's groups were made or joined to keep copies of a "
-            "row together. Drop the copies, or give cross_fit your groups with a splitter, such as cv=GroupKFold()."
-        )
-    required = any(p.name == "groups" and p.default is p.empty for p in parameters_of(metric._function))
-    if required and pool.groups is None:
+    if metric._requires("groups") and pool._metric_groups is None:
         raise ValueError(f"The metric {metric.name!r} reads groups, which this pool lacks. Pass groups= to make it.")
 
 

@@ -110,6 +110,7 @@ def _sample_pool(pool: Pool, rows: Array) -> Pool:
         X=take_rows(pool.X, rows),
         folds=take(pool.folds, rows),
         groups=take(pool.groups, rows),
+        _given_groups=take(pool._given_groups, rows),
         sample_weight=take(pool.sample_weight, rows),
         _members={},
         _job=None,

@@ -32,7 +32,7 @@ def fit_prior(pool: Pool, rows: Rows, metric: Metric) -> Array:
     if is_tuned(pool, metric, threshold=None):  # the members get no credit for what tuning alone achieves
         y = y[rows]
         weights = take(pool.sample_weight, rows)
-        groups = take(pool.groups, rows)
+        groups = take(pool._metric_groups, rows)
         commonest_first = np.argsort(-constant, kind="stable")
         column[0] = min(commonest_first, key=lambda label: metric.loss(y, np.full(len(y), label), weights, groups))
     return column

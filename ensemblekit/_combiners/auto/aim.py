@@ -53,7 +53,7 @@ class Aim:
 
     def loss_on(self, data: TrainingData) -> ColumnLoss:
         assert self.metric is not None
-        loss = column_loss(data.y, data.weights, self.metric._with_groups(data.groups), self.user_weighted)
+        loss = column_loss(data.y, data.weights, self.metric._with_groups(data.metric_groups), self.user_weighted)
         if self.floor == -np.inf:
             return loss
         return lambda column: loss(np.maximum(column, self.floor))

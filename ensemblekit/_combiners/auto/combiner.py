@@ -119,7 +119,8 @@ class Auto:
 
         if present is None:
             present = np.ones(predictions.shape[:2], bool)
-        data = TrainingData.from_arrays(predictions, y, present, sample_weight, groups, inclusion_proba=chances)
+        metric_groups = None if metric is None else metric._groups
+        data = TrainingData.from_arrays(predictions, y, present, sample_weight, groups, chances, metric_groups)
         with one_thread():
             if _has_only_votes(data):
                 self._fit_vote(data)

@@ -41,6 +41,7 @@ class TrainingData:
     weights: Array
     groups: Array | None
     sampled: bool = False  # whether the pool has more rows than these
+    metric_groups: Array | None = None  # the user's own, while `groups` may be joined to keep copies together
 
     @classmethod
     def from_arrays(
@@ -51,10 +52,11 @@ class TrainingData:
         sample_weight: Array | None,
         groups: Array | None,
         inclusion_proba: Array | None = None,
+        metric_groups: Array | None = None,
     ) -> TrainingData:
         """These rows or, if they are many, a reweighted sample. With `inclusion_proba`, they are a sample already."""
         weights = np.ones(len(y)) if sample_weight is None else sample_weight / sample_weight.max()
-        data = cls(predictions, y, present, weights, groups)
+        data = cls(predictions, y, present, weights, groups, metric_groups=metric_groups)
         if inclusion_proba is None:
             sample = draw_rows(y, present, sample_weight, data.n_classes)
             if sample is not None:
@@ -76,6 +78,7 @@ class TrainingData:
             present=self.present.take(rows, axis=1),
             weights=self.weights[rows],
             groups=take(self.groups, rows),
+            metric_groups=take(self.metric_groups, rows),
         )
 
     @property

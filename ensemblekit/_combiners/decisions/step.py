@@ -141,7 +141,7 @@ def _usable_rows(pool: Pool, predictions: Predictions, rows: Rows) -> Array:
 def _tune(pool: Pool, metric: Metric, rows: Array, column: Array, reads_scores: bool) -> Decision | None:
     y = pool._require_target("Tuning a decision")[rows]
     weights = take(pool.sample_weight, rows)
-    groups = take(pool.groups, rows)
+    groups = take(pool._metric_groups, rows)
     return Tuner(metric, pool._encoding, reads_scores, column, y, weights, groups).decision()
 
 

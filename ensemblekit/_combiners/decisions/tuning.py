@@ -88,7 +88,7 @@ class Tuner:
         negative = 1 - positive
         false_alarm = self._costs[negative, positive] - self._costs[negative, negative]
         miss = self._costs[positive, negative] - self._costs[positive, positive]
-        if min(false_alarm, miss) <= 0:
+        if min(false_alarm, miss) < 0 or false_alarm + miss == 0:
             return None
         return threshold_at(false_alarm / (false_alarm + miss), self.encoding, False, "as the costs imply")
 

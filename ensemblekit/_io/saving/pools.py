@@ -36,6 +36,7 @@ def write_pool(archive: ZipFile, pool: Pool, folder: str = "") -> dict[str, Any]
     entry = {"members": members, "classes_named": pool._encoding.named, "target_name": to_json(pool._encoding.name)}
     entry |= {name: getattr(pool._encoding, name) for name in ENCODING}
     labels = {"index": pool.index, "groups": pool.groups, "classes": pool.classes, "target_type": None}
+    labels["given_groups"] = pool._given_groups
     if pool._encoding.categories is not None:
         labels["target_type"] = pd.CategoricalIndex([], dtype=pool._encoding.categories)
     for name, values in labels.items():
@@ -70,6 +71,7 @@ def read_pool(archive: ZipFile, entry: dict[str, Any]) -> Pool:
         _quantiles={name: float(quantile) for name, quantile in entry.get("quantiles", {}).items()},
         _split_note=str(entry.get("split_note", "")),
         _groups_hold_copies=bool(entry.get("groups_hold_copies")),
+        _given_groups=_read_vector(archive, entry.get("given_groups")),
         **{attribute: _read_array(archive, entry.get(name)) for name, attribute in ARRAYS.items()},
         **{name: entry[name] for name in FLAGS},
         _test=read_pool(archive, entry["test"]) if entry.get("test") else None,

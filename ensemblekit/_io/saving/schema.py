@@ -142,7 +142,8 @@ PICKLED_RECORDS = {
         Pool,
         "index folds groups sample_weight X ordered out_of_bag frozen predictions=_predictions encoding=_encoding "
         "target=_target members=_members job=_job known_from=_known_from quantiles=_quantiles test=_test "
-        "splits=_splits seed=_seed split_note=_split_note groups_hold_copies=_groups_hold_copies",
+        "splits=_splits seed=_seed split_note=_split_note groups_hold_copies=_groups_hold_copies "
+        "given_groups=_given_groups",
     ),
     "predictions": Record(Predictions, "columns n_classes margins"),
     "target_encoding": Record(
@@ -161,7 +162,7 @@ PICKLED_RECORDS = {
     "view": Record(View, VIEW),
     "early_fusion": Record(EarlyFusion, VIEW),
     "column_union": Record(ColumnUnion, "selections"),
-    "function_member": Record(FunctionMember, "function random_state model_ classes_ gives_proba_"),
+    "function_member": Record(FunctionMember, "function random_state positive model_ classes_ gives_proba_"),
     "pretrained": Record(Pretrained, "estimator"),
     "unweighted": Record(Unweighted, "estimator estimator_"),
     "ensemble_member": Record(EnsembleMember, "fitted estimator columns takes_member_input"),
