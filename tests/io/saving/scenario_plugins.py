@@ -104,8 +104,8 @@ def dumped():
 
     ask_classifier = partial(estimator_answers, kind="two", features=data.mixed)
     ask_regressor = partial(estimator_answers, kind="numbers", features=data.numeric)
-    # A dump has the pool's rows, so it calibrates when asked, and tunes each fold's threshold for its own rows.
-    own_intervals = columns("own confidence", "low high covered")
+    # A dump has the pool's rows, so it calibrates when asked, and predicts its own rows by new fits for each fold.
+    own_rows = ("own rows/values", *columns("own confidence", "low high covered"))
     new_intervals = columns("blend/confidence", "low high")
     retuned = (
         "own rows/values",
@@ -114,10 +114,10 @@ def dumped():
     )
     yield Scenario("joblib-classifier", classifier, ask_classifier, writer="joblib", changed=retuned)
     yield Scenario(
-        "joblib-cell-plugins", with_plugins, ask_regressor, writer="joblib", changed=own_intervals + new_intervals
+        "joblib-cell-plugins", with_plugins, ask_regressor, writer="joblib", changed=own_rows + new_intervals
     )
     # This one was calibrated for new rows before it was dumped.
-    yield Scenario("pickle-regressor", regressor, ask_regressor, writer="pickle", changed=own_intervals)
+    yield Scenario("pickle-regressor", regressor, ask_regressor, writer="pickle", changed=own_rows)
 
 
 def scenarios():
