@@ -164,9 +164,9 @@ def _check_direction(case: MetricCase) -> None:
     good = case.score(case.columns[0])
     poor = case.score(case.columns[-1])
     if good == poor:
-        advice = " The classes here are numbers from 0, so compare labels with `positive`." * bool(
-            case.metric.n_classes
-        )
+        advice = ""
+        if case.metric.n_classes:
+            advice = " The classes here are numbers from 0, so compare labels with `positive`."
         raise CheckError(f"Good and poor predictions both score {good:.4g}.{advice}")
     if (good - poor) * case.metric.sign < 0:
         raise CheckError(
