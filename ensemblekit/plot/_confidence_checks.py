@@ -158,7 +158,7 @@ def coverage(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> rows = ek.confidence(ek.blend(pool, "mean"))
     >>> ax = ek.plot.coverage(ek.coverage(rows, by="class"))
     >>> ax.lines[0].get_xdata().round(2).tolist()  # the coverage of each class
-    [0.93, 0.88]
+    [0.91, 0.89]
     """
     largest = np.argsort(-table["rows"].to_numpy(), kind="stable")[:MAX_SUBGROUPS]
     shown = table.iloc[np.sort(largest)]

@@ -143,7 +143,7 @@ def test_coverage_by_class_rescues_a_rare_class():
     rng = np.random.default_rng(0)
     y = (rng.random(4000) < 0.08) * 1
     blend = ek.blend(ek.Pool.from_predictions({"a": 1 / (1 + np.exp(3 - y - rng.normal(size=4000)))}, y), "mean")
-    assert ek.coverage(ek.confidence(blend), "class").loc[1, "coverage"] < 0.3
+    assert ek.coverage(ek.confidence(blend, by_class=False), "class").loc[1, "coverage"] < 0.3
     assert ek.coverage(ek.confidence(blend, by_class=True), "class")["coverage"].between(0.88, 0.93).all()
 
 

@@ -59,6 +59,7 @@ TABLES = {
     "reliability": (lambda: ek.reliability(rows()), []),
     "risk_coverage": (lambda: ek.risk_coverage(rows()), []),
     "size_curve": (lambda: ek.size_curve(pool(0), metric=scorer()), NAMES),
+    "threshold_curve": (lambda: ek.threshold_curve(ek.blend(pool(2), "mean"), "f1"), [pool(2).positive]),
     "variance": (terms, []),
     "view_contributions": (lambda: ek.view_contributions(pool(), "mean"), NAMES),
     "view_loss": (lambda: ek.view_loss(pool(), combiner="mean"), NAMES),

@@ -79,7 +79,7 @@ def test_losing_a_view_is_what_predicting_without_it_gives():
     frame = pool.to_frame()[list(VIEWS)]
     for fold in range(5):
         test = pool.folds == fold
-        blend = ek.blend(ek.Pool.from_predictions(frame[~test], y[~test]), LinearRegression())
+        blend = ek.blend(ek.Pool.from_predictions(frame[~test], y[~test], folds=pool.folds[~test]), LinearRegression())
         fused[test] = blend.predict(ek.Pool.from_predictions(frame[test].assign(strong=np.nan), task="regression"))
         member = ek.per_view(Ridge(), VIEWS, early=True)["early"].fit(X[~test], y[~test])
         early[test] = member.predict(X[test].assign(s=np.nan))
