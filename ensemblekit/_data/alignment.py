@@ -57,6 +57,27 @@ def positions_in(index: pd.Index, values: Any, owner: str) -> Array | None:
     return index.get_indexer(values.index)
 
 
+def numbers_rows(index: pd.Index) -> bool:
+    """Whether this is the index that pandas gives by default, which need not hold ids."""
+    return isinstance(index, pd.RangeIndex) and index.name is None and index.equals(pd.RangeIndex(len(index)))
+
+
+def is_ambiguous(given: pd.Index, index: pd.Index) -> bool:
+    """Whether `given` matches every row of `index` both as ids and as positions, but differently."""
+    if not numbers_rows(given) or len(given) != len(index) or given.equals(index):
+        return False
+    return bool(given.isin(index).all())
+
+
+def check_not_ambiguous(values: Any, index: pd.Index, owner: str) -> None:
+    if is_pandas(values) and is_ambiguous(values.index, index):
+        raise ValueError(
+            f"{owner} has the default index 0, 1, 2, ..., and the pool has those numbers in another order "
+            f"({listing(index, 3)}). If they are ids, pass it as .loc[index]; if its rows are already in the pool's "
+            "order, as .set_axis(index). The index is pool.index, or pool.test.index for test rows."
+        )
+
+
 def align_rows(values: Any, index: pd.Index, owner: str) -> Any:
     """Something that every row has (folds, groups, weights, features), in the pool's order."""
     if values is None or positions_in(index, values, owner) is None:

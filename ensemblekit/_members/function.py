@@ -12,14 +12,17 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 
-from ensemblekit._data.frames import take_rows
+from ensemblekit._data.alignment import numbers_rows
+from ensemblekit._data.frames import is_pandas, take_rows
 from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, kind_of
 from ensemblekit._data.positive import ranks_below_chance
 from ensemblekit._members.context import FitContext
 from ensemblekit._members.inner_splits import set_validation_aside
 from ensemblekit._members.libraries.adapter import VALIDATION_NAMES, named_arguments
+from ensemblekit._members.models_in_code import trainable_in_code
 from ensemblekit._members.tasks import task_of, task_of_target
 from ensemblekit._plugins.signatures import parameter_names, parameters_of
+from ensemblekit._plugins.snapshot import snapshot
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import listing
 
@@ -63,10 +66,11 @@ class FunctionMember(BaseEstimator):
         arguments = named_arguments(self.function, context, seed)
         if "y_val" in arguments and context.validation is not None:
             arguments["y_val"] = _indexed_like(context.validation[0], arguments["y_val"])
-        self.model_ = self.function(X, _indexed_like(X, y), **arguments)
+        self.model_ = _call_afresh(self.function, X, _indexed_like(X, y), arguments)
         self._check_model(context.task)
         if labels is not None:
             self.classes_ = np.asarray(getattr(self.model_, "classes_", labels))
+            _check_not_codes(self.classes_.tolist(), labels.tolist())
             self.gives_proba_ = hasattr(self.model_, "predict_proba") or self._are_probabilities(self._output(probe))
             if self.gives_proba_ and len(labels) == 2 and not hasattr(self.model_, "classes_"):
                 self._check_not_upside_down(probe, y_probe)
@@ -110,8 +114,19 @@ class FunctionMember(BaseEstimator):
 
     def _output(self, X: Any) -> Array:
         """What the model predicts, with a lone column as a vector."""
-        output = np.asarray(getattr(self.model_, "predict", self.model_)(X))
+        output = self._ask(getattr(self.model_, "predict", self.model_), X)
         return output.ravel() if output.shape[1:] == (1,) else output
+
+    def _ask(self, method: Callable[[Any], Any], X: Any) -> Array:
+        """The method's answer in the order of X and of the classes, if it is labelled by them."""
+        index = X.index if is_pandas(X) else None  # now, as the method may sort X in place
+        output = method(X)
+        if is_pandas(output) and index is not None and _is_reordering(output.index, index):
+            output = output if numbers_rows(output.index) else output.loc[index]
+        classes = pd.Index(getattr(self, "classes_", []))
+        if isinstance(output, pd.DataFrame) and _is_reordering(output.columns, classes):
+            output = output if numbers_rows(output.columns) else output.iloc[:, output.columns.get_indexer(classes)]
+        return np.asarray(output)
 
     def _are_probabilities(self, output: Array) -> bool:
         """Networks and the boosters' own interfaces give probabilities from `predict`."""
@@ -133,7 +148,7 @@ class FunctionMember(BaseEstimator):
 
     @available_if(lambda self: getattr(self, "gives_proba_", False))
     def predict_proba(self, X: Any) -> Array:
-        proba = np.asarray(self.model_.predict_proba(X)) if hasattr(self.model_, "predict_proba") else self._output(X)
+        proba = self._ask(self.model_.predict_proba, X) if hasattr(self.model_, "predict_proba") else self._output(X)
         if proba.min(initial=0) < 0 or proba.max(initial=0) > 1 + 1e-6:
             raise ValueError(
                 "the function's model predicts numbers outside 0 to 1. Give labels or probabilities, not logits. "
@@ -145,7 +160,35 @@ class FunctionMember(BaseEstimator):
 
     @available_if(lambda self: hasattr(getattr(self, "model_", None), "decision_function"))
     def decision_function(self, X: Any) -> Array:
-        return self.model_.decision_function(X)
+        return self._ask(self.model_.decision_function, X)
+
+
+def _call_afresh(function: Callable[..., Any], X: Any, y: Any, arguments: dict[str, Any]) -> Any:
+    """Each fit gets its own copy of the models made outside the function, or one fold would train another's."""
+    outside = list(trainable_in_code(function, set()))
+    if outside:
+        function = snapshot(function).value
+    model = function(X, y, **arguments)
+    if any(model is shared for shared in outside):
+        raise ValueError(
+            f"the function returned a {type(model).__name__} that was made outside it, so all folds would share one "
+            "model. Make the model inside the function, or fit sklearn.base.clone(model)"
+        )
+    return model
+
+
+def _check_not_codes(classes: list[Any], labels: list[Any]) -> None:
+    if classes == list(range(len(labels))) and set(classes) != set(labels):
+        raise ValueError(
+            f"the function's model has the classes {listing(classes)}, but y has {listing(labels)}. Fit it on y as "
+            f"given, or return model.predict_proba if its columns stand for {listing(labels)} in that order"
+        )
+
+
+def _is_reordering(labels: pd.Index, wanted: pd.Index) -> bool:
+    if len(labels) != len(wanted) or labels.equals(wanted):
+        return False
+    return labels.is_unique and wanted.is_unique and bool(labels.isin(wanted).all())
 
 
 def _indexed_like(X: Any, y: Array) -> Any:

@@ -34,6 +34,19 @@ def models_in_code(value: Any, seen: set[int], in_code: bool = False) -> Iterato
             yield from models_in_code(item, seen, in_code or is_code)
 
 
+def trainable_in_code(value: Any, seen: set[int]) -> Iterator[Any]:
+    """The estimators and networks, fitted or not, that a function reaches through variables, defaults or partials."""
+    if id(value) in seen or isinstance(value, Pretrained | type):
+        return
+    seen.add(id(value))
+    if _is_estimator(value) or hasattr(type(value), "state_dict"):
+        yield value
+        return
+    for item in _contents(value):
+        if not isinstance(item, str | int | float | None):
+            yield from trainable_in_code(item, seen)
+
+
 def _is_estimator(value: Any) -> bool:
     return hasattr(type(value), "fit") and hasattr(value, "__dict__")
 

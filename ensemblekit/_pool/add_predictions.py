@@ -6,16 +6,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
-from ensemblekit._data.alignment import align_rows, common_index, positions_in
+from ensemblekit._data.alignment import align_rows, check_not_ambiguous, common_index, positions_in
 from ensemblekit._data.frames import is_pandas
-from ensemblekit._data.outputs import presence, scatter
+from ensemblekit._data.outputs import LABELS, PROBABILITIES, kind_of, presence, scatter
+from ensemblekit._data.sources import Sources
 from ensemblekit._fitting.member import Output
 from ensemblekit._pool.from_predictions import by_member, read_columns
 from ensemblekit._pool.joining import check_new_names
 from ensemblekit._pool.matching import matched_outputs
 from ensemblekit._pool.new_rows import empty_test_pool, split_truth, with_outputs, with_truth
+from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.messages import count, listing
 
 if TYPE_CHECKING:
@@ -32,6 +35,13 @@ def holds_predictions(members: Any) -> bool:
     if 0 < len(names) < len(members):
         raise TypeError(f"Only {listing(names)} are predictions. Add predictions and estimators in separate calls.")
     return bool(names)
+
+
+def gives_only_test_predictions(pool: Pool, members: Any, test: Any) -> bool:
+    """Whether this is `add({}, test={member: predictions})`. A dict of sources is features."""
+    predictions, _ = split_truth(test)
+    adds_none = isinstance(members, dict | list) and not members
+    return adds_none and isinstance(predictions, Mapping) and not isinstance(pool.X, Sources)
 
 
 def add_predictions(pool: Pool, predictions: Any, test: Any) -> Pool:
@@ -64,6 +74,9 @@ def add_test_predictions(pool: Pool, test: Any, names: list[str]) -> Pool:
         )
 
     test_pool = pool._test or empty_test_pool(pool, common_index(members, y_test, {}))
+    known = [name for name in members if name in test_pool]
+    if known:
+        raise ValueError(f"pool.test already has predictions of {listing(known)}. Leave them out of test=.")
     index = test_pool.index
     for name, values in members.items():
         is_sometimes_absent = not presence(pool._predictions.columns[name])[pool._held_out].all()
@@ -74,11 +87,23 @@ def add_test_predictions(pool: Pool, test: Any, names: list[str]) -> Pool:
             outputs = _outputs_on(index, pool, predictions)
         else:
             columns = read_columns(members, index, pool._encoding, target=None).columns
+            for name, column in columns.items():
+                _check_not_rounded(name, pool._predictions.columns[name], column)
             outputs = {name: (column, None) for name, column in columns.items()}
     except ValueError as error:
         raise ValueError(f"In test: {error}") from error
     test_pool = with_outputs(test_pool, outputs, pool.names)
     return replace(pool, _test=with_truth(test_pool, align_rows(y_test, index, "y_test")))
+
+
+def _check_not_rounded(name: str, out_of_fold: Array, on_test: Array) -> None:
+    """A blend that learned from probabilities would take labels for certainty."""
+    is_graded = kind_of(out_of_fold) is PROBABILITIES and np.any((out_of_fold > 0) & (out_of_fold < 1))
+    if is_graded and kind_of(on_test) is LABELS:
+        raise ValueError(
+            f"Member {name!r} gives labels, but probabilities out of fold. Give its predict_proba of the test rows, "
+            "with a column for each class."
+        )
 
 
 def _outputs_on(index: pd.Index, pool: Pool, given: Pool) -> dict[str, Output]:
@@ -100,6 +125,7 @@ def _check_ids(values: Any, index: pd.Index, needed: pd.Index, owner: str, holde
     """Refuse ids that are not in `index`, and the lack of `needed` ones, which is more often a slip than meant."""
     if not is_pandas(values) or values.index.equals(index):
         return
+    check_not_ambiguous(values, index, owner)
     strange = values.index[~values.index.isin(index)]
     if len(strange):
         raise ValueError(

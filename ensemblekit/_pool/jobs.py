@@ -6,6 +6,8 @@ from collections.abc import Sized
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pandas as pd
+
 from ensemblekit._data.frames import as_table, index_of, same_values
 from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.member import Job, Member, Output, average_outputs
@@ -114,11 +116,26 @@ def check_test_outputs(on_test: OnTest) -> None:
         f"Member {name!r} failed on the test rows: {type(error).__name__}: {error}"
         for name, error in list(errors.items())[:MAX_REPORTED_FAILURES]
     ]
+    failed = next(member for member, _ in on_test if member.name in errors)
+    unlike = _columns_with_other_categories(failed.job.X, failed.job.X_test)
+    if unlike:
+        lines.append(
+            f"The test rows differ from X in the categories of {listing(unlike)}. Give both the same dtypes, as with "
+            "X_test.astype(X.dtypes), once any category that X lacks is replaced or NaN."
+        )
     advice = (
         "The fits are kept. Mend the test rows and call ek.recover().add({}, test=X_test), with X= for a member that "
         "has its own columns. Or leave the member out."
     )
     raise MemberError("\n".join([*lines, advice])) from next(iter(errors.values()))
+
+
+def _columns_with_other_categories(X: Any, X_test: Any) -> list[Any]:
+    if not (isinstance(X, pd.DataFrame) and isinstance(X_test, pd.DataFrame)):
+        return []
+    given = dict(X_test.dtypes.items())
+    categorical = X.select_dtypes("category").dtypes
+    return [name for name, dtype in categorical.items() if dtype != given.get(name, dtype)]
 
 
 def with_test_outputs(pool: Pool, on_test: OnTest) -> Pool:

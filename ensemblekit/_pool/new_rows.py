@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ensemblekit._data.alignment import align_rows
+from ensemblekit._data.alignment import align_rows, check_not_ambiguous
 from ensemblekit._data.frames import align_columns, as_table, copy_table, count_rows, index_of, same_values
 from ensemblekit._data.interchange import column_names
 from ensemblekit._data.predictions import Predictions
@@ -29,11 +29,18 @@ if TYPE_CHECKING:
 
 def split_truth(test: Any) -> tuple[Any, Any]:
     """`test` as the rows and their truth, which may be None."""
-    if not isinstance(test, tuple):
+    if isinstance(test, list) and len(test) == 1 and _is_rows_and_truth(test[0]):  # as in a booster's eval_set
+        test = test[0]
+    if not isinstance(test, tuple) and not _is_rows_and_truth(test):
         return test, None
     if len(test) != 2:
         raise ValueError(f"test is a tuple of {len(test)}. Give test=X_test, or test=(X_test, y_test).")
-    return test
+    return test[0], test[1]
+
+
+def _is_rows_and_truth(pair: Any) -> bool:
+    """Whether this is a table and a vector, which no two rows of features are."""
+    return isinstance(pair, list | tuple) and [len(getattr(part, "shape", ())) for part in pair[:3]] == [2, 1]
 
 
 def empty_test_pool(pool: Pool, index: pd.Index) -> Pool:
@@ -97,6 +104,7 @@ def _is_part_of(table: pd.DataFrame, wider: pd.DataFrame) -> bool:
 
 def features_on(index: pd.Index, X: Any, owner: str) -> Any:
     """A copy of the features of these rows, matched by index if they have one."""
+    check_not_ambiguous(X, index, owner)
     return copy_table(align_rows(as_table(X, index.to_series()), index, owner))
 
 

@@ -19,7 +19,12 @@ from ensemblekit._fitting.cache import Cache
 from ensemblekit._fitting.member import Job, Member
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric
-from ensemblekit._pool.add_predictions import add_predictions, holds_predictions
+from ensemblekit._pool.add_predictions import (
+    add_predictions,
+    add_test_predictions,
+    gives_only_test_predictions,
+    holds_predictions,
+)
 from ensemblekit._pool.constructors import PoolConstructors
 from ensemblekit._pool.display import predictions_frame, summarise_pool
 from ensemblekit._pool.folds import fitted_estimators, list_splits, scores_by_fold
@@ -236,6 +241,9 @@ class Pool(PoolConstructors):
         if holds_predictions(members):
             check_not_given("predictions", X=X)
             return add_predictions(self, members, test)
+        if gives_only_test_predictions(self, members, test):
+            check_not_given("predictions", X=X)
+            return add_test_predictions(self, test, self.names)
         return add_estimators(self, members, refit, X, test, n_jobs, cache)
 
     def without_models(self) -> Pool:
@@ -371,7 +379,10 @@ class Pool(PoolConstructors):
 
     def _require_target(self, purpose: str) -> Array:
         if self._target is None:
-            raise ValueError(f"{purpose} needs the truth, which this pool lacks. Pass y= (truth= for files).")
+            raise ValueError(
+                f"{purpose} needs the truth, which this pool lacks. Pass y= (truth= for files), or for pool.test, "
+                "test=(X_test, y_test)."
+            )
         return self._target
 
 

@@ -22,7 +22,9 @@ def keep_for_recovery(pool: Pool, error: BaseException) -> None:
     global _finished
     _finished = pool
     error.pool = pool  # type: ignore[attr-defined]
-    error.add_note(f"ek.recover() gives a pool of the finished members: {listing(pool.names)}.")
+    error.add_note(
+        f"ek.recover() gives a pool of the finished members: {listing(pool.names)}.".replace(", ....", ", ...")
+    )
 
 
 def recover() -> Pool:

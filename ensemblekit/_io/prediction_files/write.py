@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ensemblekit._data.alignment import is_ambiguous
 from ensemblekit._io.prediction_files.cells import NUMBER, exact_integers, matches, read_values
 from ensemblekit._io.prediction_files.column_roles import ColumnOptions, ColumnRoles, Names, assign_roles
 from ensemblekit._io.prediction_files.csv_reader import COMPRESSED
@@ -99,6 +100,12 @@ def write_predictions(
 def _in_order_of(index: pd.Index, predictions: pd.Series | pd.DataFrame, like: Path) -> pd.Series | pd.DataFrame:
     if index.equals(predictions.index):
         return predictions
+    if index.name and is_ambiguous(predictions.index, index):
+        raise ValueError(
+            f"The predictions have the default index 0, 1, 2, ..., and {like} has those numbers as ids in another "
+            f"order ({listing(index)}). If they are ids, pass predictions.rename_axis({index.name!r}). If both are in "
+            "the same order, pass id=False."
+        )
     if len(index) != len(predictions):
         advice = "Predict the rows of that file, as with blend.predict(pool.test), or give another file as like=."
     elif index.has_duplicates or not index.isin(predictions.index).all():

@@ -1,6 +1,7 @@
 """LightGBM. The aliases are those of its `config_auto.cpp`."""
 
 import warnings
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,8 @@ class LightGBM(BoosterAdapter):
         estimator.set_params(**dict.fromkeys(given(parameters, PATIENCE_NAMES), 0))
         estimator.set_params(**dict.fromkeys(given(parameters, ROUND_NAMES), stopping["n_estimators"]))
         if parameters.get("callbacks"):
-            estimator.set_params(callbacks=[call for call in parameters["callbacks"] if not _is_stopper(call)])
+            kept = [call for call in parameters["callbacks"] if not _is_stopper(call)]
+            estimator.set_params(callbacks=[_cut_schedule(call, int(stopping["n_estimators"])) for call in kept])
 
     def fit(self, estimator: Any, X: Any, y: Any, context: FitContext, method: str = "fit") -> Any:
         arguments = given(vars(estimator), FIT_ONLY_NAMES)
@@ -66,6 +68,17 @@ class LightGBM(BoosterAdapter):
         with warnings.catch_warnings():  # its successor in LightGBM 4.7, eval_y, does not encode the labels
             warnings.filterwarnings("ignore", "The argument 'eval_set' is deprecated")
             return estimator.fit(X, y, **arguments)
+
+
+def _cut_schedule(callback: Any, rounds: int) -> Any:
+    """`reset_parameter` takes lists with exactly one value a round."""
+    if type(callback).__name__ != "_ResetParameterCallback":
+        return callback
+    callback = copy(callback)
+    callback.kwargs = {
+        name: values[:rounds] if isinstance(values, list) else values for name, values in callback.kwargs.items()
+    }
+    return callback
 
 
 def _is_stopper(callback: Any) -> bool:
