@@ -104,10 +104,17 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
     """Fit the combiner on the out-of-fold files, and apply it to the test files."""
     combiner = _make_combiner(arguments, default="auto")
     oof_files, origins = _read_paired_oof(oof_paths, list(paths), arguments)
-    oof_pool = scored_pool(oof_files, arguments)
     options = column_options(arguments)
-    like = oof_files if len(oof_paths) == len(paths) else None
-    files = join_unlabelled_files(paths, options, arguments.allow_absent, oof_pool._kind is LABELS, like)
+    targets = {name: str(path) for name, path in paths.items()}
+    if len(paths) == 1 and has_several_targets(oof_files, arguments.task):  # both have a column for each member
+        files = _read_member_columns(paths, oof_files, arguments)
+        oof_files, origins = _pair_columns(oof_files, list(files.members))
+        oof_pool = scored_pool(oof_files, arguments)
+        targets = {name: f"{name!r} of {files.first_table.path}" for name in files.members}
+    else:
+        oof_pool = scored_pool(oof_files, arguments)
+        like = oof_files if len(oof_paths) == len(paths) else None
+        files = join_unlabelled_files(paths, options, arguments.allow_absent, oof_pool._kind is LABELS, like)
     check_names_occur(options, files, oof_files)
     _check_suits_text_labels(combiner, files, arguments)
     if has_several_targets(files, oof_pool.task):
@@ -120,10 +127,13 @@ def _blend_with_oof(paths: dict[str, Path], oof_paths: dict[str, Path], argument
     files = _with_columns_for(predictions, files, arguments.truth)
 
     scores = compare(oof_pool, {"best": "best", "mean": "mean", combiner.name: combiner}, fitted.metric)
-    lines = [f"{name}: learned from {origins[name]}, applied to {path}" for name, path in paths.items()]
+    lines = [f"{name}: learned from {origins[name]}, applied to {target}" for name, target in targets.items()]
     lines += ["", scores.to_string(float_format="{:.5g}".format, na_rep="")]
     lines += [in_cli_terms(note) for note in scores.attrs["notes"]]
-    lines += ["", f"Blended {count(len(paths), 'file')} by {combiner.name}."]
+    lines += [
+        "",
+        f"Blended {count(len(targets), 'file' if len(targets) == len(paths) else 'column')} by {combiner.name}.",
+    ]
     if fitted.weights is not None:
         lines.append(_describe_weights(fitted.weights.items()))
     lines += _describe_decision(fitted)
@@ -144,10 +154,15 @@ def _predict(fitted: Blend, pool: Pool, as_labels: bool) -> pd.Series | pd.DataF
 
 def _with_columns_for(predictions: pd.Series | pd.DataFrame, files: JoinedFiles, truth: str | None) -> JoinedFiles:
     """Where the files have a column for each class, labels go into one column in their place."""
-    table = files.first_table
-    first, *others = files.roles.predictions
-    if isinstance(predictions, pd.DataFrame) or not others:
+    if isinstance(predictions, pd.DataFrame) or len(files.roles.predictions) == 1:
         return files
+    return _with_one_column(files, files.roles.predictions, truth)
+
+
+def _with_one_column(files: JoinedFiles, replaced: list[str], truth: str | None) -> JoinedFiles:
+    """The output has one column, named after the truth, in place of these."""
+    table = files.first_table
+    first, *others = replaced
     kept = {name: cells for name, cells in table.columns.items() if name not in others}
     heading = next((name for name in (truth, "prediction") if name and name not in kept), first)
     columns = {heading if name == first else name: cells for name, cells in kept.items()}
@@ -214,7 +229,18 @@ def _read_paired_oof(
         paths = {member: oof_paths[name] for member, name in _pair_names(list(oof_paths), members).items()}
         return read_oof_files(paths, arguments), {member: str(path) for member, path in paths.items()}
 
-    files = read_oof_files(oof_paths, arguments).columns_as_members()
+    return _pair_columns(read_oof_files(oof_paths, arguments), members)
+
+
+def _read_member_columns(paths: dict[str, Path], oof_files: JoinedFiles, arguments: Namespace) -> JoinedFiles:
+    """A single test file with a column for each member, as the single out-of-fold file has."""
+    labels = not holds_numbers(oof_files)
+    files = join_unlabelled_files(paths, column_options(arguments), arguments.allow_absent, labels, oof_files)
+    return _with_one_column(files.columns_as_members(), files.roles.predictions, arguments.truth)
+
+
+def _pair_columns(files: JoinedFiles, members: list[str]) -> tuple[JoinedFiles, dict[str, str]]:
+    files = files.columns_as_members()
     columns = _pair_names(list(files.members), members)
     paired = replace(
         files,

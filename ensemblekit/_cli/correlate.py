@@ -10,6 +10,7 @@ from ensemblekit._cli import in_cli_terms
 from ensemblekit._cli.inputs import holds_plain_numbers, pools_by_target, read_files
 from ensemblekit._data.outputs import LABELS
 from ensemblekit._io.prediction_files.names import named_paths
+from ensemblekit._io.prediction_files.read import has_several_targets
 
 _NUMBER_MEASURES = {"pearson": "Pearson", "spearman": "Spearman", "kendall": "Kendall"}
 _LABEL_MEASURES = {"kappa": "Cohen's kappa", "label_disagreement": "Share of rows with different labels"}
@@ -17,9 +18,11 @@ _LABEL_MEASURES = {"kappa": "Cohen's kappa", "label_disagreement": "Share of row
 
 def run(arguments: Namespace) -> None:
     paths = named_paths(arguments.files)
-    if len(paths) < 2:
-        raise ValueError("A correlation needs two files or more.")
     files = read_files(paths, arguments).without_truth()
+    if len(paths) == 1 and has_several_targets(files, arguments.task):
+        files = files.columns_as_members()
+    if len(files.members) < 2:
+        raise ValueError("A correlation needs two files or more, or one with a column for each member.")
     task = arguments.task
     if task is None:
         task = "regression" if holds_plain_numbers(files) else "classification"

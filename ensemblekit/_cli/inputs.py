@@ -66,6 +66,8 @@ def read_oof_files(paths: dict[str, Path], arguments: Namespace) -> JoinedFiles:
     if not arguments.truth_file:
         return join_files(paths, options, arguments.allow_absent, labels)
     files = join_unlabelled_files(paths, options, arguments.allow_absent, labels)
+    if arguments.folds and files.folds is None:
+        files = replace(files, folds=read_truth(arguments.truth_file, arguments.folds, files, role="fold"))
     return replace(files, truth=read_truth(arguments.truth_file, arguments.truth, files, labels))
 
 

@@ -212,7 +212,8 @@ class Pool(PoolConstructors):
             The new estimators' own features of the same rows. A pool that has no features needs them, and keeps them.
         test : array-like or DataFrame, dict of str to array-like, or a tuple of that and the truth, optional
             For estimators, the features of the test rows, by default the pool's. Present members with the same
-            features predict them too, if they have not yet. For predictions, each member's test predictions.
+            features predict them too, if they have not yet. For predictions, each member's test predictions,
+            which may also follow later, with ``members={}``.
         n_jobs : int, optional
             The number of joblib workers, by default the pool's.
         cache : str, path-like or Cache, optional

@@ -143,3 +143,32 @@ def test_python_reads_submissions_as_the_command_line_does():
         write(f"sub_{name}.csv", id=range(4), week=WEEK, sales=values)
     pool = ek.read_predictions("oof_*.csv", truth="sales", test="sub_*.csv")
     assert ek.blend(pool, "mean").predict(pool.test).tolist() == MEAN and pool.test.y is None
+
+
+def test_both_sets_may_be_one_table_with_a_column_for_each_member(sales):
+    write("oof.csv", id=range(60), sales=sales, a=sales + 1, b=sales * 2)
+    write("test.csv", id=range(4), b=TEST["b"], a=TEST["a"])
+    blended = run("blend test.csv --oof oof.csv --truth sales --combiner mean --weights 3,1 -o out.csv")
+    assert list(blended) == ["id", "sales"]
+    np.testing.assert_allclose(blended["sales"], 0.75 * TEST["a"] + 0.25 * TEST["b"])
+
+
+def test_the_columns_of_one_table_are_correlated(capsys):
+    write("test.csv", id=range(4), a=TEST["a"], b=-TEST["b"])
+    assert main(["correlate", "test.csv"]) == 0
+    assert "1 a  1.0000 -1.0000" in capsys.readouterr().out
+
+
+def test_folds_are_read_from_the_truth_file(sales, capsys):
+    for name, values in TEST.items():
+        write(f"sub_{name}.csv", id=range(4), pred=values)
+        table = pd.read_csv(f"oof_{name}.csv").assign(part=np.arange(60) % 3)
+        table.to_csv(f"oof_{name}.csv", index=False)
+    run(f"{BLEND} --folds part")
+    expected = capsys.readouterr().out
+    table[["id", "sales", "part"]][::-1].to_csv("train.csv", index=False)
+    for name in TEST:
+        pd.read_csv(f"oof_{name}.csv")[["id", "pred"]].to_csv(f"oof_{name}.csv", index=False)
+    run(f"{BLEND} --truth-file train.csv --folds part")
+    assert capsys.readouterr().out == expected
+    assert "'prat'" in refusal(f"{BLEND} --truth-file train.csv --folds prat", capsys)

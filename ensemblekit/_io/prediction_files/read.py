@@ -177,7 +177,7 @@ def _probability_frames(files: JoinedFiles, known_classes: list[Any]) -> dict[st
     return {name: pd.DataFrame(np.transpose(columns), files.index, labels) for name, columns in files.members.items()}
 
 
-def read_truth(path: Path, name: str, files: JoinedFiles, labels: bool = False) -> pd.Series:
+def read_truth(path: Path, name: str, files: JoinedFiles, labels: bool = False, role: str = "truth") -> pd.Series:
     """One column of another file, such as the training table, for the rows of the prediction files."""
     table = read_table(path)
     missing_ids = [column or "index" for column in files.roles.ids if table.find(column) is None]
@@ -193,7 +193,7 @@ def read_truth(path: Path, name: str, files: JoinedFiles, labels: bool = False) 
     missing = pd.isna(truth[positions])
     if missing.any():
         wrong = np.isin(np.arange(len(truth)), positions[missing])
-        raise cell_error(table, column, wrong, "gives no truth. Fill it in, or delete that row everywhere.")
+        raise cell_error(table, column, wrong, f"gives no {role}. Fill it in, or delete that row everywhere.")
     return pd.Series(truth[positions], files.index, name=name)
 
 
