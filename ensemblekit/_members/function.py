@@ -167,7 +167,7 @@ def _call_afresh(function: Callable[..., Any], X: Any, y: Any, arguments: dict[s
     """Each fit gets its own copy of the models made outside the function, or one fold would train another's."""
     outside = list(trainable_in_code(function, set()))
     if outside:
-        function = snapshot(function).value
+        function = snapshot(function, apart=outside).value
     model = function(X, y, **arguments)
     if any(model is shared for shared in outside):
         raise ValueError(

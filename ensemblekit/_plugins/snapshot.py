@@ -2,6 +2,7 @@
 
 import io
 import pickle
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
@@ -34,11 +35,12 @@ class Snapshot(Generic[Value]):
     complete: bool
 
 
-def snapshot(value: Value) -> Snapshot[Value]:
+def snapshot(value: Value, apart: Sequence[Any] = ()) -> Snapshot[Value]:
     """A deep copy that includes the functions and classes of cells and scripts, with their globals and closures.
 
     The copy shares with the original what a copy could not stand for: imported code, locks and connections, and what
-    the code writes to, such as a list of losses that the user will look at.
+    the code writes to, such as a list of losses that the user will look at. The objects in `apart` are copied even if
+    it writes to them.
 
     >>> columns = [0, 1]
     >>> copy = snapshot(lambda: len(columns)).value
@@ -49,7 +51,7 @@ def snapshot(value: Value) -> Snapshot[Value]:
     shared: dict[int, Any] = {id(np.nan): np.nan}
     try:
         while True:
-            copier = _Copier(shared)
+            copier = _Copier(shared, {id(obj) for obj in apart})
             copier.dump(value)
             if not copier.must_repeat:
                 return Snapshot(copier.load(), copier.complete)
@@ -60,9 +62,10 @@ def snapshot(value: Value) -> Snapshot[Value]:
 class _Copier(Pickler):
     """Pickles within one process, so that the objects in `shared` can be passed by their ids."""
 
-    def __init__(self, shared: dict[int, Any]) -> None:
+    def __init__(self, shared: dict[int, Any], apart: set[int]) -> None:
         self.buffer = io.BytesIO()
         super().__init__(self.buffer)
+        self.apart = apart
         self.shared = shared
         self.boxes: dict[int, list[Any]] = {}  # they hold what is passed on as it is at one place only
         self.complete = len(shared) == 1
@@ -130,7 +133,7 @@ class _Copier(Pickler):
         return reduced
 
     def _share(self, obj: Any) -> None:
-        if id(obj) not in self.shared:
+        if id(obj) not in self.shared and id(obj) not in self.apart:
             self.shared[id(obj)] = obj
             self.must_repeat = True
 

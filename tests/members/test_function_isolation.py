@@ -28,6 +28,7 @@ def test_each_fold_has_its_own_copy_of_models_made_outside():
     model = Ridge()
 
     def function(X, y):
+        model.alpha = 1.0  # a variable that is written to is otherwise shared
         model.fit(scaler.fit_transform(X), y)
         return lambda X: model.predict(scaler.transform(X))
 
