@@ -80,7 +80,8 @@ def test_an_untrusted_file_runs_no_code(tmp_path, monkeypatch):
     plain = reopened(pool, tmp_path)
     assert_same(plain, pool)
     assert not plain._members
-    assert ek.blend(plain, LogisticRegression()).predict().equals(ek.blend(pool, LogisticRegression()).predict())
+    stacked = [ek.blend(source, LogisticRegression()).predict_proba(pool) for source in (plain, pool)]
+    assert stacked[0].equals(stacked[1])
     with pytest.raises(ValueError, match="trusted=True"):
         reopened(ek.blend(pool, LogisticRegression()), tmp_path)
 
