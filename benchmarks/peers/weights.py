@@ -30,7 +30,7 @@ def _score_gap(members, y, metric, *both_weights):
 
 
 def _autogluon(members, y, n_classes, metric):
-    from autogluon.core._models.greedy_ensemble.ensemble_selection import EnsembleSelection
+    from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
     from autogluon.core.metrics import get_metric
 
     problem = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
