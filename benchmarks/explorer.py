@@ -74,7 +74,7 @@ def main():
     clock = "time.process_time" if options.cpu else "time.perf_counter"
     code = (
         "import time; from benchmarks.explorer import measure\n"
-        f"assert measure({options._members}, {options.rows}, {clock}), 'over the limit'"
+        f"assert measure({options.members}, {options.rows}, {clock}), 'over the limit'"
     )
     with run_kernel(cwd=Path(__file__).parents[1], extra_arguments=["--log-level=ERROR"]) as kernel:
         return kernel.execute_interactive(code)["content"]["status"] != "ok"

@@ -133,7 +133,7 @@ class Bench:
     @property
     def pool(self):
         """A copy that remembers nothing from earlier cases."""
-        return replace(pool := self.result("Pool.from_predictions"), predictions=replace(pool._predictions))
+        return replace(pool := self.result("Pool.from_predictions"), _predictions=replace(pool._predictions))
 
     def result(self, case):
         if case not in self.results:
@@ -159,11 +159,11 @@ class Bench:
 
 def blended(pool, combiner):
     """Fit a combiner, and predict as many new rows."""
-    if ek.Combiner(combiner).objection(pool):
+    if pool.task not in traits_of(ek.combiners[combiner]).tasks:
         return None
     if pool.classes is None and combiner in ("geometric_mean", "logit_mean"):  # these need numbers from 0 to 1
         return None
-    new = replace(pool, predictions=replace(pool._predictions))
+    new = replace(pool, _predictions=replace(pool._predictions))
     return lambda: ek.blend(pool, combiner).predict(new)
 
 
@@ -200,7 +200,7 @@ def every_tab(pool):
 
 def estimator_of(bench, combiner="auto"):
     kind = ek.EnsembleRegressor if bench.task == "regression" else ek.EnsembleClassifier
-    return kind(bench._models, combiner)
+    return kind(bench.models, combiner)
 
 
 def of_classes(case):
@@ -217,16 +217,16 @@ def shown(item):
 
 # Each case prepares what it needs and gives the call to time, or None where it does not apply.
 CASES = {
-    "Pool.from_predictions": lambda b: b._member_predictions,
+    "Pool.from_predictions": lambda b: b.new_pool,
     "Pool.from_ensemble": lambda b: partial(ek.Pool.from_ensemble, b.forest, b.X, b.y),
-    "Pool.add": lambda b: partial(b.result("cross_fit").add, {"one more": b._models["m0"]}),
+    "Pool.add": lambda b: partial(b.result("cross_fit").add, {"one more": b.models["m0"]}),
     "Pool.scores": lambda b: b.pool.scores,
     "Pool.to_frame": lambda b: b.pool.to_frame,
-    "cross_fit": lambda b: partial(ek.cross_fit, b._models, b.X, b.y, **b.fitting),
+    "cross_fit": lambda b: partial(ek.cross_fit, b.models, b.X, b.y, **b.fitting),
     "per_view": lambda b: (
-        lambda: ek.cross_fit(ek.per_view(b._models["m0"], {v: [v] for v in b.X}), b.gappy, b.y, **b.fitting)
+        lambda: ek.cross_fit(ek.per_view(b.models["m0"], {v: [v] for v in b.X}), b.gappy, b.y, **b.fitting)
     ),
-    "bag": lambda b: lambda: ek.cross_fit(ek.bag(b._models["m0"], len(b._models)), b.X, b.y, "oob", **b.fitting),
+    "bag": lambda b: lambda: ek.cross_fit(ek.bag(b.models["m0"], len(b.models)), b.X, b.y, "oob", **b.fitting),
     **{f"sampler {name}": partial(sampled, name) for name in ek.samplers},
     "estimator fit": lambda b: partial(estimator_of(b).fit, b.X, b.y, sample_weight=b.weights),
     "estimator predict": lambda b: partial(b.result("estimator fit").predict, b.X),
@@ -254,9 +254,10 @@ CASES = {
     },
     "reliability": of_classes(lambda b: partial(ek.reliability, b.result("confidence"))),
     "agreement": of_classes(lambda b: partial(ek.agreement, b.result("confidence"))),
-    "decompose": lambda b: partial(ek.decompose, b._models, b.X, b.y, rounds=10, **b.fitting),
+    "threshold_curve": lambda b: b.pool.positive is not None and partial(ek.threshold_curve, b.result("blend"), "f1"),
+    "decompose": lambda b: partial(ek.decompose, b.models, b.X, b.y, rounds=10, **b.fitting),
     "decompose a bag": lambda b: partial(
-        ek.decompose, ek.bag(b._models["m0"], len(b._models)), b.X, b.y, rounds=2, **b.fitting
+        ek.decompose, ek.bag(b.models["m0"], len(b.models)), b.X, b.y, rounds=2, **b.fitting
     ),
     "column_importance": lambda b: partial(ek.column_importance, b.result("bag")),
     "jackknife_variance": lambda b: b.pool._predictions.n_classes < 3 and partial(ek.jackknife_variance, b.forest, b.X),
@@ -265,12 +266,13 @@ CASES = {
     "read_predictions": of_files(lambda b: partial(ek.read_predictions, b.files, truth="truth")),
     "write_predictions": of_files(
         lambda b: partial(
-            ek.write_predictions, pd.Series(b._members["m0"]), b.folder / "out.csv", f"{b.files}/m0.csv", truth="truth"
+            ek.write_predictions, pd.Series(b.members["m0"]), b.folder / "out.csv", f"{b.files}/m0.csv", truth="truth"
         )
     ),
     "datasets.load": lambda b: b.task == "regression" and (lambda: ek.datasets.load(ek.datasets.names()[0])),
     "load_plugins": lambda b: b.task == "regression" and partial(ek.load_plugins, b.folder),
     "check_combiner": lambda b: b.task == "regression" and partial(ek.check_combiner, "mean"),
+    "check_metric": lambda b: b.task == "regression" and partial(ek.check_metric, "rmse"),
     "check_sampler": lambda b: b.task == "regression" and partial(ek.check_sampler, "bootstrap"),
     "repr Pool": lambda b: shown(b.pool),
     "repr Blend": lambda b: shown(b.result("blend")),
