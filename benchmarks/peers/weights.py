@@ -30,8 +30,8 @@ def _score_gap(members, y, metric, *both_weights):
 
 
 def _autogluon(members, y, n_classes, metric):
-    from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
     from autogluon.core.metrics import get_metric
+    from autogluon.core.models.greedy_ensemble.ensemble_selection import EnsembleSelection
 
     problem = {0: "regression", 2: "binary"}.get(n_classes, "multiclass")
     return EnsembleSelection(ROUNDS, problem, get_metric(metric, problem)).fit(list(members.values()), y).weights_

@@ -121,8 +121,10 @@ def by_member(predictions: Any) -> dict[str, Any]:
             repeated = predictions.columns[predictions.columns.duplicated()]
             raise ValueError(f"Several members are named {listing(repeated)}.")
         predictions = {name: predictions[name] for name in predictions.columns.unique(level=0)}
-    elif column_names(predictions) is not None:
-        predictions = {name: predictions[name] for name in column_names(predictions) or []}
+    else:
+        names = column_names(predictions)
+        if names is not None:
+            predictions = {name: predictions[name] for name in names}
     if not isinstance(predictions, Mapping) or not predictions:
         raise TypeError('Give the predictions by member, such as {"a": first, "b": second}.')
     members = {str(name): _check_shape(values, name) for name, values in predictions.items()}

@@ -110,7 +110,8 @@ def test_any_blend_of_fitted_members(n_classes, combiner, cv):
     blend = ek.blend(ek.cross_fit(members(n_classes), X[:200], y[:200], cv=cv), combiner)
     for new in (None, X[200:]):
         table = ek.confidence(blend, new, y=None if new is None else y[200:])
-        pd.testing.assert_series_equal(table["prediction"], blend.predict(new), check_names=False)
+        without_nested_fits = replace(blend, pool=replace(blend.pool, _members={})) if new is None else blend
+        pd.testing.assert_series_equal(table["prediction"], without_nested_fits.predict(new), check_names=False)
         assert table["abstain"].equals(table["prediction"].isna())
         assert table["covered"].mean() > 0.75
 

@@ -65,8 +65,10 @@ def test_in_time_order_only_the_past_teaches_and_the_first_block_is_not_scored(c
 def test_any_number_of_combiners_costs_15_fits_a_member_and_a_new_member_refits_no_other():
     Spy.log.clear()
     pool = ek.cross_fit({"a": Spy(), "b": Spy()}, ROWS[:, None], ROWS * 1.0)
-    ek.blend(pool, "stack").predict()
+    stack = ek.blend(pool, "stack")
+    ek.blend(pool, "mean").predict()
     assert len(Spy.log) == 2 * 5
+    stack.predict()
     ek.compare(pool)
     ek.compare(pool[["b"]], ["stack", "greedy"], metric="mae")
     assert len(Spy.log) == 2 * 15

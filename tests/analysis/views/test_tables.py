@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -46,9 +47,14 @@ def test_members_on_the_same_columns_are_one_view():
     assert list(ek.view_presence(pool, views={"a": ["weak", "noise"], "b": "strong-0"})) == ["a", "b"]
 
 
+def without_models(pool):
+    """Its blends predict their own rows without nested fits, as the tables of views do by default."""
+    return replace(pool, _members={})
+
+
 def test_patterns_split_the_blends_own_held_out_score(pool):
     table = ek.view_patterns(pool, "stack")
-    held_out, has = ek.blend(pool[list(VIEWS)], "stack").predict_proba(), pool.present["strong"]
+    held_out, has = ek.blend(without_models(pool[list(VIEWS)]), "stack").predict_proba(), pool.present["strong"]
     assert table["rows"].to_dict() == {"all views": 150, "all but strong": 50}
     assert table["score"].tolist() == pytest.approx([log_loss(pool.y[rows], held_out[rows]) for rows in (has, ~has)])
     assert np.average(table["early"], weights=table["rows"]) == pytest.approx(pool.scores()["early"])
@@ -172,7 +178,8 @@ def test_the_search_only_chooses_and_the_combiner_is_scored(pool):
     table = ek.view_subsets(pool, {"strong": 5, "weak": 1, "noise": 5}, budget=1, search="stack")
     assert "by 'auto'" in repr(ek.view_subsets(pool, budget=1))
     assert "by 'stack'" in repr(table) and table["views"].iloc[-1] == ("weak",)
-    assert table["score"].iloc[-1] == pytest.approx(log_loss(pool.y, ek.blend(pool["weak"]).predict_proba()))
+    held_out = ek.blend(without_models(pool["weak"])).predict_proba()
+    assert table["score"].iloc[-1] == pytest.approx(log_loss(pool.y, held_out))
 
 
 def test_given_weights_follow_the_views_that_are_left():
