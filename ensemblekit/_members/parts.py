@@ -5,11 +5,15 @@ from copy import copy
 from typing import Any
 
 import narwhals.stable.v2 as nw
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from ensemblekit._data.interchange import is_foreign, is_polars, to_pandas
 from ensemblekit._members.libraries import adapter_for
+from ensemblekit._plugins.signatures import parameter_names
+
+SCALARS = {type(None), bool, int, float, str}
 
 
 def parts_of(estimator: Any) -> list[Any]:
@@ -60,12 +64,23 @@ def _reads_polars_categories(estimator: Any) -> bool:
     return adapter_for(estimator).reads_polars_categories and all(map(_reads_polars_categories, parts))
 
 
+def _holds_only_parameters(estimator: Any) -> bool:
+    """Whether it is one of scikit-learn's own estimators, with no fit and no setting beside its parameters."""
+    cls = type(estimator)
+    clones_plainly = getattr(cls, "__sklearn_clone__", None) is BaseEstimator.__sklearn_clone__
+    return clones_plainly and cls.__module__.startswith("sklearn.") and vars(estimator).keys() == parameter_names(cls)
+
+
 def unfitted_copy(estimator: Any) -> Any:
     """scikit-learn's `clone`, also of estimators that only their adapter can copy, and of those that hold one."""
     if type(estimator) in (list, tuple):
         return type(estimator)(map(unfitted_copy, estimator))
     if type(estimator) is dict:
         return {key: unfitted_copy(value) for key, value in estimator.items()}
+    if type(estimator) in SCALARS:
+        return estimator
+    if _holds_only_parameters(estimator):  # clone would spend its time on reading the signature again
+        return type(estimator)(**unfitted_copy(vars(estimator)))
     try:
         return adapter_for(estimator).copy(estimator)
     except RuntimeError:
