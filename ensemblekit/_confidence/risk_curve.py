@@ -93,7 +93,7 @@ def rate_upper_bound(rate: Array, n_rows: Array, alpha: Array | float) -> Array:
 
 def _mean_upper_bound(mean: Array, mean_square: Array, n_rows: Array, alpha: Array) -> Array:
     """Losses are skewed, so their mean is taken as a scaled chi-square (Satterthwaite, 1946) and not as normal."""
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
         dof = 2 * (n_rows - 1) * mean**2 / (mean_square - mean**2)
         losses_vary = (dof > 0) & (dof < 1e12)
         bounds = np.where(losses_vary, mean * dof / chdtri(dof, 1 - alpha), mean)
