@@ -25,6 +25,7 @@ from ensemblekit._members.models_in_code import USES, learned_attributes, models
 from ensemblekit._members.parts import unfitted_copy
 from ensemblekit._members.pretrained import Pretrained
 from ensemblekit._members.seeding import seeded
+from ensemblekit._members.stopping import stopping_of
 from ensemblekit._members.training_records import matches_records
 from ensemblekit._plugins.snapshot import snapshot
 from ensemblekit._utils.arrays import Array, sample_rows
@@ -149,7 +150,7 @@ def _errs_like_a_fitted_copy(fitted: Any, X: Any, y: Array, classes: Array | Non
     rows = np.arange(len(y))[sample_rows(len(y), MAX_ROWS)]
     target = y.astype(float) if classes is None else encode_labels(y, classes, "y")
     blank = _blank_copy(fitted)
-    context = _context_of(fitted)
+    context = FitContext(stopping=stopping_of(fitted))  # with the rounds that it kept, a copy needs no validation rows
 
     def errors(model: Model, on_rows: Array) -> Array:
         column, _ = model.predict(take_rows(X, on_rows))
@@ -189,12 +190,3 @@ def _blank_copy(fitted: Any) -> Any:
     for name in learned_attributes(blank):
         delattr(blank, name)
     return blank
-
-
-def _context_of(fitted: Any) -> FitContext:
-    """A booster that stopped early is copied with the rounds that it kept, and so needs no validation rows."""
-    booster = final_step(fitted)
-    adapter = adapter_for(booster)
-    if adapter.stops_early(booster):
-        return FitContext(stopping=adapter.stopping(booster))
-    return FitContext()
