@@ -10,7 +10,7 @@ import ensemblekit as ek
 from ensemblekit._combiners.auto import Auto, regression, training_data
 from ensemblekit._combiners.auto.imputation import FactorImputer
 from ensemblekit._combiners.auto.layer_weights import best_shares, geometric_mean
-from ensemblekit._combiners.auto.layers import Layers
+from ensemblekit._combiners.auto.layers import LayerFit
 from ensemblekit._combiners.auto.shortlist import Shortlist
 from ensemblekit._combiners.auto.training_data import TrainingData
 from tests.support import noisy_pool, noisy_predictions
@@ -262,9 +262,9 @@ def test_rows_drawn_before_they_are_copied_give_the_same_fit(n_classes, monkeypa
 @pytest.mark.parametrize("row_metadata", [{}, {"ordered": True}, {"groups": np.arange(4000) // 4}])
 def test_a_large_pool_spares_its_held_out_rows_unless_they_are_the_latest_or_whole_groups(row_metadata, monkeypatch):
     monkeypatch.setattr(training_data, "MAX_SAMPLE_ROWS", 1000)
-    fit_sizes, fit = [], Layers.__init__
+    fit_sizes, fit = [], LayerFit.__init__
     monkeypatch.setattr(
-        Layers, "__init__", lambda self, data, *rest: fit_sizes.append(len(data)) or fit(self, data, *rest)
+        LayerFit, "__init__", lambda self, data, *rest: fit_sizes.append(len(data)) or fit(self, data, *rest)
     )
     ek.blend(noisy_pool(0, 3, 4000, **row_metadata))
     assert fit_sizes[-1] == pytest.approx(2000 if row_metadata else 1000, rel=0.1)

@@ -54,7 +54,7 @@ def test_curvature_in_chunks_is_the_hessian_of_the_log_loss(monkeypatch, n_class
     design = np.concatenate([np.eye(n_classes)[:, None].repeat(70, axis=1), features])
     covariances = proba[:, :, None] * (np.eye(n_classes) - proba[:, None])
     expected = np.einsum("frc,rcd,grd,r->fg", design, covariances, design, weights)
-    assert_allclose(logistic._hessian(features.transpose(0, 2, 1), proba.T, weights), expected)
+    assert_allclose(logistic.log_loss_hessian(features.transpose(0, 2, 1), proba.T, weights), expected)
 
 
 def test_a_gram_matrix_in_halves_is_the_whole(monkeypatch):

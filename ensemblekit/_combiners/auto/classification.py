@@ -1,13 +1,16 @@
 """The models that `auto` fits to class probabilities and to votes."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.optimize import minimize
 
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
+from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
 from ensemblekit._combiners.solvers.logistic import CrossEntropy, fit_logistic, softmax, softmax_in_place
 from ensemblekit._combiners.stack import SMOOTHING, smoothed_log
-from ensemblekit._utils.arrays import Array, batch_slices, weighted_sum
+from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, weighted_sum
 
 # Ridge penalties: the precisions of Gaussian priors on the coefficients of each kind of feature.
 RULE_PENALTY = 5.0
@@ -36,7 +39,8 @@ class ClassificationStacks:
     `linear_fit` and `unconstrained_fit` are each a pair of coefficients and intercepts.
     """
 
-    def __init__(self, imputed: Array, blended: Array, data: TrainingData) -> None:
+    def fit(self, imputed: Array, blended: Array, data: TrainingData) -> Callable[[LeaveOneOut | None], list[Array]]:
+        """The result gives the two stacks' columns for these rows: as they were fitted, or with each left out."""
         n_members = len(imputed)
         self.log_prior = np.log(data.class_prior)
         features = self._features(imputed, blended)
@@ -57,7 +61,26 @@ class ClassificationStacks:
         self.kernel = NystroemKernel(KERNEL_WIDTH)
         kernel_features = self.kernel.fit_transform(_kernel_points(features, n_members), MIN_LOG_VARIANCE)
         logits = _logits(features, *self.unconstrained_fit)
-        self.kernel.set_coefficients(_fit_correction(kernel_features, logits, data.y, data.weights))
+        loss = CrossEntropy(data.y, data.weights, len(logits))
+        coefficients = _fit_correction(kernel_features, logits, loss)
+        self.kernel.set_coefficients(coefficients)
+        linear_logits = _logits(features, *self.linear_fit)
+        nonlinear_logits = logits + (kernel_features @ coefficients).T
+
+        def shifts(leave_out: LeaveOneOut, used: Rows, fitted: Array) -> Array:
+            penalties = np.append(np.full(len(logits), INTERCEPT_PENALTY), penalty[used])
+            return leave_out.of_logistic(features[used], penalties, loss, fitted)
+
+        def own_columns(leave_out: LeaveOneOut | None) -> list[Array]:
+            first = linear_logits
+            second = nonlinear_logits
+            if leave_out is not None:
+                first = first + shifts(leave_out, np.flatnonzero(self.linear_fit[0] > 0), first)
+                second = second + leave_out.of_multinomial(kernel_features.T, KERNEL_PENALTY, loss, second)
+                second += shifts(leave_out, ALL, logits)
+            return [softmax(first.T), softmax(second.T)]
+
+        return own_columns
 
     def predict(self, imputed: Array, blended: Array) -> tuple[Array, Array]:
         """The columns of the linear and the non-linear stack."""
@@ -101,11 +124,10 @@ def _logits(features: Array, coefficients: Array, intercepts: Array) -> Array:
     return weighted_sum(coefficients, features[: len(coefficients)]) + intercepts[:, None]
 
 
-def _fit_correction(kernel_features: Array, logits: Array, y: Array, weights: Array) -> Array:
+def _fit_correction(kernel_features: Array, logits: Array, cross_entropy: CrossEntropy) -> Array:
     """Penalised multinomial regression on features of shape (rows, features), on top of (classes, rows) logits."""
-    cross_entropy = CrossEntropy(y, weights, len(logits))
     proba = softmax_in_place(logits.copy())
-    curvature = (proba * (1 - proba) * weights) @ kernel_features**2 + KERNEL_PENALTY
+    curvature = (proba * (1 - proba) * cross_entropy.weights) @ kernel_features**2 + KERNEL_PENALTY
     scales = curvature**-0.5  # on this scale L-BFGS needs few steps
 
     def objective(scaled: Array) -> tuple[float, Array]:

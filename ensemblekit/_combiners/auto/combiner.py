@@ -8,10 +8,10 @@ import numpy as np
 from ensemblekit._combiners.auto.aim import Aim
 from ensemblekit._combiners.auto.classification import WeightedVote
 from ensemblekit._combiners.auto.layer_weights import drift_discount, geometric_mean
-from ensemblekit._combiners.auto.layers import LAYER_NAMES, MIN_STACKING_ROWS, Layers, mean_weights
+from ensemblekit._combiners.auto.layers import LAYER_NAMES, MIN_STACKING_ROWS, LayerFit, Layers, mean_weights
 from ensemblekit._combiners.auto.shortlist import LONG_LIST, Shortlist
 from ensemblekit._combiners.auto.training_data import MAX_MEMBERS, TrainingData, draw_rows
-from ensemblekit._combiners.auto.trial import TrainTestPairs, best_trial
+from ensemblekit._combiners.auto.trial import fit_and_try
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.stack import smoothed_log
@@ -149,22 +149,19 @@ class Auto:
 
     def _fit_layers(self, data: TrainingData, aim: Aim, ordered: bool) -> None:
         self.floor_ = aim.floor
-        splits = _inner_splits(data, ordered)
-        if not splits:
+        tried = fit_and_try(data, aim, ordered)
+        if tried is None:
             if len(data.present) > LONG_LIST:
                 self.used_ = Shortlist(data, aim.for_layers(data).loss, LONG_LIST).choose()
             self.weights_[:] = 0
             self.weights_[self.used_] = mean_weights(data.of_members(self.used_).covered(), aim)
             self.description_ = "A weighted mean, as the rows are too few or too alike to test anything more."
             return
-        trial = best_trial(data, splits, aim)
+        fit, trial = tried
         columns = trial.columns
         self.shares_ = aim.refine(trial.shares, columns, np.ones(columns.shape[:2], bool), trial.held_out)
 
-        layers = trial.layers
-        if not data.can_skip_refit(ordered):
-            members = trial.shortlist.choose()
-            layers = Layers(data.of_members(members), aim.for_layers(data), members)
+        layers = fit.layers
         if len(data.present) > MAX_MEMBERS:
             self.used_ = layers.seen_members
         if ordered:
@@ -173,7 +170,7 @@ class Auto:
         self.layers_ = layers
         self.geometric_ = aim.loss == "log" and aim.metric is None and bool(self.shares_[0] < 1)
         self.nonnegative_ = data.kind is NUMBERS and bool(data.y.min() >= 0)
-        self.weights_ = _closest_linear_weights(layers, self.shares_, data)
+        self.weights_ = _closest_linear_weights(fit, self.shares_)
         shares = ", ".join(f"{share:.0%} {name}" for share, name in zip(self.shares_, LAYER_NAMES) if share >= 0.005)
         self.description_ = f"Chosen on held-out rows: {shares}. The weights show how much each member matters."
         self.scale_, self.shift_ = aim.scale_and_shift(weighted_sum(self.shares_, columns), trial.held_out)
@@ -212,27 +209,18 @@ def _has_only_votes(data: TrainingData) -> bool:
     return not any(((chunk > 0) & (chunk < 1)).any() for chunk in chunks)
 
 
-def _inner_splits(data: TrainingData, ordered: bool) -> TrainTestPairs:
-    """The splits to compare the layers on. There are none if the rows are too few or the target is constant."""
-    if len(data) >= MIN_STACKING_ROWS and np.ptp(data.y) > 0:
-        return list(data.splits(ordered))
-    return []
-
-
-def _closest_linear_weights(layers: Layers, shares: Array, data: TrainingData) -> Array:
+def _closest_linear_weights(fit: LayerFit, shares: Array) -> Array:
     """Regress the blend on the members with non-negative weights, and scale those to sum to 1."""
-    stride = ceil(len(data) / MAX_SUMMARY_ROWS)
-    if stride > 1:
-        data = data[np.arange(0, len(data), stride)]
-    imputed, _ = layers.stack_inputs(data.predictions, data.present)
-    blended = weighted_sum(shares, layers.predict(data.predictions, data.present))
-    values = np.concatenate([imputed, [blended]])
+    data = fit.data
+    layers = fit.layers
+    rows = slice(None, None, ceil(len(data) / MAX_SUMMARY_ROWS))
+    values = np.concatenate([fit.imputed[:, rows], [weighted_sum(shares, fit.columns()[:, rows])]])
     if data.kind is PROBABILITIES:
         values = smoothed_log(values)
         values -= values.mean(axis=2, keepdims=True)
     values -= values.mean(axis=1, keepdims=True)
-    values[:-1] *= per_row(data.present[layers.seen_members], values)  # a member gets no credit for imputed values
-    products = gram(values, data.weights)
+    values[:-1] *= per_row(data.present[:, rows], values)  # a member gets no credit for imputed values
+    products = gram(values, data.weights[rows])
     weights = np.zeros(len(layers.weights))
     weights[layers.seen_members] = solve_nonnegative(products[:-1, :-1], products[-1, :-1])
     if not weights.any():

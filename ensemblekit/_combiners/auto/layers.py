@@ -1,5 +1,8 @@
 """Three ways to combine, from simple to flexible, fitted on the same rows."""
 
+from dataclasses import dataclass
+from functools import cached_property
+
 import numpy as np
 
 from ensemblekit._combiners.auto.aim import Aim
@@ -7,9 +10,10 @@ from ensemblekit._combiners.auto.classification import ClassificationStacks
 from ensemblekit._combiners.auto.imputation import FactorImputer
 from ensemblekit._combiners.auto.regression import RegressionStacks
 from ensemblekit._combiners.auto.training_data import TrainingData
-from ensemblekit._combiners.solvers.simplex import simplex_weights
-from ensemblekit._combiners.voting import mean
-from ensemblekit._data.outputs import PROBABILITIES
+from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
+from ensemblekit._combiners.solvers.simplex import Loss, left_out_weights, simplex_weights
+from ensemblekit._combiners.voting import mean, mean_by_row
+from ensemblekit._data.outputs import NUMBERS, PROBABILITIES
 from ensemblekit._utils.arrays import ALL, Array, batch_slices
 
 LAYER_NAMES = ("weighted mean", "linear stack", "non-linear stack")
@@ -20,39 +24,73 @@ PRIOR_ROWS = {"log": 10, "squared": 2, "absolute": 2}  # a few confident mistake
 
 def mean_weights(data: TrainingData, aim: Aim) -> Array:
     """The best weights for a mean, shrunk towards equal ones by a prior that counts as a few rows."""
-    shrinkage = PRIOR_ROWS[aim.loss] / max(data.weights.sum(), MIN_STACKING_ROWS)
-    weights = simplex_weights(data.predictions, data.y, data.present, data.weights, aim.loss, shrinkage, tolerance=1e-4)
+    weights = simplex_weights(*_problem_of_mean(data, aim), tolerance=1e-4)
     return aim.refine(weights, data.predictions, data.present, data)
 
 
-class Layers:
-    """A weighted mean, and a linear and a non-linear stack on top of it.
+def _problem_of_mean(data: TrainingData, aim: Aim) -> tuple[Array, Array, Array, Array, Loss, float]:
+    shrinkage = PRIOR_ROWS[aim.loss] / max(data.weights.sum(), MIN_STACKING_ROWS)
+    return data.predictions, data.y, data.present, data.weights, aim.loss, shrinkage
 
-    They read only `seen_members`, a mask of the pool's members, and `data` holds just those. Without `imputes`, all
-    must be present on every row that they are ever given.
+
+class LayerFit:
+    """Fits `layers`, and knows what they make of their own training rows.
+
+    They read only the mask `members`, and `data` holds just those. Without `imputes`, all must be present on every row
+    that they are ever given.
     """
 
     def __init__(self, data: TrainingData, aim: Aim, members: Array, imputes: bool = True) -> None:
-        data = data.covered()
-        self.seen_members = members
-        self.weights = np.zeros(len(members))
-        self.weights[members] = mean_weights(data, aim)
-        self.imputer = FactorImputer(data) if imputes else None
-        imputed = self._impute(data.predictions, data.present)
-        blended = mean(imputed, self.weights[self.seen_members])
-        self.stacks: ClassificationStacks | RegressionStacks
+        self.data = data = data.covered()
+        self.aim = aim
+        self.weights = mean_weights(data, aim)
+        imputer = FactorImputer(data) if imputes else None
+        self.imputed = data.predictions if imputer is None else imputer.impute(data.predictions, data.present)
+        blended = mean(self.imputed, self.weights)
+        stacks: ClassificationStacks | RegressionStacks
         if data.kind is PROBABILITIES:
-            self.stacks = ClassificationStacks(imputed, blended, data)
+            stacks = ClassificationStacks()
+            self.stack_columns = stacks.fit(self.imputed, blended, data)
         else:
-            self.stacks = RegressionStacks(imputed, blended, data, aim.quantile if aim.loss == "absolute" else None)
+            stacks = RegressionStacks()
+            quantile = aim.quantile if aim.loss == "absolute" else None
+            self.stack_columns = stacks.fit(self.imputed, blended, data, quantile)
+        self.layers = Layers(np.zeros(len(members)), members, imputer, stacks)
+        self.layers.weights[members] = self.weights
 
-    def _impute(self, predictions: Array, present: Array) -> Array:
-        return predictions if self.imputer is None else self.imputer.impute(predictions, present)
+    @cached_property
+    def weighted_mean(self) -> Array:
+        return mean(self.data.predictions, self.weights, self.data.present)
+
+    def columns(self) -> Array:
+        """The three layers' columns for the training rows."""
+        return np.stack([self.weighted_mean, *self.stack_columns(None)])
+
+    def left_out_columns(self) -> Array:
+        """About what the layers would predict for each training row, had they not seen it or its group."""
+        leave_out = LeaveOneOut(self.data.groups)
+        weights = left_out_weights(*_problem_of_mean(self.data, self.aim), self.weights, leave_out)
+        weighted_mean = mean_by_row(self.data.predictions, weights, self.data.present)
+        stacks = self.stack_columns(leave_out)
+        if self.data.kind is NUMBERS:  # its stacks are added to the mean, so they move with it
+            shifts = weighted_mean - self.weighted_mean
+            stacks = [column + shifts for column in stacks]
+        return np.stack([weighted_mean, *stacks])
+
+
+@dataclass(eq=False)
+class Layers:
+    """A weighted mean of `seen_members`, a mask of the pool's, and a linear and a non-linear stack on top of it."""
+
+    weights: Array
+    seen_members: Array
+    imputer: FactorImputer | None
+    stacks: ClassificationStacks | RegressionStacks
 
     def stack_inputs(self, predictions: Array, present: Array) -> tuple[Array, Array]:
         """The seen members' predictions with missing values imputed, and their weighted mean."""
         seen = ALL if self.seen_members.all() else self.seen_members  # a slice makes no copy
-        imputed = self._impute(predictions[seen], present[seen])
+        imputed = predictions[seen] if self.imputer is None else self.imputer.impute(predictions[seen], present[seen])
         return imputed, mean(imputed, self.weights[self.seen_members])
 
     def predict(self, predictions: Array, present: Array) -> Array:

@@ -1,13 +1,13 @@
 """The models that `auto` fits to numbers."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.chunking import gram
+from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
 from ensemblekit._combiners.solvers.quantile import quantile_ridge
 from ensemblekit._utils.arrays import Array, floored_log
 
@@ -19,7 +19,6 @@ KERNEL_PENALTY = 0.1
 KERNEL_WIDTH = 7.0
 MAX_EXTRAPOLATION = 1.5  # features are clipped at this multiple of their range, so an outlier is not amplified
 HUBER_THRESHOLD = 1.345  # standard deviations, Huber's own choice
-HUBER_ROUNDS = 2
 ABSOLUTE_ROUNDS = 7
 FEW_ROWS = 500  # too few for held-out rows to expose a stack that fits noise, so its penalty may rise instead
 PENALTY_FACTORS = np.logspace(0, 3, 13)
@@ -34,7 +33,10 @@ class RegressionStacks:
     `quantile` they minimise the pinball loss, and otherwise squared error.
     """
 
-    def __init__(self, imputed: Array, blended: Array, data: TrainingData, quantile: float | None) -> None:
+    def fit(
+        self, imputed: Array, blended: Array, data: TrainingData, quantile: float | None
+    ) -> Callable[[LeaveOneOut | None], list[Array]]:
+        """The result gives the two stacks' columns for these rows: as they were fitted, or with each left out."""
         residuals = data.y - blended
         self._fit_scaling(imputed, blended, data.weights, min_scale=0.01 * residuals.std() + 1e-100)
         linear, ranked, points = self._features(imputed, blended)
@@ -42,19 +44,25 @@ class RegressionStacks:
         weights = data.weights * self.agreement(imputed, blended)
         weights *= data.weights.sum() / weights.sum()
 
-        ridge: Callable[..., Array] = _huber_ridge
-        if quantile is not None:
-            ridge = partial(quantile_ridge, quantile=quantile, rounds=ABSOLUTE_ROUNDS)
-        self.linear_coef = ridge(linear, residuals, weights, np.full(len(linear), LINEAR_PENALTY))
+        first = _Ridge(linear, residuals, weights, np.full(len(linear), LINEAR_PENALTY), quantile)
+        self.linear_coef = first.coefficients
 
         self.kernel = NystroemKernel(KERNEL_WIDTH)
         kernel_features = self.kernel.fit_transform(points).T
         sizes = [len(linear), len(ranked), len(kernel_features)]
         penalty = np.repeat([LINEAR_PENALTY, RANKED_PENALTY, KERNEL_PENALTY], sizes)
-        remaining = residuals - self.linear_coef @ linear
-        coefficients = ridge(np.vstack([linear, ranked, kernel_features]), remaining, weights, penalty)
-        self.linear_adjustment, self.ranked_coef, kernel_coef = np.split(coefficients, np.cumsum(sizes[:2]))
+        second = _Ridge(np.vstack([linear, ranked, kernel_features]), first.residuals, weights, penalty, quantile)
+        self.linear_adjustment, self.ranked_coef, kernel_coef = np.split(second.coefficients, np.cumsum(sizes[:2]))
         self.kernel.set_coefficients(kernel_coef)
+
+        def own_columns(leave_out: LeaveOneOut | None) -> list[Array]:
+            columns = [data.y - first.residuals, data.y - second.residuals]
+            if leave_out is None:
+                return columns
+            shifts = first.shifts(leave_out)
+            return [columns[0] + shifts, columns[1] + shifts + second.shifts(leave_out)]
+
+        return own_columns
 
     def predict(self, imputed: Array, blended: Array) -> tuple[Array, Array]:
         """The columns of the linear and the non-linear stack."""
@@ -106,24 +114,37 @@ def _likeliest_factor(products: Array, moments: Array, sum_of_squares: float, n_
     return float(PENALTY_FACTORS[deviances.argmin()])
 
 
-def _huber_ridge(features: Array, target: Array, weights: Array, penalty: Array) -> Array:
-    """Ridge coefficients for Huber's (1964) loss, by reweighting. The first feature must be the constant 1."""
-    robust_weights = weights
-    full_products = gram(features, weights)
-    if len(target) < FEW_ROWS or np.ptp(penalty) == 0:  # on many rows, one factor is too blunt for mixed features
-        moments = features @ (weights * target)
-        penalty = penalty * _likeliest_factor(full_products, moments, weights @ target**2, weights.sum(), penalty)
-    for _ in range(HUBER_ROUNDS):
-        products = full_products
-        outliers = np.flatnonzero(robust_weights != weights)
+class _Ridge:
+    """Ridge regression for the pinball loss of a `quantile`, or else Huber's (1964). The first feature must be 1."""
+
+    def __init__(self, features: Array, target: Array, weights: Array, penalty: Array, quantile: float | None) -> None:
+        self.features = features
+        if quantile is None:
+            self._fit_huber(target, weights, penalty)
+        else:
+            self.coefficients = quantile_ridge(features, target, weights, penalty, quantile, ABSOLUTE_ROUNDS)
+            self.residuals = target - self.coefficients @ features
+
+    def shifts(self, leave_out: LeaveOneOut) -> Array:
+        """What leaving each row out does to its prediction, under Huber's loss."""
+        return leave_out.of_ridge(self.features, self.hessian, self.robust_weights, self.residuals)
+
+    def _fit_huber(self, target: Array, weights: Array, penalty: Array) -> None:
+        """One fit finds the outliers, and a second gives them less weight."""
+        products = gram(self.features, weights)
+        moments = self.features @ (weights * target)
+        if len(target) < FEW_ROWS or np.ptp(penalty) == 0:  # on many rows, one factor is too blunt for mixed features
+            penalty = penalty * _likeliest_factor(products, moments, weights @ target**2, weights.sum(), penalty)
+        self.hessian = products + np.diag(penalty)
+        errors = np.abs(target - np.linalg.solve(self.hessian, moments) @ self.features) + 1e-100
+        threshold = HUBER_THRESHOLD * np.sqrt(weights @ errors**2 / weights.sum())
+        self.robust_weights = weights * np.minimum(1, threshold / errors)
+
+        outliers = np.flatnonzero(errors > threshold)
         if len(outliers):  # they are few, so subtracting them is faster than a new Gram matrix
-            lost_weights = (weights - robust_weights)[outliers]
-            products = full_products - gram(features.take(outliers, axis=1), lost_weights)
-        coefficients = np.linalg.solve(products + np.diag(penalty), features @ (robust_weights * target))
-        residuals = target - coefficients @ features
-        errors = np.abs(residuals) + 1e-100
-        threshold = HUBER_THRESHOLD * float(np.average(errors**2, weights=weights)) ** 0.5
-        robust_weights = weights * np.minimum(1, threshold / errors)
-    # Squared error needs the mean, which Huber's loss misses where errors are skewed.
-    coefficients[0] += np.average(residuals, weights=weights)
-    return coefficients
+            self.hessian -= gram(self.features.take(outliers, axis=1), (weights - self.robust_weights)[outliers])
+        self.coefficients = np.linalg.solve(self.hessian, self.features @ (self.robust_weights * target))
+        residuals = target - self.coefficients @ self.features
+        bias = weights @ residuals / weights.sum()  # Huber's loss misses the mean where errors are skewed
+        self.coefficients[0] += bias
+        self.residuals = residuals - bias

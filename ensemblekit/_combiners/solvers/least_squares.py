@@ -1,7 +1,7 @@
 """Small least-squares problems with constraints, solved from their Gram matrices."""
 
 import numpy as np
-from scipy.linalg.lapack import dtrtrs
+from scipy.linalg.lapack import dtrtri, dtrtrs
 from scipy.optimize import nnls
 
 from ensemblekit._utils.arrays import Array
@@ -18,6 +18,14 @@ def scaled_cholesky(matrix: Array) -> tuple[Array, Array]:
     scaled = matrix / (scales[:, None] * scales)
     scaled.flat[:: len(scaled) + 1] += JITTER
     return np.linalg.cholesky(scaled).T, scales
+
+
+def inverse(matrix: Array) -> Array:
+    """Of a Gram matrix, even if it is singular."""
+    triangle, scales = scaled_cholesky(matrix)
+    factor, _ = dtrtri(triangle)
+    factor /= scales[:, None]
+    return factor @ factor.T
 
 
 def nonnegative_least_squares(design: Array, target: Array) -> Array:

@@ -89,7 +89,7 @@ def fit_logistic(
         gradient = np.concatenate([errors.sum(axis=1), flat @ errors.ravel()])
         gradient += penalties * (params - prior_params)
         if previous_loss - loss > SMALL_GAIN * tolerance * loss:
-            hessian = _hessian(features, proba, weights) + np.diag(penalties)
+            hessian = log_loss_hessian(features, proba, weights) + np.diag(penalties)
         step = solve_nonnegative(hessian, hessian @ params - gradient, n_free) - params
         previous_loss = loss
         for length in STEP_LENGTHS:
@@ -117,7 +117,7 @@ def _hessian_sample(proba: Array, weights: Array, n_features: int) -> tuple[Arra
     return rows, counts / impurity[rows] * (weights @ impurity / size)
 
 
-def _hessian(features: Array, proba: Array, weights: Array) -> Array:
+def log_loss_hessian(features: Array, proba: Array, weights: Array) -> Array:
     """The Hessian of the log loss in the intercepts and the coefficients."""
     n_features, n_classes, _ = features.shape
     rows, weights = _hessian_sample(proba, weights, n_features)
@@ -125,7 +125,7 @@ def _hessian(features: Array, proba: Array, weights: Array) -> Array:
     intercept_block = hessian[:n_classes, :n_classes]
     cross_block = hessian[n_classes:, :n_classes]
     feature_block = hessian[n_classes:, n_classes:]
-    chunk_rows = max(32, HESSIAN_CHUNK_CELLS // (n_features * n_classes))
+    chunk_rows = max(32, HESSIAN_CHUNK_CELLS // (max(n_features, 1) * n_classes))
     for chunk in batch_slices(len(weights), chunk_rows):
         values = features[..., chunk] if rows is None else features.take(rows[chunk], axis=2)
         chunk_proba = proba[:, chunk] if rows is None else proba.take(rows[chunk], axis=1)
@@ -140,7 +140,7 @@ def _hessian(features: Array, proba: Array, weights: Array) -> Array:
             centred = values - np.einsum("fcr,cr->fr", values, chunk_proba)[:, None]
             cross_block += np.vecdot(centred, weighted_proba)
             centred *= np.sqrt(weighted_proba)
-            design = centred.reshape(n_features, -1)
+            design = centred.reshape(n_features, chunk_proba.size)
         feature_block += design @ design.T
     hessian[:n_classes, n_classes:] = cross_block.T
     return hessian

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from ensemblekit._combiners.solvers.chunking import CHUNK_CELLS, gram, row_chunks
-from ensemblekit._combiners.solvers.least_squares import solve_on_simplex
+from ensemblekit._combiners.solvers.least_squares import inverse, solve_on_simplex
+from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
 from ensemblekit._combiners.solvers.newton import MAX_NEWTON_STEPS, STEP_LENGTHS
 from ensemblekit._combiners.solvers.subsampling import systematic_sample
 from ensemblekit._combiners.voting import inverse_weights, mean
@@ -96,19 +97,27 @@ class _Objective:
             if np.linalg.eigvalsh(form)[0] > 0:
                 return form
             self.sampled_hessian = None  # the sample missed rows that matter
-        residuals, curvature = self._residuals_and_curvature(blended, current_loss)
+        residuals, curvature = self.residuals_and_curvature(blended, current_loss)
         form = np.zeros((len(weights), len(weights)))
         for rows in row_chunks(self.values):
-            slopes = self.values[:, rows] - blended[rows]
-            if not self.complete:
-                present = self.present[:, rows]
-                weight_sums = per_row(weights @ present, slopes)
-                slopes = np.where(per_row(present, slopes), slopes / weight_sums, 0)
+            slopes = self.slopes(weights, blended, rows)
             slopes += residuals[rows]
             form += gram(slopes, self.row_weights[rows] * curvature[rows])
         return form
 
-    def _residuals_and_curvature(self, blended: Array, current_loss: float) -> tuple[Array, Array]:
+    def slopes(self, weights: Array, blended: Array, rows: Rows = ALL) -> Array:
+        """The derivatives of the blend in each member's weight."""
+        slopes = self.values[:, rows] - blended[rows]
+        if self.complete:
+            return slopes
+        present = self.present[:, rows]
+        return np.where(per_row(present, slopes), slopes / per_row(weights @ present, slopes), 0)
+
+    def loss_per_nat(self, best_loss: float) -> float:
+        """How much loss equals one unit of log-likelihood, if errors are normal (squared) or Laplace (absolute)."""
+        return {"log": 1, "squared": 2 * best_loss, "absolute": best_loss}[self.loss]
+
+    def residuals_and_curvature(self, blended: Array, current_loss: float) -> tuple[Array, Array]:
         """Each row's residual and weight in the least-squares problem that approximates the loss."""
         if self.loss == "log":
             return -blended, np.maximum(blended, MIN_PROBA) ** -2.0
@@ -157,9 +166,37 @@ def simplex_weights(
     start = start / start.sum()
     if len(start) == 1 or (objective.complete and best_loss == 0):
         return start
-    # How much loss equals one unit of log-likelihood, if errors are normal (squared) or Laplace (absolute).
-    loss_per_nat = {"log": 1, "squared": 2 * best_loss, "absolute": best_loss}[loss]
-    return _minimise(objective, start, penalty=shrinkage * loss_per_nat, tolerance=tolerance, prior=prior)
+    return _minimise(objective, start, shrinkage * objective.loss_per_nat(best_loss), tolerance, prior)
+
+
+def left_out_weights(
+    predictions: Array,
+    y: Array,
+    present: Array,
+    row_weights: Array,
+    loss: Loss,
+    shrinkage: float,
+    weights: Array,
+    leave_out: LeaveOneOut,
+) -> Array:
+    """From these `simplex_weights`, those that each row would get if it were left out, of shape (members, rows).
+
+    It is for the log loss, or the squared error of numbers. The step is in the weights' logarithms, so none reaches 0.
+    """
+    objective = _Objective(predictions, y, present, row_weights, loss)
+    penalty = shrinkage * objective.loss_per_nat(objective.member_losses().min())
+    if not penalty:  # a member is perfect, and would be without any row
+        return np.broadcast_to(weights[:, None], present.shape)
+    blended = objective.blend(weights)
+    residuals, curvature = objective.residuals_and_curvature(blended, 0)
+    curvature *= objective.row_weights
+    roots = np.sqrt(np.maximum(weights, 1e-100))[:, None]
+    slopes = roots * objective.slopes(weights, blended)
+    errors = curvature * residuals
+    steps = inverse(gram(slopes, curvature) + penalty * np.eye(len(weights))) @ leave_out.totals(slopes * errors)
+    shifts = np.einsum("mr,mr->r", slopes, steps)
+    steps *= leave_out.lengths(curvature * shifts**2, errors * shifts) / roots
+    return weights[:, None] * np.exp(steps - steps.max(axis=0))
 
 
 def _minimise_with_warm_start(
