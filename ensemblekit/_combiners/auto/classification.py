@@ -7,8 +7,10 @@ from scipy.optimize import minimize
 
 from ensemblekit._combiners.auto.nystroem import NystroemKernel
 from ensemblekit._combiners.auto.training_data import TrainingData
+from ensemblekit._combiners.solvers.chunking import gram
+from ensemblekit._combiners.solvers.least_squares import whitening
 from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
-from ensemblekit._combiners.solvers.logistic import CrossEntropy, fit_logistic, softmax, softmax_in_place
+from ensemblekit._combiners.solvers.logistic import CrossEntropy, fit_logistic, hessian_sample, shared_curvature, softmax, softmax_in_place
 from ensemblekit._combiners.stack import SMOOTHING, smoothed_log
 from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, weighted_sum
 
@@ -126,20 +128,34 @@ def _logits(features: Array, coefficients: Array, intercepts: Array) -> Array:
 
 def _fit_correction(kernel_features: Array, logits: Array, cross_entropy: CrossEntropy) -> Array:
     """Penalised multinomial regression on features of shape (rows, features), on top of (classes, rows) logits."""
-    proba = softmax_in_place(logits.copy())
-    curvature = (proba * (1 - proba) * cross_entropy.weights) @ kernel_features**2 + KERNEL_PENALTY
-    scales = curvature**-0.5  # on this scale L-BFGS needs few steps
+    basis, scales = _preconditioner(kernel_features, softmax_in_place(logits.copy()), cross_entropy.weights)
+
+    def coefficients_of(scaled: Array) -> Array:
+        return basis @ (scaled.reshape(scales.shape) * scales)
 
     def objective(scaled: Array) -> tuple[float, Array]:
-        coefficients = scaled.reshape(scales.shape) * scales
-        loss, errors, _ = cross_entropy(np.add(logits, (kernel_features @ coefficients.T).T, order="C"))
+        coefficients = coefficients_of(scaled)
+        loss, errors, _ = cross_entropy(np.add(logits, (kernel_features @ coefficients).T, order="C"))
         shrinkage = KERNEL_PENALTY * coefficients
-        gradient = (kernel_features.T @ errors.T).T + shrinkage  # BLAS is quicker with the wide side first
-        return loss + np.vdot(shrinkage, coefficients) / 2, (gradient * scales).ravel()
+        gradient = kernel_features.T @ errors.T + shrinkage  # BLAS is quicker with the wide side first
+        return loss + np.vdot(shrinkage, coefficients) / 2, (basis.T @ gradient * scales).ravel()
 
     options = {"maxiter": MAX_KERNEL_STEPS, "ftol": 1e-4}
     result = minimize(objective, np.zeros(scales.size), jac=True, method="L-BFGS-B", options=options)
-    return (result.x.reshape(scales.shape) * scales).T
+    return coefficients_of(result.x)
+
+
+def _preconditioner(kernel_features: Array, proba: Array, weights: Array) -> tuple[Array, Array]:
+    """A basis for the coefficients, and their scales in each class, in which L-BFGS needs few steps."""
+    rows, weights = hessian_sample(proba, weights, kernel_features.shape[1] // 2)
+    if rows is not None:
+        kernel_features = kernel_features[rows]
+        proba = proba[:, rows]
+    ridge = KERNEL_PENALTY * np.eye(kernel_features.shape[1])
+    basis = whitening(gram(kernel_features.T, weights * shared_curvature(proba)) + ridge)
+    curvatures = (proba * (1 - proba) * weights) @ (kernel_features @ basis) ** 2
+    curvatures += KERNEL_PENALTY * np.einsum("fb,fb->b", basis, basis)
+    return basis, curvatures.T**-0.5
 
 
 class WeightedVote:

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg.lapack import dpstrf, dtrtri
 
 from ensemblekit._utils.arrays import Array, batch_slices
 
 MAX_LANDMARKS = 200
 ROWS_PER_LANDMARK = 6
+TOLERANCE = 0.01  # on the variance that the landmarks leave unexplained, summed over the rows
 CHUNK_ROWS = 512
 
 
@@ -37,10 +39,14 @@ class NystroemKernel:
         self.scaled_landmarks = landmarks.T * (2 / self.scale)
         self.squared_norms = np.einsum("lf,lf->l", landmarks, landmarks)
 
+        # The pivoted Cholesky factorisation stops when the landmarks left add nothing, as with few members.
+        triangle, pivots, rank, _ = dpstrf(self._similarities(points[landmark_rows]), TOLERANCE / len(points))
+        kept = pivots[:rank] - 1
+        self.scaled_landmarks = self.scaled_landmarks[:, kept]
+        self.squared_norms = self.squared_norms[kept]
+        self.basis, _ = dtrtri(np.triu(triangle[:rank, :rank]))
+
         similarities = self._similarities(points)
-        eigenvalues, eigenvectors = np.linalg.eigh(similarities[landmark_rows])
-        kept = eigenvalues > 1e-7 * eigenvalues[-1]
-        self.basis = eigenvectors[:, kept] / np.sqrt(eigenvalues[kept])
         self.mean_similarities = similarities.mean(axis=0)
         similarities -= self.mean_similarities
         return similarities @ self.basis

@@ -51,7 +51,7 @@ def fit_and_try(data: TrainingData, aim: Aim, ordered: bool) -> tuple[LayerFit, 
     if len(data) < MIN_STACKING_ROWS or np.ptp(data.y) == 0:
         return None
     if not ordered and _can_leave_one_out(data, aim.for_layers(data)):
-        members = data.present.any(axis=1)
+        members = np.logical_or.reduce(data.present, axis=1)
         fit = LayerFit(data.of_members(members), aim.for_layers(data), members)
         row_importance = fit.layers.row_importance(data.predictions, data.present)
         return fit, Trial(data, aim, ALL, fit.left_out_columns(), row_importance)

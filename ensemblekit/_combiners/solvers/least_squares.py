@@ -20,11 +20,16 @@ def scaled_cholesky(matrix: Array) -> tuple[Array, Array]:
     return np.linalg.cholesky(scaled).T, scales
 
 
-def inverse(matrix: Array) -> Array:
-    """Of a Gram matrix, even if it is singular."""
+def whitening(matrix: Array) -> Array:
+    """T such that ``T'AT`` is the identity, for a Gram matrix A, even if it is singular."""
     triangle, scales = scaled_cholesky(matrix)
     factor, _ = dtrtri(triangle)
-    factor /= scales[:, None]
+    return factor / scales[:, None]
+
+
+def inverse(matrix: Array) -> Array:
+    """Of a Gram matrix, even if it is singular."""
+    factor = whitening(matrix)
     return factor @ factor.T
 
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from ensemblekit._combiners.solvers.chunking import gram
 from ensemblekit._combiners.solvers.least_squares import inverse
-from ensemblekit._combiners.solvers.logistic import CrossEntropy, log_loss_hessian
+from ensemblekit._combiners.solvers.logistic import CrossEntropy, log_loss_hessian, shared_curvature
 from ensemblekit._utils.arrays import Array
 
 MAX_LEVERAGE = 0.9  # beyond it, a step is too long to be trusted
@@ -54,16 +54,10 @@ class LeaveOneOut:
         return self._lengthen(shifts, errors, proba, loss.weights)
 
     def of_multinomial(self, features: Array, penalty: float, loss: CrossEntropy, logits: Array) -> Array:
-        """For (features, rows) with a coefficient for each class.
-
-        All classes share one Hessian, which is exact for two. With more, a row's curvature along its own errors is too
-        high for rows that confuse other classes, and its mean over all directions is too low. This is between them.
-        """
+        """For (features, rows) with a coefficient for each class. All classes share one Hessian."""
         _, errors, proba = loss(logits.copy())
-        squares = np.einsum("cr,cr->r", proba, proba)
-        cubes = np.einsum("cr,cr,cr->r", proba, proba, proba)
-        curvature = np.sqrt(np.maximum(squares - 2 * cubes + squares**2, 0) / (len(logits) - 1))
-        directions = inverse(gram(features, loss.weights * curvature) + penalty * np.eye(len(features))) @ features
+        hessian = gram(features, loss.weights * shared_curvature(proba)) + penalty * np.eye(len(features))
+        directions = inverse(hessian) @ features
         if self.groups is None:
             shifts = errors * np.einsum("fr,fr->r", features, directions)
         else:

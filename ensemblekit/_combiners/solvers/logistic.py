@@ -106,7 +106,18 @@ def fit_logistic(
     return params[n_classes:], params[:n_classes]
 
 
-def _hessian_sample(proba: Array, weights: Array, n_features: int) -> tuple[Array | None, Array]:
+def shared_curvature(proba: Array) -> Array:
+    """One curvature of each row's log loss, to stand for all directions of its logits. For two classes it is exact.
+
+    With more, that along the row's own errors is too high for rows that confuse other classes, and the mean over all
+    directions is too low. This is their geometric mean.
+    """
+    squares = np.einsum("cr,cr->r", proba, proba)
+    cubes = np.einsum("cr,cr,cr->r", proba, proba, proba)
+    return np.sqrt(np.maximum(squares - 2 * cubes + squares**2, 0) / max(len(proba) - 1, 1))
+
+
+def hessian_sample(proba: Array, weights: Array, n_features: int) -> tuple[Array | None, Array]:
     """The rows to compute a Hessian from, None for all, and their weights. A sample prefers uncertain rows."""
     n_classes, n_rows = proba.shape
     size = max(HESSIAN_SAMPLE_CELLS // n_classes, 20 * n_features)
@@ -120,7 +131,7 @@ def _hessian_sample(proba: Array, weights: Array, n_features: int) -> tuple[Arra
 def log_loss_hessian(features: Array, proba: Array, weights: Array) -> Array:
     """The Hessian of the log loss in the intercepts and the coefficients."""
     n_features, n_classes, _ = features.shape
-    rows, weights = _hessian_sample(proba, weights, n_features)
+    rows, weights = hessian_sample(proba, weights, n_features)
     hessian = np.zeros((n_classes + n_features, n_classes + n_features))
     intercept_block = hessian[:n_classes, :n_classes]
     cross_block = hessian[n_classes:, :n_classes]
