@@ -26,6 +26,7 @@ from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.pool import Pool
+from ensemblekit._utils.messages import count
 from ensemblekit._utils.progress import progress
 from ensemblekit._utils.types import MetricLike
 
@@ -153,13 +154,13 @@ def _default_sweeps(n_players: int, learns: bool) -> tuple[int, int]:
     """How many sweeps to make, 0 for exact values, and how many sets that scores."""
     if learns:
         max_exact_players = 7
-        target_sets = 60
+        target_sets = 40
     else:
         max_exact_players = 10
         target_sets = 1000
     if n_players <= max_exact_players:
         return 0, 2**n_players
-    n_sweeps = max(2, min(10, target_sets // sets_in_sweep(n_players)))
+    n_sweeps = max(1, min(10, target_sets // sets_in_sweep(n_players)))
     return n_sweeps, 2 * n_players + n_sweeps * sets_in_sweep(n_players)
 
 
@@ -230,7 +231,7 @@ class _Ablation:
             return np.nan, np.nan
 
         baseline = "a constant" if set.union(*self.players) == self.all_members else "the other members"
-        method = f"sampled in {n_sweeps} sweeps" if n_sweeps else "exact"
+        method = f"sampled in {count(n_sweeps, 'sweep')}" if n_sweeps else "exact"
         scorer = self._use(scorer, f"Shapley: parts of the gain over {baseline}", method)
         n_players = len(self.players)
 

@@ -31,6 +31,39 @@ def test_sampled_values_sum_to_the_total_and_near_the_exact_ones(n_players, seed
     assert errors.max() < 0.04
 
 
+@pytest.mark.parametrize(
+    "game",
+    [np.max, np.mean, np.sum, lambda worths: worths.max() + worths.mean() / len(worths)],
+    ids=["best", "mean", "sum", "mixed"],
+)
+def test_one_sweep_is_exact_for_a_game_that_the_controls_explain(game):
+    worths = np.random.default_rng(0).random(10)
+
+    def payoff(players):
+        return game(worths[list(players)]) if len(players) else 0.0
+
+    values, errors = sampled_values(payoff, 10, 1)
+    np.testing.assert_allclose(values, exact_values(payoff, 10), atol=1e-5)
+    assert errors.max() < 1e-5
+
+
+def test_the_standard_error_of_one_sweep_matches_its_errors():
+    """The game is the fall in variance from the best weights for ten correlated errors."""
+    rng = np.random.default_rng(0)
+    scores = []
+    for _ in range(20):
+        covariance = np.cov(rng.normal(size=(10, 30)) * rng.uniform(0.5, 2, (10, 1)) + rng.normal(size=30))
+
+        def payoff(players, covariance=covariance):
+            block = covariance[np.ix_(list(players), list(players))]
+            return 5 - 1 / np.linalg.inv(block).sum() if len(players) else 0.0
+
+        values, errors = sampled_values(payoff, 10, 1)
+        scores.extend((values - exact_values(payoff, 10)) / errors)
+    assert np.mean(np.abs(scores) < 2) > 0.9
+    assert np.mean(np.abs(scores) < 0.5) < 0.65
+
+
 def test_the_sets_of_a_sweep_are_counted():
     asked = []
     sampled_values(lambda players: asked.append(len(players)) or 0.0, 9, 2)
@@ -156,8 +189,8 @@ def test_past_the_budget_the_answer_is_still_that_of_the_named_combiner(question
     np.testing.assert_array_equal(quick["gain"], whole["gain"])
 
 
-@pytest.mark.parametrize(("n_members", "has_values"), [(10, True), (20, True), (21, False)])
-def test_a_learned_combiner_gets_shapley_values_for_up_to_20_members(n_members, has_values):
+@pytest.mark.parametrize(("n_members", "has_values"), [(10, True), (28, True), (29, False)])
+def test_a_learned_combiner_gets_shapley_values_for_up_to_28_members(n_members, has_values):
     table = ek.contributions(noisy_pool(0, n_members, rows=40, folds=np.arange(40) % 2), "best")
     assert table["shapley"].notna().all() == has_values
 

@@ -5,10 +5,12 @@ from math import ceil, comb
 
 import numpy as np
 
+from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._utils.arrays import Array
 from ensemblekit._utils.progress import progress
 
 Payoff = Callable[[Iterable[int]], float]  # of a set of players
+N_CONTROLS = 4
 
 
 def exact_values(payoff: Payoff, n_players: int) -> Array:
@@ -41,33 +43,71 @@ def sets_in_sweep(n_players: int) -> int:
 
 
 def sampled_values(payoff: Payoff, n_players: int, n_sweeps: int) -> tuple[Array, Array]:
-    """Unbiased estimates that sum to the exact total, and their standard errors.
+    """Estimates that sum to the exact total, and their standard errors.
 
     A player's value is an equal part of the total plus, for each size, how far the sets with the player beat all sets
     of that size. A sweep splits the players at random into sets of every size. So each set of one player is always
     scored. Those sets vary most, and sampling whole orders would miss some of them.
+
+    Most of the error is luck in who shares a set. `_Controls` predict that, and only what they leave is sampled.
     """
+    controls = _Controls(payoff, n_players)
+    # These have a place for the payoff, and then one for each control.
+    estimates = np.zeros((n_players, 1 + N_CONTROLS))
+    products = np.zeros((n_players, 1 + N_CONTROLS, 1 + N_CONTROLS))
+    n_free = 0
     rng = np.random.default_rng(0)
-    all_players = set(range(n_players))
-    equal_part = (payoff(all_players) - payoff([])) / n_players
-    estimates = np.full((n_sweeps, n_players), equal_part)
-    tasks = [(sweep, size) for sweep in range(n_sweeps) for size in range(1, n_players)]
-    for sweep, size in progress(tasks, len(tasks), "Shapley values"):
-        order = rng.permutation(n_players)
-        if size <= n_players - size:
-            estimates[sweep] += _centred_payoffs(payoff, order, size) / (n_players - size)
-        else:  # large sets are drawn by the players that they leave out
-            left_out = _centred_payoffs(
-                lambda players: payoff(all_players.difference(players)), order, n_players - size
-            )
-            estimates[sweep] -= left_out / size
-    return estimates.mean(axis=0), estimates.std(axis=0, ddof=1) / np.sqrt(n_sweeps)
+    sizes = list(range(1, n_players)) * n_sweeps
+    for size in progress(sizes, len(sizes), "Shapley values"):
+        sets, set_of_player = _split(rng.permutation(n_players), size)
+        values = np.array([[payoff(players.tolist()), *controls.payoffs(players)] for players in sets])[set_of_player]
+        divisor = n_players - size if size <= n_players - size else -size
+        terms = (values - values.mean(axis=0)) / (divisor * n_sweeps)
+        estimates += terms
+        if 1 < size < n_players - 1:  # of the other sizes, every set is scored
+            products += terms[:, :, None] * terms[:, None] * (len(sets) / (len(sets) - 1))
+            n_free += len(sets) - 1
+
+    factors = np.append(1, np.zeros(N_CONTROLS))
+    if n_free > 2 * N_CONTROLS and np.isfinite(products).all():
+        totals = products.sum(axis=0)
+        factors[1:] = -solve_nonnegative(totals[1:, 1:], totals[0, 1:])
+        products *= n_free / (n_free - N_CONTROLS)
+    estimates[:, 1:] -= controls.centred_values()
+    return controls.total / n_players + estimates @ factors, np.sqrt(np.maximum(products @ factors @ factors, 0))
 
 
-def _centred_payoffs(payoff: Payoff, order: Array, size: int) -> Array:
-    """Cut an order of the players into sets of one size, and give each player its set's payoff minus the mean."""
-    payoffs = np.empty(len(order))
-    for start in range(0, len(order), size):
-        players = order.take(range(start, start + size), mode="wrap")  # the last set is filled up from the first
-        payoffs[order[start : start + size]] = payoff(players.tolist())
-    return payoffs - payoffs.mean()
+def _split(order: Array, size: int) -> tuple[list[Array], Array]:
+    """Cut an order of the players into sets, and give each player's set. Large sets are cut by whom they leave out."""
+    n_players = len(order)
+    length = min(size, n_players - size)
+    starts = range(0, n_players, length)
+    sets = [order.take(range(start, start + length), mode="wrap") for start in starts]  # the first fill up the last
+    if length < size:
+        sets = [np.delete(np.arange(n_players), left_out) for left_out in sets]
+    return sets, np.argsort(order) // length
+
+
+class _Controls:
+    """Control variates: simple games with known Shapley values, made of what each player is worth alone and last."""
+
+    def __init__(self, payoff: Payoff, n_players: int) -> None:
+        players = set(range(n_players))
+        self.total = payoff(players) - payoff([])
+        alone = np.array([payoff([player]) for player in range(n_players)])
+        without = np.array([payoff(players - {player}) for player in range(n_players)])
+        self.alone = alone - alone.mean()
+        self.last = without.mean() - without
+
+    def payoffs(self, players: Array) -> list[float]:
+        alone = self.alone[players]
+        return [alone.max(), alone.mean(), alone.mean() / len(players), self.last[players].sum()]
+
+    def centred_values(self) -> Array:
+        """Their Shapley values less the mean, of shape (players, controls). The first is the airport game."""
+        n_players = len(self.alone)
+        order = np.argsort(self.alone)
+        of_best = np.cumsum(np.diff(self.alone[order], prepend=0) / np.arange(n_players, 0, -1))[np.argsort(order)]
+        sizes = np.arange(1.0, n_players)
+        of_means = [self.alone * (sizes**-power).sum() / max(len(sizes), 1) for power in (1, 2)]
+        return np.column_stack([of_best - of_best.mean(), *of_means, self.last])

@@ -10,7 +10,14 @@ from ensemblekit._combiners.auto.training_data import TrainingData
 from ensemblekit._combiners.solvers.chunking import gram
 from ensemblekit._combiners.solvers.least_squares import whitening
 from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
-from ensemblekit._combiners.solvers.logistic import CrossEntropy, fit_logistic, hessian_sample, shared_curvature, softmax, softmax_in_place
+from ensemblekit._combiners.solvers.logistic import (
+    CrossEntropy,
+    fit_logistic,
+    hessian_sample,
+    shared_curvature,
+    softmax,
+    softmax_in_place,
+)
 from ensemblekit._combiners.stack import SMOOTHING, smoothed_log
 from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, weighted_sum
 
