@@ -16,10 +16,10 @@ from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.static_selection import Best
 from ensemblekit._data.outputs import LABELS, as_supports, presence
-from ensemblekit._metrics.evaluator import ROUNDING
+from ensemblekit._metrics.evaluator import ROUNDING, Estimate
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.arrays import Array, cached_by_rows
 from ensemblekit._utils.summary import format_number
 
 TAIL = 0.025  # on each side of a 95% interval
@@ -72,6 +72,14 @@ class Comparison:
     def baseline(self) -> list[Array]:
         return self._columns(self.plan, self.reference)
 
+    @cached_property
+    def _gain_of(self) -> Callable[[list[Array]], Estimate]:
+        return self.plan.gain_over(self.metric, self.baseline)
+
+    @cached_property
+    def _only_model(self) -> Array | None:
+        return _only_model(self.plan.pool)
+
     def member_row(self, name: str) -> dict[str, Any]:
         row = self._row("member", self.plan.member(name, self.metric.needs), self._member_score(name), TAIL)
         row["verdict"] = np.nan
@@ -84,7 +92,7 @@ class Comparison:
             adjusted = self._best_adjusted(combiner)
             if adjusted is not None and adjusted.lead > row["gain"] / 2:
                 row["adjusted"] = adjusted.member, self.plan.score(self.metric, adjusted.columns)[0]
-            doubt = self._doubt(combiner, columns, row["score"], adjusted)
+            doubt = self._doubt(combiner, columns, adjusted)
             if doubt is not None:
                 row |= {"gain_low": 0.0, "doubt": doubt}
         row["verdict"] = _verdict(row["gain_low"], row["gain_high"])
@@ -110,16 +118,16 @@ class Comparison:
 
     def _row(self, kind: str, columns: list[Array], scored: tuple[float, int], tail: float) -> dict[str, Any]:
         score, n_rows = scored
-        gain, low, high = with_interval(self.plan.gain(self.metric, columns, self.baseline), tail)
+        gain, low, high = with_interval(self._gain_of(columns), tail)
         if columns is self.baseline:
             low = high = gain
         return {"kind": kind, "rows": n_rows, "score": score, "gain": gain, "gain_low": low, "gain_high": high}
 
-    def _doubt(self, combiner: Combiner, columns: list[Array], score: float, adjusted: Adjusted | None) -> str | None:
+    def _doubt(self, combiner: Combiner, columns: list[Array], adjusted: Adjusted | None) -> str | None:
         """Why a significant gain does not count, as the end of a sentence about it."""
         given = self.blends.get(combiner)
         if self._against_best or isinstance(self.reference, str):
-            model = _only_model(self.plan.pool)
+            model = self._only_model
             if model is not None and (given is None or _is_same_model(_only_model(given.blend.pool), model)):
                 return "comes from adjusting one model, not from combining: the members all predict the same"
         if adjusted is not None:
@@ -129,7 +137,7 @@ class Comparison:
                     return "comes from adjusting one model, not from combining"
                 return f"does not count, as it is not clearly ahead of {adjusted.member!r} adjusted alone"
         # The picks of `best` may have been unlucky.
-        leader = self._member_ahead_of(columns, score) if self._against_best else None
+        leader = self._member_ahead_of(columns) if self._against_best else None
         if leader is not None:
             return f"does not count, as the member {leader!r} scores better still on the rows that they share"
         if self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner):
@@ -184,12 +192,15 @@ class Comparison:
                 names.append(fitted.weights.abs().idxmax())
         return [name for name in dict.fromkeys(names) if name in plan.pool and name in self.plan.pool]
 
-    def _member_ahead_of(self, columns: list[Array], score: float) -> str | None:
+    def _member_ahead_of(self, columns: list[Array]) -> str | None:
         present = presence(columns[0])
+        evaluator = self.plan.evaluators(self.metric)[0]
+        held_out = self.plan.in_folds
+        score_on = cached_by_rows(lambda rows: evaluator.score(columns[0], rows & held_out))
         for name, member_present in zip(self.plan.pool.names, self.plan.repeats[0].predictions.present):
-            has_same_rows = len(columns) == 1 and np.array_equal(member_present, present)
+            has_own_score = len(columns) == 1 and (present >= member_present).all()  # on the rows that they share
             try:
-                if has_same_rows and self.metric.sign * (self._member_score(name)[0] - score) <= 0:
+                if has_own_score and self.metric.sign * (self._member_score(name)[0] - score_on(member_present)) <= 0:
                     continue
                 lead = self.plan.lead(self.metric, self.plan.member(name, self.metric.needs), columns)
             except OutOfDomainError:  # it has no score, and its own row says why

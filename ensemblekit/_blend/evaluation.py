@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from hashlib import sha256
@@ -162,9 +162,17 @@ class EvaluationPlan:
 
     def gain(self, metric: Metric, columns: list[Array], reference: list[Array]) -> Estimate:
         """The paired gain over the reference, its error widened as this plan needs."""
-        repeats = zip(self.evaluators(metric), columns, reference)
-        gain = Estimate.mean([evaluator.gain(column, baseline) for evaluator, column, baseline in repeats])
-        return replace(gain, errors=gain.errors * self.widening)
+        return self.gain_over(metric, reference)(columns)
+
+    def gain_over(self, metric: Metric, reference: list[Array]) -> Callable[[list[Array]], Estimate]:
+        """`gain` for many rivals of one reference."""
+        gains = [evaluator.gain_over(baseline) for evaluator, baseline in zip(self.evaluators(metric), reference)]
+
+        def gain_of(columns: list[Array]) -> Estimate:
+            gain = Estimate.mean([in_repeat(column) for in_repeat, column in zip(gains, columns)])
+            return replace(gain, errors=gain.errors * self.widening)
+
+        return gain_of
 
     def lead(self, metric: Metric, columns: list[Array], reference: list[Array]) -> float:
         """The value of `gain`, without the cost of its error."""

@@ -19,7 +19,6 @@ from ensemblekit._data.outputs import (
     as_codes,
     code_type,
     column_shape,
-    per_row,
 )
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._plugins.errors import PluginError
@@ -39,9 +38,10 @@ TIE = 1e-12  # supports that differ by less are equal
 def fill_absent(values: Array, present: Array) -> Array:
     """In place, impute each absent member with the mean of the members present."""
     if not present.all():
-        values[~present] = 0
+        members, rows = np.nonzero(~present)
+        values[members, rows] = 0
         mean = (values.sum(axis=0).T / present.sum(axis=0)).T
-        np.copyto(values, mean, where=per_row(~present, values))
+        values[members, rows] = mean.take(rows, axis=0)
     return values
 
 

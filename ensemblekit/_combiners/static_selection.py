@@ -11,7 +11,7 @@ from zlib import crc32
 import numpy as np
 
 from ensemblekit._combiners.parameters import check_counts, check_positive
-from ensemblekit._combiners.voting import WeightedMean, inverse_weights, mean, mean_by_row, mean_or_vote
+from ensemblekit._combiners.voting import WeightedMean, inverse_weights, mean, mean_by_row
 from ensemblekit._data.outputs import as_supports
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric
@@ -241,7 +241,7 @@ class ScoreWeighted(WeightedMean):
 
         errors = errors_on_member_rows(predictions)
         if not present.all():
-            plain_mean = mean_or_vote(predictions, None, present, metric.n_classes)
+            plain_mean = mean(predictions, None, present, metric.n_classes)
             baseline_errors = errors_on_member_rows(repeat(plain_mean))
             smoothing = 1e-9 * np.fmax.reduce(errors)  # the mean may be perfect on a member's rows
             if smoothing == 0:

@@ -11,8 +11,8 @@ from ensemblekit._utils.arrays import Array, weighted_sum
 MAX_CLASSES_TO_SCAN = 30  # up to here, one pass for each class is quicker than a look-up for each vote
 
 
-@combiners.register("mean")
-def mean(predictions: Array, weights: Array | None = None, present: Array | None = None) -> Array:
+@combiners.register("mean", takes_codes=True)
+def mean(predictions: Array, weights: Array | None = None, present: Array | None = None, n_classes: int = 0) -> Array:
     """The weighted mean of the members present, also called soft voting.
 
     Use it when the members are about equally good, or when there are too few rows to learn weights from. It is the
@@ -26,6 +26,8 @@ def mean(predictions: Array, weights: Array | None = None, present: Array | None
         The members' weights, equal by default. `ek.blend` also takes a list, or a dict by member.
     present : ndarray of shape (members, rows), optional
         Which members predict which rows. By default, all do. A blend passes it.
+    n_classes : int, default=0
+        With a number of classes, integers are class positions, and their mean is each class's share of the vote.
 
     Returns
     -------
@@ -45,6 +47,8 @@ def mean(predictions: Array, weights: Array | None = None, present: Array | None
           0     1
     0  0.58  0.42
     """
+    if n_classes and kind_of_stack(predictions) is LABELS:
+        return _mean_of_codes(predictions, weights, present, n_classes)
     if weights is None:
         weights = np.ones(len(predictions))
     if not weights.all():
@@ -150,10 +154,7 @@ def _add_up_votes(codes: Array, weights: Array, n_classes: int) -> Array:
     return tallies[:-1]
 
 
-def mean_or_vote(predictions: Array, weights: Array | None, present: Array | None, n_classes: int) -> Array:
-    """`mean`, for combiners that take codes too. Without `n_classes`, integers are numbers."""
-    if not n_classes or kind_of_stack(predictions) is not LABELS:
-        return mean(predictions, weights, present)
+def _mean_of_codes(predictions: Array, weights: Array | None, present: Array | None, n_classes: int) -> Array:
     with np.errstate(invalid="ignore"):
         shares = vote(predictions, weights, present, n_classes)
     uncovered = np.isnan(shares[:, 0])  # the rows that have only members of weight 0
@@ -206,4 +207,4 @@ class WeightedMean:
         return self.weights_ != 0
 
     def combine(self, predictions: Array, present: Array | None = None, n_classes: int = 0) -> Array:
-        return mean_or_vote(predictions, self.weights_, present, n_classes)
+        return mean(predictions, self.weights_, present, n_classes)

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import entr
 
 from ensemblekit._blend.blend import Blend
 from ensemblekit._data.outputs import LABELS, NUMBERS, PROBABILITIES, kind_of, zero_rows
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import Array, Rows, select_rows
+from ensemblekit._utils.arrays import Array, Rows, floored_log, select_rows
 
 TIE_BREAK = 1e-6
 
@@ -102,9 +101,10 @@ def _n_agreeing(predictions: Predictions, rows: Rows, present: Array, prediction
 
 def _mean_supports(members: Iterator[tuple[Array, Array]], n_members: Array, n_classes: int) -> Array:
     sums = np.zeros((len(n_members), n_classes))
+    first_cells = np.arange(len(n_members)) * n_classes
     for column, is_present in members:
         if kind_of(column) is LABELS:
-            sums[is_present, column[is_present]] += 1
+            np.add.at(sums.reshape(-1), first_cells + column, is_present.astype(float))
         else:
             sums += _zero_where_absent(column, is_present)
     return sums / n_members[:, None]
@@ -156,7 +156,7 @@ def entropy(supports: Array) -> Array:
     >>> entropy(np.array([[0.5, 0.5], [1.0, 0.0]]))
     array([1., 0.])
     """
-    return entr(supports) @ np.full(supports.shape[1], 1 / np.log(2))
+    return 0.0 - np.einsum("rc,rc->r", supports, floored_log(supports, 1e-300)) / np.log(2)  # never -0.0
 
 
 def mean_entropy(predictions: Predictions, rows: Rows, present: Array) -> Array:

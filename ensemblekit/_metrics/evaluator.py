@@ -1,14 +1,15 @@
 """Scores where predictions may be absent, and the uncertainty of a difference between two."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import stdtrit
 
 from ensemblekit._data.outputs import LABELS, SCORES, as_codes, presence
 from ensemblekit._metrics.metric import Measured, Metric, OutOfDomainError
-from ensemblekit._utils.arrays import ALL, Array, Rows, select_rows, take
+from ensemblekit._utils.arrays import ALL, Array, Rows, cached_by_rows, select_rows, take
 
 JACKKNIFE_BLOCKS = 30
 ROUNDING = 1e-12  # a relative difference that is neither a gain nor an error
@@ -159,11 +160,21 @@ class ScoreEvaluator:
 
     def gain(self, column: Array, reference: Array) -> Estimate:
         """How much better the column is than the reference, on the rows that both cover."""
-        rows = self.covered(column, reference)
-        gain = (self.estimate(column, rows) - self.estimate(reference, rows)) * self.metric.sign
-        if self.metric.needs is LABELS and self.metric.n_classes and gain.value:
-            return replace(gain, unseen=self._one_more_disagreement(as_codes(column), rows))
-        return gain
+        return self.gain_over(reference)(column)
+
+    def gain_over(self, reference: Array) -> Callable[[Array], Estimate]:
+        """`gain` for many columns. Those that cover the same rows share the reference's estimate."""
+        reference_rows = self.covered(reference)
+        reference_on = cached_by_rows(partial(self.estimate, reference))
+
+        def gain_of(column: Array) -> Estimate:
+            rows = reference_rows & presence(column)
+            gain = (self.estimate(column, rows) - reference_on(rows)) * self.metric.sign
+            if self.metric.needs is LABELS and self.metric.n_classes and gain.value:
+                return replace(gain, unseen=self._one_more_disagreement(as_codes(column), rows))
+            return gain
+
+        return gain_of
 
     def lead(self, column: Array, reference: Array) -> float:
         """The value of `gain`, without the cost of its error."""

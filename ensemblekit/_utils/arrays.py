@@ -1,13 +1,16 @@
 """NumPy helpers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from math import prod
+from typing import TypeVar
 
 import numpy as np
 
 Array = np.ndarray
 Rows = Array | slice
 ALL = slice(None)
+Result = TypeVar("Result")
 
 
 def select_rows(column: Array, rows: Rows) -> Array:
@@ -46,7 +49,7 @@ def weighted_sum(weights: Array, values: Array) -> Array:
 def floored_log(values: Array, floor: float) -> Array:
     """Logarithms that stay finite at 0."""
     floored: Array = np.maximum(values, floor)
-    return np.log(floored)
+    return np.log(floored, out=floored)
 
 
 def pattern_ids(present: Array) -> Array:
@@ -54,3 +57,13 @@ def pattern_ids(present: Array) -> Array:
     packed = np.ascontiguousarray(np.packbits(present, axis=0).T)
     patterns = packed.view(f"V{packed.shape[1]}")[:, 0]  # each row's bytes as one value, which sorts faster
     return np.unique(patterns, return_inverse=True)[1]
+
+
+def cached_by_rows(function: Callable[[Array], Result], size: int | None = 8) -> Callable[[Array], Result]:
+    """A function of a mask of rows that keeps its last results. The members of one view have the same rows."""
+
+    @lru_cache(size)
+    def of_packed(packed: bytes, n_rows: int) -> Result:
+        return function(np.unpackbits(np.frombuffer(packed, np.uint8), count=n_rows).view(bool))
+
+    return lambda rows: of_packed(np.packbits(rows).tobytes(), len(rows))

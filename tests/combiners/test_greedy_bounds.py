@@ -30,8 +30,7 @@ def sharpened(proba, power):
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_no_loss_is_below_its_bound(metric, n_classes, always_bounded, monkeypatch):
-    absences = [0] if metric == "log_loss" else [0, 0.4]
-    for (kind, power), absent in product([("coarse", 1), ("smooth", 1), ("smooth", 80), ("smooth", 1e-5)], absences):
+    for (kind, power), absent in product([("coarse", 1), ("smooth", 1), ("smooth", 80), ("smooth", 1e-5)], [0, 0.4]):
         monkeypatch.setattr(area_bound, "ROWS_PER_BIN", 1 if n_classes == 2 else 16)
         given, _, present, evaluator = problem(n_classes, metric, kind, absent, folded=bool(absent), rows=300)
         mixture = make_mixture(sharpened(given, power), present, evaluator)

@@ -40,7 +40,9 @@ class NystroemKernel:
         self.squared_norms = np.einsum("lf,lf->l", landmarks, landmarks)
 
         # The pivoted Cholesky factorisation stops when the landmarks left add nothing, as with few members.
-        triangle, pivots, rank, _ = dpstrf(self._similarities(points[landmark_rows]), TOLERANCE / len(points))
+        among_landmarks = self._similarities(points[landmark_rows])
+        np.fill_diagonal(among_landmarks, 1)  # or rounding would choose the first pivot
+        triangle, pivots, rank, _ = dpstrf(among_landmarks, TOLERANCE / len(points))
         kept = pivots[:rank] - 1
         self.scaled_landmarks = self.scaled_landmarks[:, kept]
         self.squared_norms = self.squared_norms[kept]

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from ensemblekit._combiners.greedy_scoring.any_metric import MIN_PROBA, TILE_CELLS, Mixture
 from ensemblekit._combiners.greedy_scoring.log_sums import LogBound, sum_of_logs
+from ensemblekit._combiners.protocol import fill_absent
 from ensemblekit._data.outputs import LABELS, true_class_proba
 from ensemblekit._metrics.definitions import FLOOR
 from ensemblekit._utils.arrays import ALL, Array, batch_slices, pattern_ids
@@ -101,6 +102,15 @@ class SquaredErrorMixture(RowLossMixture):
         return self.metric_losses(squares / (self.weights.sum() + step) ** 2)
 
 
+class _Round(NamedTuple):
+    """What the candidates of one step share. Each one's loss is its offset less its `_mean_logs`."""
+
+    step: float
+    base: Array
+    floor: Array | None  # None if no row can fall below it
+    offsets: Array
+
+
 class LogLossMixture(RowLossMixture):
     """Log loss, which reads only the probability of the true class."""
 
@@ -110,11 +120,13 @@ class LogLossMixture(RowLossMixture):
         else:
             self.true_proba = true_class_proba(self.predictions, self.y)
         if not self.complete:
-            self.true_proba = np.fmax(self.true_proba, 0)
+            # What stands for an absent member is taken out again. The others' mean keeps the bound tight.
+            self.true_proba = fill_absent(self.true_proba.copy(), self.present)
             # The members of one view are absent together, so each pattern of absence is stored once.
             self.member_patterns = pattern_ids(self.present.T)
             _, first_members = np.unique(self.member_patterns, return_index=True)
             self.absent_by_pattern = ~self.present[first_members]
+        self._round: _Round | None = None
         super().prepare()
 
     def member_values(self, member: int) -> Array:
@@ -136,42 +148,51 @@ class LogLossMixture(RowLossMixture):
             return super().losses(step)
         return self.losses_of(ALL, step)
 
+    def add(self, member: int, step: float) -> None:
+        super().add(member, step)
+        self._round = None
+
     def lower_bounds(self, step: float) -> Array | None:
-        if not (self.complete and self.is_worth_bounding):
+        if not self.is_worth_bounding:
             return None
-        divisor = self.weights.sum() / step + 1
-        base = np.maximum(self.totals / step, FLOOR * divisor)  # no less than the floor would make of it
-        return np.log(divisor) - self._log_bound.mean_logs(base)
+        shared = self._round_of(step)
+        base = shared.base if shared.floor is None else np.maximum(shared.base, shared.floor)
+        return shared.offsets - self._log_bound.mean_logs(base)
 
     @cached_property
     def _log_bound(self) -> LogBound:
         return LogBound(self.true_proba, self.row_weights)
 
     def losses_of(self, members: slice, step: float) -> Array:
+        shared = self._round_of(step)
+        return shared.offsets[members] - self._mean_logs(self.true_proba[members], shared)
+
+    def _round_of(self, step: float) -> _Round:
+        if self._round is not None and self._round.step == step:
+            return self._round
         # In units of the step, a candidate's probability is (its member's + base) / divisor.
         base = self.totals if step == 1 else self.totals / step
-        max_divisor = self.weights.sum() / step + 1
-        divisor = max_divisor if self.complete else self.weight_sums / step + 1
+        divisor = self.weights.sum() / step + 1 if self.complete else self.weight_sums / step + 1
         floor = FLOOR * divisor
-        mean_logs = self._mean_logs(self.true_proba[members], base, floor, may_overflow=max_divisor >= 1 / FLOOR)
         if self.complete:
-            return np.log(divisor) - mean_logs
-        # Where a member is absent, replace what was counted by the row's current loss.
-        corrections = self.current_row_losses() + np.log(base.clip(floor) / divisor)
-        by_pattern = np.einsum("pr,r->p", self.absent_by_pattern, corrections * self.row_weights)
-        return np.log(divisor) @ self.row_weights - mean_logs + by_pattern[self.member_patterns[members]]
+            offsets = np.full(self.n_members, np.log(divisor))
+        else:  # where a member is absent, replace what is counted by the row's current loss
+            counted = np.log(np.maximum(base + self.plain_mean, floor) / divisor)
+            corrections = (self.current_row_losses() + counted) * self.row_weights
+            by_pattern = np.einsum("pr,r->p", self.absent_by_pattern, corrections)
+            offsets = np.log(divisor) @ self.row_weights + by_pattern[self.member_patterns]
+        self._round = _Round(step, base, np.broadcast_to(floor, self.n_rows) if (base < floor).any() else None, offsets)
+        return self._round
 
-    def _mean_logs(self, true_proba: Array, base: Array, floor: Any, may_overflow: bool) -> Array:
+    def _mean_logs(self, true_proba: Array, shared: _Round) -> Array:
         """For each member, the mean over the rows of ``log(max(true_proba + base, floor))``."""
-        needs_floor = (base < floor).any()
-        if needs_floor:
-            floor = np.broadcast_to(floor, self.n_rows)
+        may_overflow = self.weights.sum() / shared.step >= 1 / FLOOR
         can_multiply = self.evaluator.sample_weight is None and not may_overflow
         mean_logs = np.zeros(len(true_proba))
         for members, rows in self.tiles(len(true_proba)):
-            totals = true_proba[members, rows] + base[rows]
-            if needs_floor:
-                np.maximum(totals, floor[rows], out=totals)
+            totals = true_proba[members, rows] + shared.base[rows]
+            if shared.floor is not None:
+                np.maximum(totals, shared.floor[rows], out=totals)
             if can_multiply:
                 mean_logs[members] += sum_of_logs(totals) / self.n_rows
             else:

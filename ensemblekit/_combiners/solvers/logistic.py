@@ -13,6 +13,7 @@ from ensemblekit._utils.arrays import Array, batch_slices, floored_log
 
 HESSIAN_SAMPLE_CELLS = 20_000  # rows times classes that a Hessian reads; the gradient always reads every row
 HESSIAN_CHUNK_CELLS = 2**17
+WARM_START_CELLS = 50_000
 SMALL_GAIN = 30  # in tolerances: after a step that gains less, the last Hessian is used again
 
 
@@ -80,6 +81,11 @@ def fit_logistic(
         return loss + penalties @ (params - prior_params) ** 2 / 2, errors, proba
 
     params = prior_params
+    n_first = max(WARM_START_CELLS // n_classes, 20 * n_features)
+    if start is None and n_rows > 4 * n_first:  # the first steps need only a sample
+        rows, counts = systematic_sample(weights, n_first)
+        sample = features.take(rows, axis=2), y[rows], counts * weights.mean()
+        start = fit_logistic(*sample, prior, penalty, intercept_penalty, nonnegative)
     if start is not None:
         coefficients, intercepts = start
         params = np.concatenate([intercepts, coefficients, prior[len(coefficients) :]])
