@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from ensemblekit._analysis.member_subsets.budget import with_fewest_folds
 from ensemblekit._analysis.tables import with_interval
 from ensemblekit._blend.alone import predict_alone
-from ensemblekit._blend.evaluation import EvaluationPlan
+from ensemblekit._blend.evaluation import MIN_LARGE_FOLD, EvaluationPlan
 from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.static_selection import Best
@@ -19,11 +20,12 @@ from ensemblekit._data.outputs import LABELS, as_supports, presence
 from ensemblekit._metrics.evaluator import ROUNDING, Estimate
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import Array, cached_by_rows
+from ensemblekit._utils.arrays import Array, batch_slices, cached_by_rows, sample_rows
 from ensemblekit._utils.summary import format_number
 
 TAIL = 0.025  # on each side of a 95% interval
 ONE_FOLD_TAIL = 1e-5  # a gain this certain in one fold needs no test in the others
+CHUNK_ROWS = 20_000
 
 InnerPlanMaker = Callable[[EvaluationPlan], EvaluationPlan | None]
 
@@ -89,7 +91,7 @@ class Comparison:
         columns = self.baseline if combiner is self.reference else self._columns(self.plan, combiner)
         row = self._row("combiner", columns, self.plan.score(self.metric, columns), TAIL / self.n_comparisons)
         if row["gain_low"] > 0:
-            adjusted = self._best_adjusted(combiner)
+            adjusted = self._best_adjusted(combiner, columns)
             if adjusted is not None and adjusted.lead > row["gain"] / 2:
                 row["adjusted"] = adjusted.member, self.plan.score(self.metric, adjusted.columns)[0]
             doubt = self._doubt(combiner, columns, adjusted)
@@ -140,12 +142,12 @@ class Comparison:
         leader = self._member_ahead_of(columns) if self._against_best else None
         if leader is not None:
             return f"does not count, as the member {leader!r} scores better still on the rows that they share"
-        if self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner):
+        if self.plan.check_inside_folds and not self._confirmed_inside_folds(combiner, columns):
             return "was not confirmed within single folds, where nothing can leak"
         return None
 
-    def _best_adjusted(self, combiner: Combiner) -> Adjusted | None:
-        """The likely member that gains most when the combiner is given it alone, if any gains."""
+    def _best_adjusted(self, combiner: Combiner, combined: list[Array]) -> Adjusted | None:
+        """The likely member that gains most when the combiner is given it alone, if any gains enough to matter."""
         plan = self.plan
         metric = self.metric
         if combiner in self.blends:
@@ -157,22 +159,39 @@ class Comparison:
             metric = given.blend.metric
         decide = self.metric.needs is LABELS
         rounding = ROUNDING * abs(self.plan.score(self.metric, self.baseline)[0])
+        first_folds = with_fewest_folds(plan, MIN_LARGE_FOLD)
+
+        def alone(plan: EvaluationPlan, name: str) -> list[Array]:
+            return predict_alone(plan, combiner, metric, name, decide)
+
         best = None
         for name in self._members_to_adjust(plan, combiner, metric):
             try:
-                columns = predict_alone(plan, combiner, metric, name, decide)
+                if first_folds is not plan and self._needs_the_others(first_folds, combined, alone(first_folds, name)):
+                    continue
+                columns = alone(plan, name)
                 if self.plan.lead(self.metric, columns, plan.member(name, self.metric.needs)) <= rounding:
                     continue
-                for column, baseline in zip(columns, self.baseline):
-                    absent = ~presence(column)
-                    if absent.any():
-                        column[absent] = baseline[absent]
+                self._fill_from_baseline(columns)
                 lead = self.plan.lead(self.metric, columns, self.baseline)
             except ValueError:  # it needs several members, or more rows than this one has
                 continue
             if lead > (best.lead if best else rounding):
                 best = Adjusted(name, columns, lead)
         return best
+
+    def _fill_from_baseline(self, columns: list[Array]) -> None:
+        for column, baseline in zip(columns, self.baseline):
+            absent = ~presence(column)
+            column[absent] = baseline[absent]
+
+    def _needs_the_others(self, first_folds: EvaluationPlan, combined: list[Array], alone: list[Array]) -> bool:
+        """Whether most of the gain is so clearly beyond one member that the other folds need no fits of it."""
+        self._fill_from_baseline(alone)
+        gain_over = partial(first_folds.gain, self.metric, combined)
+        rest = gain_over(alone)
+        excess = rest - gain_over(self.baseline) * 0.5
+        return all(each.value > each.margin(ONE_FOLD_TAIL) for each in (rest, excess))
 
     def _members_to_adjust(self, plan: EvaluationPlan, combiner: Combiner, metric: Metric) -> list[str]:
         """The reference, if it is a member. Against `best`: the best member, and the one with the largest weight."""
@@ -209,32 +228,33 @@ class Comparison:
                 return name
         return None
 
-    def _confirmed_inside_folds(self, combiner: Combiner) -> bool:
+    def _confirmed_inside_folds(self, combiner: Combiner, columns: list[Array]) -> bool:
         """Whether the gain is also significant within single folds, where nothing can leak.
 
         Leakage between folds can make the first test pass, so this test alone must keep false positives under 5%. In a
         large pool, a very clear gain in one fold saves the fits in all the others.
         """
-        if self._has_significant_gain(combiner, EvaluationPlan.inside_one_fold, ONE_FOLD_TAIL):
-            return True
-        return self._has_significant_gain(combiner, EvaluationPlan.inside_folds, 2 * TAIL / max(self.n_comparisons, 2))
+        tests = [
+            (EvaluationPlan.inside_one_fold, ONE_FOLD_TAIL),
+            (EvaluationPlan.inside_folds, 2 * TAIL / max(self.n_comparisons, 2)),
+        ]
+        return any(self._has_significant_gain(combiner, columns, make_plan, tail) for make_plan, tail in tests)
 
-    def _has_significant_gain(self, combiner: Combiner, make_plan: InnerPlanMaker, tail: float) -> bool:
+    def _has_significant_gain(
+        self, combiner: Combiner, columns: list[Array], make_plan: InnerPlanMaker, tail: float
+    ) -> bool:
         try:
             inner = self._inner_comparison(make_plan)
             if inner is None:
                 return False
+            if combiner in self.blends or combiner._learns(self.plan.pool, self.metric):
+                columns = inner._columns(inner.plan, combiner)
             # Picked on part of a fold, `best` would be far easier to beat than the one that the gain is over.
             baseline = self.baseline[:1] if self._against_best else inner.baseline
-            gain = inner.plan.gain(self.metric, self._inner_columns(inner, combiner), baseline)
+            gain = inner.plan.gain(self.metric, columns, baseline)
         except ValueError:  # the combiner could be fitted on whole folds, so these parts are too small for it
             return False
         return gain.value > gain.margin(tail)
-
-    def _inner_columns(self, inner: Comparison, combiner: Combiner) -> list[Array]:
-        if combiner in self.blends:
-            return inner._columns(inner.plan, combiner)
-        return self._columns(inner.plan, combiner)  # a subclass may have them already
 
     def _inner_comparison(self, make_plan: InnerPlanMaker) -> Comparison | None:
         if make_plan not in self._inner_comparisons:
@@ -274,4 +294,6 @@ def _only_model(pool: Pool) -> Array | None:
 def _is_same_model(supports: Array | None, model: Array) -> bool:
     if supports is None or supports.shape != model.shape:
         return False
-    return np.allclose(supports, model, rtol=0, atol=1e-6 * np.nanstd(model), equal_nan=True)
+    tolerance = 1e-6 * np.nanstd(model[sample_rows(len(model), CHUNK_ROWS)])
+    chunks = batch_slices(len(model), CHUNK_ROWS)  # different models differ in the first
+    return all(np.allclose(supports[rows], model[rows], rtol=0, atol=tolerance, equal_nan=True) for rows in chunks)

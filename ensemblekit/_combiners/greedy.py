@@ -140,7 +140,7 @@ class Greedy(WeightedMean):
         selector = MemberSelector(mixture)
         best_loss = np.inf
         best_weights = np.ones(len(predictions))
-        for _ in range(self.rounds):
+        for _ in range(self.rounds if len(predictions) > 1 else 0):
             member, loss = selector(1.0)
             mixture.add(member, 1.0)
             if _improves(loss, best_loss):

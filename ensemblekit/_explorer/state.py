@@ -66,19 +66,11 @@ class _SubsetCombiner(Combiner):
 
 
 class _InteractiveComparison(Comparison):
-    """Shows the progress of learned combiners, and runs a fixed rule only once for the two tests of its gain."""
-
-    _last_combiner: Combiner | None = None
-    _last_columns: list[Array]
+    """Shows the progress of learned combiners."""
 
     def _columns(self, plan: EvaluationPlan, combiner: Combiner | str) -> list[Array]:
         assert isinstance(combiner, Combiner)
-        if not combiner._learns(plan.pool, self.metric):
-            if combiner is not self._last_combiner:
-                self._last_columns = plan.predict(combiner, self.metric)
-                self._last_combiner = combiner
-            return self._last_columns
-        if len(plan.repeats) > 1:
+        if len(plan.repeats) > 1 or not combiner._learns(plan.pool, self.metric):
             return plan.predict(combiner, self.metric)
         (repeat,) = plan.repeats
         fits = progress(plan.fits(combiner, self.metric, repeat), len(repeat.steps), f"Fitting {combiner.name}")

@@ -13,10 +13,10 @@ from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
 from ensemblekit._combiners.solvers.logistic import (
     CrossEntropy,
     fit_logistic,
-    hessian_sample,
     shared_curvature,
     softmax,
     softmax_in_place,
+    uncertain_rows,
 )
 from ensemblekit._combiners.stack import SMOOTHING, smoothed_log
 from ensemblekit._utils.arrays import ALL, Array, Rows, batch_slices, weighted_sum
@@ -35,6 +35,7 @@ PRODUCT_SIZE = 50  # the product of this many floors does not underflow
 KERNEL_WIDTH = 2.0
 MIN_LOG_VARIANCE = 0.05  # near-constant members vary by the luck of their fit, which the kernel must not magnify
 MAX_KERNEL_STEPS = 25
+PRECONDITIONER_ROWS = 2_000
 MIN_VOTE = 1e-6  # a voter that is alone on a row still decides it
 
 
@@ -154,7 +155,7 @@ def _fit_correction(kernel_features: Array, logits: Array, cross_entropy: CrossE
 
 def _preconditioner(kernel_features: Array, proba: Array, weights: Array) -> tuple[Array, Array]:
     """A basis for the coefficients, and their scales in each class, in which L-BFGS needs few steps."""
-    rows, weights = hessian_sample(proba, weights, kernel_features.shape[1] // 2)
+    rows, weights = uncertain_rows(proba, weights, PRECONDITIONER_ROWS)
     if rows is not None:
         kernel_features = kernel_features[rows]
         proba = proba[:, rows]

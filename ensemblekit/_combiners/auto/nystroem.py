@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy.linalg.blas import dtrmm
 from scipy.linalg.lapack import dpstrf, dtrtri
 
 from ensemblekit._utils.arrays import Array, batch_slices
@@ -51,7 +52,7 @@ class NystroemKernel:
         similarities = self._similarities(points)
         self.mean_similarities = similarities.mean(axis=0)
         similarities -= self.mean_similarities
-        return similarities @ self.basis
+        return dtrmm(1.0, self.basis, similarities.T, trans_a=True, overwrite_b=True).T  # times the basis, in place
 
     def set_coefficients(self, coefficients: Array) -> None:
         self.dual_coef = self.basis @ coefficients

@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ensemblekit._combiners.greedy_scoring.any_metric import MIN_PROBA, TILE_CELLS, Mixture
 from ensemblekit._combiners.greedy_scoring.log_sums import LogBound, sum_of_logs
-from ensemblekit._combiners.protocol import fill_absent
 from ensemblekit._data.outputs import LABELS, true_class_proba
 from ensemblekit._metrics.definitions import FLOOR
-from ensemblekit._utils.arrays import ALL, Array, batch_slices, pattern_ids
+from ensemblekit._utils.arrays import ALL, Array, batch_slices
 
 TILE_ROWS = 2**16
 
@@ -121,9 +121,12 @@ class LogLossMixture(RowLossMixture):
             self.true_proba = true_class_proba(self.predictions, self.y)
         if not self.complete:
             # What stands for an absent member is taken out again. The others' mean keeps the bound tight.
-            self.true_proba = fill_absent(self.true_proba.copy(), self.present)
+            self.true_proba = np.fmax(self.true_proba, 0)
+            self.plain_mean = self.true_proba.sum(axis=0) / self.present.sum(axis=0)
+            for proba, present in zip(self.true_proba, self.present):
+                proba += ~present * self.plain_mean
             # The members of one view are absent together, so each pattern of absence is stored once.
-            self.member_patterns = pattern_ids(self.present.T)
+            self.member_patterns, _ = pd.factorize(pd.Series([np.packbits(row).tobytes() for row in self.present]))
             _, first_members = np.unique(self.member_patterns, return_index=True)
             self.absent_by_pattern = ~self.present[first_members]
         self._round: _Round | None = None

@@ -123,11 +123,9 @@ def shared_curvature(proba: Array) -> Array:
     return np.sqrt(np.maximum(squares - 2 * cubes + squares**2, 0) / max(len(proba) - 1, 1))
 
 
-def hessian_sample(proba: Array, weights: Array, n_features: int) -> tuple[Array | None, Array]:
-    """The rows to compute a Hessian from, None for all, and their weights. A sample prefers uncertain rows."""
-    n_classes, n_rows = proba.shape
-    size = max(HESSIAN_SAMPLE_CELLS // n_classes, 20 * n_features)
-    if n_rows <= size:
+def uncertain_rows(proba: Array, weights: Array, size: int) -> tuple[Array | None, Array]:
+    """A sample to compute a Hessian from, None for all rows, and its weights. It prefers uncertain rows."""
+    if len(weights) <= size:
         return None, weights
     impurity = np.maximum(1 - np.einsum("cr,cr->r", proba, proba), 1e-10)
     rows, counts = systematic_sample(weights * impurity, size)
@@ -137,7 +135,7 @@ def hessian_sample(proba: Array, weights: Array, n_features: int) -> tuple[Array
 def log_loss_hessian(features: Array, proba: Array, weights: Array) -> Array:
     """The Hessian of the log loss in the intercepts and the coefficients."""
     n_features, n_classes, _ = features.shape
-    rows, weights = hessian_sample(proba, weights, n_features)
+    rows, weights = uncertain_rows(proba, weights, max(HESSIAN_SAMPLE_CELLS // n_classes, 20 * n_features))
     hessian = np.zeros((n_classes + n_features, n_classes + n_features))
     intercept_block = hessian[:n_classes, :n_classes]
     cross_block = hessian[n_classes:, :n_classes]
