@@ -16,7 +16,7 @@ from ensemblekit._blend.evaluation import MIN_LARGE_FOLD, EvaluationPlan
 from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner
 from ensemblekit._combiners.static_selection import Best
-from ensemblekit._data.outputs import LABELS, as_supports, presence
+from ensemblekit._data.outputs import LABELS, as_supports, kind_of, presence
 from ensemblekit._metrics.evaluator import ROUNDING, Estimate
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._pool.pool import Pool
@@ -183,7 +183,7 @@ class Comparison:
     def _fill_from_baseline(self, columns: list[Array]) -> None:
         for column, baseline in zip(columns, self.baseline):
             absent = ~presence(column)
-            column[absent] = baseline[absent]
+            column[absent] = kind_of(column).convert(baseline[absent], self.metric.n_classes)
 
     def _needs_the_others(self, first_folds: EvaluationPlan, combined: list[Array], alone: list[Array]) -> bool:
         """Whether most of the gain is so clearly beyond one member that the other folds need no fits of it."""

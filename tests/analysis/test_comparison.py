@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
 from sklearn.model_selection import RepeatedKFold
 
 import ensemblekit as ek
+from ensemblekit._analysis import comparison
 from ensemblekit._blend.evaluation import evaluation_plan
 from ensemblekit._metrics.evaluator import Estimate, ScoreEvaluator
 from tests.support import data, members, noisy_pool, noisy_predictions
@@ -188,3 +189,33 @@ def test_a_tuned_threshold_is_no_win_over_a_member_that_keeps_its_own():
     pool = ek.Pool.from_predictions(given, rng.random(1000) < risk, folds=np.zeros(1000))
     row = ek.compare(pool, "mean", "f1", against="low").loc["mean"]
     assert row["gain"] > 0.3 and row["verdict"] == "unclear"
+
+
+def test_a_reference_with_absent_rows_is_adjusted_under_a_metric_of_labels():
+    predictions, y = noisy_predictions(2, 8, 1000)
+    predictions["m0"] = predictions["m0"][:, 1] ** 6
+    predictions["m0"][:100] = np.nan
+    table = ek.compare(ek.Pool.from_predictions(predictions, y, folds=np.arange(1000) % 5), ["stack"], "f1", "m0")
+    assert table.loc["stack", "verdict"] == "better"
+
+
+@pytest.mark.parametrize(("sharpness", "is_spared"), [(1, True), (12, False)], ids=["combining", "calibrating"])
+def test_the_first_folds_spare_fits_of_one_member_and_change_nothing(monkeypatch, sharpness, is_spared):
+    predictions, y = noisy_predictions(2, 6, 12_000)
+    sharpened = {name: expit(sharpness * logit(proba[:, 1])) for name, proba in predictions.items()}
+    pool = ek.Pool.from_predictions(sharpened, y, folds=np.arange(12_000) % 5)
+    n_folds_fitted = []
+    predict_alone = comparison.predict_alone
+
+    def counted(plan, *given):
+        n_folds_fitted.append(len(plan.repeats[0].steps))
+        return predict_alone(plan, *given)
+
+    monkeypatch.setattr(comparison, "predict_alone", counted)
+    screened = ek.compare(pool, ["stack"])
+    assert (max(n_folds_fitted) == 1) == is_spared
+    monkeypatch.setattr(comparison, "MIN_LARGE_FOLD", np.inf)
+    unscreened = ek.compare(pool, ["stack"])
+    pd.testing.assert_frame_equal(screened, unscreened)
+    assert repr(screened) == repr(unscreened)
+    assert n_folds_fitted[-1] == 5

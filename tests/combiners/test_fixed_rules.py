@@ -79,6 +79,17 @@ def test_trimming_cuts_a_share_of_the_weight():
     assert ek.blend(pool, "trimmed_mean", trim=0.25, weights=[1, 2, 4, 1]).predict()[0] == pytest.approx(17.5)
 
 
+@pytest.mark.parametrize("weights", [None, np.array([1.0, 0, 2, 0.5])])
+def test_the_mean_of_labels_is_that_of_their_one_hot_rows(weights):
+    rng = np.random.default_rng(0)
+    present = rng.random((4, 200)) < 0.5
+    present[1] = True  # on some rows it is alone, and has no weight
+    codes = np.where(present, rng.integers(3, size=(4, 200)), -1)
+    one_hot = np.where(present[..., None], np.eye(3)[codes], np.nan)
+    mean = ek.combiners["mean"]
+    assert_allclose(mean(codes, weights, present, n_classes=3), mean(one_hot, weights, present))
+
+
 def test_an_even_mean_of_whole_numbers_is_exact():
     assert ek.blend(pool_of([7], [4], [4], task="regression"), "mean").predict()[0] == 5
 

@@ -27,9 +27,10 @@ def test_rows_are_drawn_in_proportion_to_their_weights():
 
 
 @pytest.mark.parametrize("nonnegative", [False, True])
-@pytest.mark.parametrize("hessian_cells", [300, 10**6], ids=["sampled Hessian", "whole Hessian"])
-def test_logistic_fit_is_the_minimum_of_its_definition(monkeypatch, nonnegative, hessian_cells):
-    monkeypatch.setattr(logistic, "HESSIAN_SAMPLE_CELLS", hessian_cells)
+@pytest.mark.parametrize("cells", [300, 10**6], ids=["Hessian and start from a sample", "all rows"])
+def test_logistic_fit_is_the_minimum_of_its_definition(monkeypatch, nonnegative, cells):
+    monkeypatch.setattr(logistic, "HESSIAN_SAMPLE_CELLS", cells)
+    monkeypatch.setattr(logistic, "WARM_START_CELLS", cells)
     rng = np.random.default_rng(0)
     features, weights, prior = rng.normal(size=(3, 600, 3)), rng.random(600), np.array([1.0, 0, 0])
     y = (2 * features[0] - features[1] + [1, 0, 0] + rng.gumbel(size=(600, 3))).argmax(axis=1)
