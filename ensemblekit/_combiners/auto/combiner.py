@@ -35,9 +35,11 @@ class Auto:
     2. a linear stack (Wolpert, 1992), a meta-learner that can also sharpen, recalibrate and remove bias;
     3. a non-linear stack, by kernel regression on the members' predictions.
 
-    Their shares of the answer are those that do best in an inner cross-validation, as in the super learner (van der
-    Laan et al., 2007), which keeps groups whole and time in order. Where errors drift over time, the stacks' shares
-    shrink. The fewer the rows, the more evidence the non-linear stack needs.
+    Their shares of the answer are those that do best on held-out rows, as in the super learner (van der Laan et al.,
+    2007). One Newton step from the fit tells how each row would be predicted if it were left out (Rahnama Rad and
+    Maleki, 2020). Where that step cannot serve, as with large groups or time order, an inner cross-validation keeps
+    groups whole and time in order. Where errors drift over time, the stacks' shares shrink. The fewer the rows, the
+    more evidence the non-linear stack needs.
 
     Missing predictions, as in multimodal data, are imputed from the members present. So independent views add up their
     evidence and duplicates do not, even in a pattern of absence that the training rows never had.
