@@ -1,7 +1,7 @@
 """Weights found by search, for any metric: greedy ensemble selection and hill climbing."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from hashlib import sha1
 
 import numpy as np
@@ -45,19 +45,19 @@ class MemberSelector:
         self.mixture = mixture
         self.never_present: Array = ~np.logical_or.reduce(mixture.present, axis=1)
         self.excluded = np.zeros_like(self.never_present)
-        self.single_losses = self._losses(1.0)
         self.fingerprint = cache(lambda member: sha1(mixture.predictions[member].tobytes()).digest())
 
     def __call__(self, step: float) -> tuple[int, float]:
         """The member, and the loss if it gets `step` more weight."""
         weights = self.mixture.weights
         allowed = np.flatnonzero(~self.excluded)
-        losses = self._losses_of_contenders(step, allowed) if weights.any() else self.single_losses
+        losses = self._losses_of_contenders(step, allowed)
         tied = allowed[_is_lowest(losses[allowed])]
         if len(tied) > 1:
             first_copies = {self.fingerprint(member): member for member in tied[::-1]}
             tied = np.array([first_copies[fingerprint] for fingerprint in sorted(first_copies)])
             tied = tied[_is_lowest(weights[tied])]
+        if len(tied) > 1:
             tied = tied[_is_lowest(self.single_losses[tied])]
         return tied[0], losses[tied[0]]
 
@@ -67,14 +67,21 @@ class MemberSelector:
         best = int(_is_lowest(np.array(losses)).argmax())
         return members[best], steps[best], losses[best]
 
-    def _losses(self, step: float) -> Array:
-        return np.where(self.never_present, np.inf, self.mixture.losses(step))
+    @cached_property
+    def single_losses(self) -> Array:
+        """Each member's loss alone. A first round that needs no bounds has them already."""
+        mixture = self.mixture
+        empty = make_mixture(mixture.predictions, mixture.present, mixture.evaluator, mixture.signed)
+        return np.where(self.never_present, np.inf, empty.losses(1.0))
 
     def _losses_of_contenders(self, step: float, allowed: Array) -> Array:
         """The losses, with infinity for members whose lower bound shows that they neither win nor tie."""
         bounds = self.mixture.lower_bounds(step)
         if bounds is None:
-            return self._losses(step)
+            losses = np.where(self.never_present, np.inf, self.mixture.losses(step))
+            if not self.mixture.weights.any():
+                self.single_losses = losses
+            return losses
         allowed = allowed[~self.never_present[allowed]]
         losses = np.full(len(bounds), np.inf)
         limit = np.inf

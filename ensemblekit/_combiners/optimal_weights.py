@@ -8,6 +8,7 @@ from ensemblekit._combiners.solvers.local_search import column_loss, search_simp
 from ensemblekit._combiners.solvers.simplex import LOSS_OF_METRIC, simplex_weights
 from ensemblekit._combiners.solvers.subsampling import stratified_subsample
 from ensemblekit._combiners.voting import WeightedMean, mean
+from ensemblekit._data.lazy_stack import for_rereading
 from ensemblekit._data.outputs import PROBABILITIES, kind_of_stack, per_row
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
@@ -67,8 +68,8 @@ class Simplex(WeightedMean):
         chances: Array | None = None,
     ) -> None:
         row_weights = np.ones(len(y)) if sample_weight is None else sample_weight
-        if metric.n_classes <= 2:  # the solver would read the whole of a lazy stack in every step
-            predictions = np.asarray(predictions)
+        # With so few classes the solver would read the whole of a lazy stack in every step.
+        predictions = np.asarray(predictions) if metric.n_classes <= 2 else for_rereading(predictions)
         if chances is not None:
             row_weights = row_weights / chances
         if metric.built_in in LOSS_OF_METRIC:

@@ -15,11 +15,19 @@ MIN_CELLS = 2**21  # a smaller stack is not worth reading in blocks
 
 
 def read_stack(predictions: Predictions, rows: Rows) -> Any:
-    """`predictions.supports(rows)`, or a `LazyStack` if that is large and would outgrow the columns as stored."""
+    """`predictions.supports(rows)`, or a `LazyStack` if that is large."""
     stack = LazyStack(predictions, rows)  # type: ignore[abstract]  # ufuncs read it through __array__
-    if stack.size > MIN_CELLS and stack.nbytes > predictions.nbytes:
-        return stack
-    return predictions.supports(rows)
+    return stack if stack.size > MIN_CELLS else predictions.supports(rows)
+
+
+def outgrows_pool(stack: Any) -> bool:
+    """Whether it is lazy, and as an array would be larger than the columns as stored, such as float32 or labels."""
+    return isinstance(stack, LazyStack) and stack.nbytes > stack._predictions.nbytes
+
+
+def for_rereading(stack: Any) -> Any:
+    """An array, which is quicker to read many times, unless that `outgrows_pool`."""
+    return stack if outgrows_pool(stack) else np.asarray(stack)
 
 
 class LazyStack(NDArrayOperatorsMixin):

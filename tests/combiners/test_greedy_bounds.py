@@ -36,7 +36,8 @@ def test_no_loss_is_below_its_bound(metric, n_classes, always_bounded, monkeypat
         mixture = make_mixture(sharpened(given, power), present, evaluator)
         for member, step in STEPS:
             losses = mixture.losses(step)
-            assert (mixture.lower_bounds(step) <= losses + 1e-12).all()
+            if metric != "log_loss" or mixture.weights.any():
+                assert (mixture.lower_bounds(step) <= losses + 1e-12).all()
             if metric != "log_loss":  # each of the two bounds, on each fold
                 for part in mixture.ranked:
                     areas = part.areas(slice(0, 5), step) - 1e-12
@@ -50,8 +51,9 @@ def test_no_loss_is_below_its_bound(metric, n_classes, always_bounded, monkeypat
 @pytest.mark.parametrize(
     ("combiner", "kind"), [(Greedy(12), "coarse"), (Greedy(12), "smooth"), (HillClimb(rounds=3), "smooth")]
 )
-def test_bounds_leave_the_choice_as_it_is(metric, combiner, kind, monkeypatch):
-    given, _, _, evaluator = problem(3, metric, kind, weighted=metric == "log_loss", rows=200)
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bounds_leave_the_choice_as_it_is(metric, combiner, kind, weighted, monkeypatch):
+    given, _, _, evaluator = problem(3, metric, kind, weighted=weighted, rows=200)
     given = np.concatenate([given, given[:2]])  # copies tie
     arguments = given, evaluator.y, np.ones(given.shape[:2], bool), evaluator.metric, evaluator.sample_weight
     combiner.fit(*arguments)
@@ -59,6 +61,19 @@ def test_bounds_leave_the_choice_as_it_is(metric, combiner, kind, monkeypatch):
     monkeypatch.setattr(any_metric.Mixture, "is_worth_bounding", True)
     combiner.fit(*arguments)
     np.testing.assert_array_equal(combiner.weights_, expected)
+
+
+def test_a_tie_goes_to_the_member_that_is_best_alone_though_a_bound_ruled_both_out_at_first(always_bounded):
+    y = np.array([0, 0, 0, 1, 1, 1])
+    best = [0.1, 0.2, 0.5, 0.45, 0.8, 0.9]
+    fair = [0.6, 0.6, 0.1, 0.9, 0.5, 0.7]
+    poor = [0.6, 0.6, 0.1, 0.9, 0.5, 0.5]  # either makes the best one perfect
+    for others, chosen in (([fair, poor], 1), ([poor, fair], 2)):
+        proba = np.array([best, *others])
+        evaluator = problem(2, "roc_auc")[3]
+        greedy = Greedy(2)
+        greedy.fit(np.stack([1 - proba, proba], axis=2), y, np.ones((3, 6), bool), evaluator.metric)
+        assert np.flatnonzero(greedy.weights_).tolist() == [0, chosen]
 
 
 @pytest.mark.parametrize("metric", METRICS)

@@ -10,7 +10,7 @@ from ensemblekit._combiners.greedy_scoring.label_metrics import HardVoteMixture,
 from ensemblekit._combiners.greedy_scoring.own_labels import OwnLabelsMixture, PositiveClassMixture, TwoLabelsMixture
 from ensemblekit._combiners.greedy_scoring.ranking_metrics import RankingMixture
 from ensemblekit._combiners.greedy_scoring.row_losses import LogLossMixture, RowLossMixture, SquaredErrorMixture
-from ensemblekit._data.lazy_stack import LazyStack
+from ensemblekit._data.lazy_stack import for_rereading, outgrows_pool
 from ensemblekit._data.outputs import LABELS, PROBABILITIES, kind_of_stack
 from ensemblekit._metrics.evaluator import ScoreEvaluator
 from ensemblekit._metrics.metric import Metric
@@ -20,6 +20,8 @@ from ensemblekit._utils.arrays import Array
 def make_mixture(predictions: Array, present: Array, evaluator: ScoreEvaluator, signed: bool = False) -> Mixture:
     """The fastest mixture for the metric. With `signed`, steps may be negative and no member may be absent."""
     mixture_class = _fastest_class(predictions, present, evaluator.metric, signed)
+    if mixture_class not in (RankingMixture, SquaredErrorMixture):  # these keep what they need of the predictions
+        predictions = for_rereading(predictions)
     return mixture_class(predictions, present, evaluator, signed)
 
 
@@ -42,7 +44,7 @@ def _fastest_class(predictions: Array, present: Array, metric: Metric, signed: b
         if name == "brier" and present.all():
             return SquaredErrorMixture
         counts_errors = name in ("accuracy", "balanced_accuracy") or (name == "f1" and binary)
-        if counts_errors and not isinstance(predictions, LazyStack):  # these keep a second copy of the predictions
+        if counts_errors and not outgrows_pool(predictions):  # these keep a second copy of the predictions
             return HardVoteMixture if kind is LABELS else SoftVoteMixture
         if reads_confusion(metric):
             return ConfusionMixture

@@ -19,7 +19,7 @@ SLACK = 2.0**-20  # relative; more than float32 and a key's last bit lose
 HEAD_START = 2.0**-10  # in levels, for positive rows; more than a trace adds and than underflow loses
 MOVING_SHARE = 0.4  # of the negative rows, for AUC
 PRECISION_SHARE = 0.27  # average precision depends less on the low ones
-ROWS_PER_BIN = 16
+ROWS_PER_BIN = 24
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,18 @@ class Mean:
     def after_step(self, levels: Array) -> Array:
         """New scores that order the rows as the candidate with these levels does."""
         scores = levels.astype(np.float32)
-        if self.weight_sums is None:
-            scores += self.totals
-            return scores
-        divisors = (levels > 0).astype(np.float32)
-        scores -= divisors  # so that no negative row is rounded up
         scores += self.totals
-        divisors += self.weight_sums
-        scores /= divisors
+        if self.weight_sums is not None:
+            divisors = (levels > 0).astype(np.float32)
+            divisors += self.weight_sums
+            scores /= divisors
         return scores
 
     def error(self, levels: Array, rows: slice) -> float:
         """Apart from the slack, by how much `after_step` may be too high on these rows."""
         if self.weight_sums is None:
             return ERROR
-        least_weight = self.weight_sums[:, rows].min(where=levels[:, rows] > 0, initial=np.inf)
+        least_weight = np.where(levels[:, rows] > 0, self.weight_sums[:, rows], np.inf).min()
         return ERROR / (1 + float(least_weight)) + HEAD_START
 
 
@@ -105,6 +102,8 @@ class AreaBound:
         totals *= self.scales
         totals = self._in_order(totals.astype(np.float32))
         sums = None if self.is_complete else weight_sums.astype(np.float32).take(self.order)
+        if sums is not None:  # the mean starts at level 1, as members do, so that no negative row is rounded up
+            totals += sums
         first = np.s_[:, : self.n_positives.max()]
         totals[first] += self.tags[first] * (SLACK * totals[first] + (0 if sums is None else HEAD_START * sums[first]))
         return Mean(totals, sums)
@@ -112,13 +111,13 @@ class AreaBound:
     def rough(self, mean: Mean, members: Array) -> Array:
         """For these members, from histograms. The last negative rows count as if no member raised their scores."""
         n_classes = len(self.tags)
-        highest = LEVELS + (float(mean.totals.max()) if self.is_complete else 0)
+        highest = 2**16 + (float(mean.totals.max()) if self.is_complete else 0)
         scale = (self.n_bins - 1) / highest
         first_bins = (2 * np.arange(n_classes, dtype=np.int32)[:, None] + self.tags) * np.int32(self.n_bins)
 
         def count(counts: Array, scores: Array, rows: slice) -> None:
             scores *= scale
-            bins = scores.clip(0, self.n_bins - 1, out=scores).astype(np.int32)
+            bins = scores.astype(np.int32)
             bins += first_bins[:, rows]
             np.add.at(counts.reshape(-1), bins.ravel().astype(np.intp), 1)  # `bincount` would read the bins twice
 
@@ -152,20 +151,23 @@ class AreaBound:
         levels = self.levels[member]
         keys = mean.after_step(levels).view(np.int32)
         keys &= ~1
-        keys |= self.tags
+        first = slice(self.n_positives.max())
+        keys[:, first] |= self.tags[:, first]
         keys.sort()
         if self.is_auc:  # the Mann-Whitney statistic
             keys &= 1
             places = np.arange(float(keys.shape[1]))
             rank_sums = np.array([tags.astype(float) @ places for tags in keys])
             return np.mean((rank_sums / self.n_positives - (self.n_positives - 1) / 2) / self.n_negatives)
-        error = mean.error(levels, slice(self.n_positives.max()))
+        error = mean.error(levels, first)
         return sum(_precision_of_sorted(class_keys, error) for class_keys in keys) / len(keys)
 
 
 def _precision_of_sorted(keys: Array, error: float) -> float:
     """No positive row truly has fewer negatives above it. A run of positives with close keys may truly tie."""
-    places = np.flatnonzero((keys.astype(np.uint8) & 1).view(bool))
+    is_positive = (keys.astype(np.uint8) & 1).view(bool)
+    cut = len(keys) * 2 // 3  # NumPy chooses its search by the density of hits, and most are near the top
+    places = np.concatenate([np.flatnonzero(is_positive[:cut]), cut + np.flatnonzero(is_positive[cut:])])
     ranks = np.arange(len(places))
     false_positives = len(keys) - len(places) - (places - ranks)
     scores = keys.take(places).view(np.float32)

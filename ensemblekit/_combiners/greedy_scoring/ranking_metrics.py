@@ -15,6 +15,7 @@ from ensemblekit._combiners.greedy_scoring.any_metric import (
     round_bits,
 )
 from ensemblekit._combiners.greedy_scoring.area_bound import AreaBound, Mean
+from ensemblekit._data.lazy_stack import outgrows_pool
 from ensemblekit._data.outputs import LABELS
 from ensemblekit._utils.arrays import ALL, Array, batch_slices, take
 
@@ -28,7 +29,7 @@ class RankingMixture(Mixture):
     def prepare(self) -> None:
         self.ranked = []
         self.slack = np.zeros(self.n_members)  # by how much each rough bound last exceeded the close one
-        self.is_near = np.zeros(self.n_members, bool)  # too near the best for a rough bound to rule it out
+        self.is_near = np.ones(self.n_members, bool)  # too near the best for a rough bound to rule it out
         for part in self.parts:
             rows = np.arange(self.n_rows)[part]
             classes = np.flatnonzero(np.bincount(self.y[rows], self.row_weights[rows]))
@@ -85,7 +86,7 @@ class Part:
         self.totals = np.zeros(self.positive.shape)
         self.weight_sums = np.zeros(1 if mixture.complete else len(rows))
         self.table = None
-        if not mixture.is_lazy and mixture.present.size * len(classes) <= MAX_TABLE_CELLS:
+        if not outgrows_pool(mixture.predictions) and mixture.present.size * len(classes) <= MAX_TABLE_CELLS:
             self.table = self.scores(ALL)
 
     def scores(self, members: slice) -> Array:

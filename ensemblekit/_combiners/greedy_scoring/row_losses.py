@@ -156,7 +156,7 @@ class LogLossMixture(RowLossMixture):
         self._round = None
 
     def lower_bounds(self, step: float) -> Array | None:
-        if not self.is_worth_bounding:
+        if not (self.is_worth_bounding and self.weights.any()):
             return None
         shared = self._round_of(step)
         base = shared.base if shared.floor is None else np.maximum(shared.base, shared.floor)
