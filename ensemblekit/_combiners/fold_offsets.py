@@ -49,7 +49,7 @@ class _Folds:
             spread = float(np.sqrt(shares @ (1 - shares)))
         else:
             offsets = _offsets(y[:, None], numbers)
-            spread = _spread(y[:, None])
+            spread = float(np.linalg.norm(_centred(y[:, None])) / np.sqrt(len(y)))
         return cls(rows, numbers, sizes, offsets / (spread or np.inf), spread)
 
     @property
@@ -61,6 +61,12 @@ class _Folds:
         """How strongly these offsets run against the folds' mean targets, in values of this spread."""
         covariance = self.sizes @ (offsets * self.target_means).sum(axis=1)
         return float(-covariance / (spread or np.inf) / np.sqrt(len(self.rows)))
+
+    def evidence_of_rows(self, values: Array, kept: Array) -> float:
+        """The `evidence` of the offsets of these values, for a mask of the rows, without finding them."""
+        centred = _centred(values)
+        covariance = np.vdot(centred, self.target_means.take(self.numbers[kept], axis=0))
+        return float(-covariance / (np.linalg.norm(centred) or np.inf))
 
     def shuffling(self, offsets: Array) -> Array:
         """What to add to each row so that it has a random row's offset in place of its own."""
@@ -93,17 +99,16 @@ def hide_fold_offsets(pool: Pool, predictions: Predictions, rows: Rows) -> Predi
 def _hide_in_members(predictions: Predictions, folds: _Folds) -> Predictions:
     """If any member gives the folds away, shuffle the offsets of all whose offsets run against the target."""
     evidence = {}
-    for name, present in zip(predictions.names, predictions.present_on(folds.rows)):
-        if present.any():
-            own = _restrict(folds, present)
-            values = _values(predictions, name, own.rows)
-            evidence[name] = own.evidence(_offsets(values, own.numbers), _spread(values)), own
-    if not any(strength > MEMBER_EVIDENCE for strength, _ in evidence.values()):
+    present = dict(zip(predictions.names, predictions.present_on(folds.rows)))
+    for name, kept in present.items():
+        if kept.any():
+            evidence[name] = folds.evidence_of_rows(_values(predictions, name, folds.rows[kept]), kept)
+    if not any(strength > MEMBER_EVIDENCE for strength in evidence.values()):
         return predictions
 
-    for name, (strength, own) in evidence.items():
+    for name, strength in evidence.items():
         if strength > 0:
-            predictions = _shuffle_member(predictions, name, own)
+            predictions = _shuffle_member(predictions, name, _restrict(folds, present[name]))
     return predictions
 
 
@@ -192,13 +197,11 @@ def _as_matrix(column: Array, n_classes: int) -> Array:
 
 def _offsets(values: Array, numbers: Array) -> Array:
     """Each fold's mean, less the mean of all rows."""
-    centred = np.array(values.T, order="C")  # reductions along short rows are slow
-    centred -= centred.mean(axis=1, keepdims=True)
-    totals = np.column_stack([np.bincount(numbers, column) for column in centred])
+    totals = np.column_stack([np.bincount(numbers, column) for column in _centred(values).T])
     return totals / np.bincount(numbers)[:, None]
 
 
-def _spread(values: Array) -> float:
-    """The standard deviation, which is 0 for a constant whatever the rounding."""
-    shifted = np.subtract(values.T, values[0][:, None], order="C")
-    return float(np.sqrt(shifted.var(axis=1).sum()))
+def _centred(values: Array) -> Array:
+    """Less each column's mean. A constant becomes 0 whatever the rounding."""
+    shifted = values - values[0]
+    return shifted - np.full(len(values), 1 / len(values)) @ shifted

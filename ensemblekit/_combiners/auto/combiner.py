@@ -219,8 +219,8 @@ def _closest_linear_weights(fit: LayerFit, shares: Array) -> Array:
     values = np.concatenate([fit.imputed[:, rows], [weighted_sum(shares, fit.columns()[:, rows])]])
     if data.kind is PROBABILITIES:
         values = smoothed_log(values)
-        values -= values.mean(axis=2, keepdims=True)
-    values -= values.mean(axis=1, keepdims=True)
+        values -= np.einsum("mrc->mr", values)[..., None] / data.n_classes  # `mean` is slow along a short axis
+    values -= np.einsum("mr...->m...", values)[:, None] / values.shape[1]
     values[:-1] *= per_row(data.present[:, rows], values)  # a member gets no credit for imputed values
     products = gram(values, data.weights[rows])
     weights = np.zeros(len(layers.weights))
