@@ -1,7 +1,7 @@
 """The time and test loss of `auto` on as many members as a tuning run leaves, beside greedy selection.
 
-Run with ``python -m benchmarks.many_members``. It fails if `auto` takes 10 s, or if ten times the members take over
-fifteen times as long.
+Run with ``python -m benchmarks.many_members``. It fails if `auto` takes 10 s, if ten times the members take over
+fifteen times as long, or if its loss is above that of greedy selection.
 """
 
 import argparse
@@ -63,8 +63,11 @@ def main():
             start = clock()
             blend = ek.blend(pool)
             seconds[n_members] = clock() - start
-            losses = f"{loss_on(test, blend):.4f} | {loss_on(test, ek.blend(pool, 'greedy')):.4f}"
-            print(f"| {target} | {n_members:,} | {seconds[n_members]:.1f} | {losses} |", flush=True)
+            loss, greedy_loss = (loss_on(test, each) for each in (blend, ek.blend(pool, "greedy")))
+            print(
+                f"| {target} | {n_members:,} | {seconds[n_members]:.1f} | {loss:.4f} | {greedy_loss:.4f} |", flush=True
+            )
+            misses += [f"loss ({target}, {n_members:,})"] * bool(loss > greedy_loss)
         misses += [f"time ({target})"] * (max(seconds.values()) >= MOST_SECONDS)
         misses += [f"growth ({target})"] * (seconds[1_200] > MOST_GROWTH * seconds[120])
     print(f"\nMisses: {', '.join(misses) or 'none'}.")

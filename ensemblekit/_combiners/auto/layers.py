@@ -9,7 +9,7 @@ from ensemblekit._combiners.auto.aim import Aim
 from ensemblekit._combiners.auto.classification import ClassificationStacks
 from ensemblekit._combiners.auto.imputation import FactorImputer
 from ensemblekit._combiners.auto.regression import RegressionStacks
-from ensemblekit._combiners.auto.training_data import TrainingData
+from ensemblekit._combiners.auto.training_data import MAX_MEMBERS, TrainingData
 from ensemblekit._combiners.solvers.leave_one_out import LeaveOneOut
 from ensemblekit._combiners.solvers.simplex import Loss, left_out_weights, simplex_weights
 from ensemblekit._combiners.voting import mean, mean_by_row
@@ -20,6 +20,7 @@ LAYER_NAMES = ("weighted mean", "linear stack", "non-linear stack")
 MIN_STACKING_ROWS = 50
 CHUNK_CELLS = 2**17  # so that the features of a chunk stay in the processor's cache
 PRIOR_ROWS = {"log": 10, "squared": 2, "absolute": 2}  # a few confident mistakes dominate log loss, so it needs more
+LONG_LIST_PRIOR_ROWS = 32  # so many weights overfit more easily, and are used where averaging many helps
 
 
 def mean_weights(data: TrainingData, aim: Aim) -> Array:
@@ -29,7 +30,8 @@ def mean_weights(data: TrainingData, aim: Aim) -> Array:
 
 
 def _problem_of_mean(data: TrainingData, aim: Aim) -> tuple[Array, Array, Array, Array, Loss, float]:
-    shrinkage = PRIOR_ROWS[aim.loss] / max(data.weights.sum(), MIN_STACKING_ROWS)
+    prior_rows = LONG_LIST_PRIOR_ROWS if len(data.present) > MAX_MEMBERS else PRIOR_ROWS[aim.loss]
+    shrinkage = prior_rows / max(data.weights.sum(), MIN_STACKING_ROWS)
     return data.predictions, data.y, data.present, data.weights, aim.loss, shrinkage
 
 
