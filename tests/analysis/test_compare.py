@@ -122,9 +122,9 @@ def test_noise_is_rarely_called_better_and_real_gains_are_found(split, members):
     )
 
 
-@pytest.mark.parametrize(("gains", "fits", "verdict"), [(True, 11 + 1, "better"), (False, 11 + 1 + 20, "unclear")])
+@pytest.mark.parametrize(("gains", "fits", "verdict"), [(True, 7 + 1, "better"), (False, 7 + 1 + 20, "unclear")])
 def test_one_large_fold_confirms_a_clear_gain_and_never_a_leak(gains, fits, verdict):
-    """Five fits score it, six try it on one member, and the rest look for a leak."""
+    """Five fits score it, two in the first fold try it on one member, and the rest look for a leak."""
     sizes = []
 
     class Counted:
