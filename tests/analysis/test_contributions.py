@@ -42,9 +42,21 @@ def test_one_sweep_is_exact_for_a_game_that_the_controls_explain(game):
     def payoff(players):
         return game(worths[list(players)]) if len(players) else 0.0
 
-    values, errors = sampled_values(payoff, 10, 1)
+    values, _ = sampled_values(payoff, 10, 1)
     np.testing.assert_allclose(values, exact_values(payoff, 10), atol=1e-5)
-    assert errors.max() < 1e-5
+
+
+def test_a_sweep_that_meets_no_surprise_does_not_claim_to_be_exact():
+    worths = np.random.default_rng(0).random(10)
+
+    def payoff(players):  # few sets have four given players and lack two others
+        is_unlucky = {0, 1, 2, 3} <= set(players) and not {4, 5} & set(players)
+        return worths[list(players)].max(initial=0) - 0.02 * is_unlucky
+
+    values, errors = sampled_values(payoff, 10, 1)
+    misses = np.abs(values - exact_values(payoff, 10))
+    assert misses.max() > 1e-4
+    assert (misses < 2 * errors).all()
 
 
 def test_the_standard_error_of_one_sweep_matches_its_errors():

@@ -11,6 +11,7 @@ from ensemblekit._utils.progress import progress
 
 Payoff = Callable[[Iterable[int]], float]  # of a set of players
 N_CONTROLS = 4
+UNSEEN_SHARE = 0.1  # of one split's variance without controls
 
 
 def exact_values(payoff: Payoff, n_players: int) -> Array:
@@ -54,8 +55,7 @@ def sampled_values(payoff: Payoff, n_players: int, n_sweeps: int) -> tuple[Array
     controls = _Controls(payoff, n_players)
     # These have a place for the payoff, and then one for each control.
     estimates = np.zeros((n_players, 1 + N_CONTROLS))
-    products = np.zeros((n_players, 1 + N_CONTROLS, 1 + N_CONTROLS))
-    n_free = 0
+    products = []  # for each split at random
     rng = np.random.default_rng(0)
     sizes = list(range(1, n_players)) * n_sweeps
     for size in progress(sizes, len(sizes), "Shapley values"):
@@ -65,16 +65,32 @@ def sampled_values(payoff: Payoff, n_players: int, n_sweeps: int) -> tuple[Array
         terms = (values - values.mean(axis=0)) / (divisor * n_sweeps)
         estimates += terms
         if 1 < size < n_players - 1:  # of the other sizes, every set is scored
-            products += terms[:, :, None] * terms[:, None] * (len(sets) / (len(sets) - 1))
-            n_free += len(sets) - 1
+            products.append(terms[:, :, None] * terms[:, None] * (len(sets) / (len(sets) - 1)))
 
-    factors = np.append(1, np.zeros(N_CONTROLS))
-    if n_free > 2 * N_CONTROLS and np.isfinite(products).all():
-        totals = products.sum(axis=0)
-        factors[1:] = -solve_nonnegative(totals[1:, 1:], totals[0, 1:])
-        products *= n_free / (n_free - N_CONTROLS)
     estimates[:, 1:] -= controls.centred_values()
-    return controls.total / n_players + estimates @ factors, np.sqrt(np.maximum(products @ factors @ factors, 0))
+    factors, errors = _factors_and_errors(np.reshape(products, (-1, n_players, 1 + N_CONTROLS, 1 + N_CONTROLS)))
+    return controls.total / n_players + estimates @ factors, errors
+
+
+def _factors_and_errors(products: Array) -> tuple[Array, Array]:
+    """The factors on the payoff and the controls, and each player's standard error.
+
+    Each split is judged by the factors of the others. A few sets make most of the error, and a player's own splits may
+    lack them. So its variance is averaged with the players' mean, and gets a little of what the controls took away.
+    """
+
+    def factors_of(splits: Array) -> Array:
+        totals = splits.sum(axis=(0, 1))
+        if len(products) <= N_CONTROLS or not np.isfinite(totals).all():
+            return np.append(1, np.zeros(N_CONTROLS))
+        return np.append(1, -solve_nonnegative(totals[1:, 1:], totals[0, 1:]))
+
+    variances = np.zeros(products.shape[1])
+    for number, split in enumerate(products):
+        factors = factors_of(np.delete(products, number, axis=0))
+        variances += np.maximum(split @ factors @ factors, 0)
+    unseen = UNSEEN_SHARE * products[..., 0, 0].sum() / max(products[..., 0, 0].size, 1)
+    return factors_of(products), np.sqrt((variances + variances.mean()) / 2 + unseen)
 
 
 def _split(order: Array, size: int) -> tuple[list[Array], Array]:
