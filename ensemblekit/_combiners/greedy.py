@@ -19,6 +19,8 @@ from ensemblekit._utils.arrays import Array, weighted_sum
 
 LOSS_RTOL = 1e-11  # a smaller relative difference between two losses is rounding error
 BOUND_MARGIN = 1e-10  # more than a tie, and than the rounding error of a bound
+MAX_UNCOVERED = 0.05  # the share of rows that may be left to the plain mean
+MIN_COVER = 0.5  # of the most uncovered rows that any member predicts
 STEP_SHARES = np.array([0.5, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01])  # of the total weight after a step of hill climbing
 
 
@@ -39,18 +41,25 @@ class MemberSelector:
     A tie goes to the member with least weight. That lets a vote move on when one member outvotes any other, so that no
     single step changes the score. Further ties go to the member that is best alone, and then by a hash of the
     predictions. Of identical members only the first is used. Members marked in `excluded` are never chosen.
+
+    On a row that no chosen member predicts, the mixture is the plain mean of the others. That often beats any one
+    member, so the most absent member would win and no second would join it. So the first choices must cover the rows.
     """
 
     def __init__(self, mixture: Mixture) -> None:
         self.mixture = mixture
         self.never_present: Array = ~np.logical_or.reduce(mixture.present, axis=1)
         self.excluded = np.zeros_like(self.never_present)
+        self.uncovered: Array = mixture.present.sum(axis=0) > 1 if not mixture.complete else np.zeros(0, bool)
         self.fingerprint = cache(lambda member: sha1(mixture.predictions[member].tobytes()).digest())
 
     def __call__(self, step: float) -> tuple[int, float]:
         """The member, and the loss if it gets `step` more weight."""
         weights = self.mixture.weights
         allowed = np.flatnonzero(~self.excluded)
+        if not self.covers_rows():
+            n_covered = np.count_nonzero(self.mixture.present[allowed] & self.uncovered, axis=1)
+            allowed = allowed[n_covered >= MIN_COVER * n_covered.max()]
         losses = self._losses_of_contenders(step, allowed)
         tied = allowed[_is_lowest(losses[allowed])]
         if len(tied) > 1:
@@ -60,6 +69,12 @@ class MemberSelector:
         if len(tied) > 1:
             tied = tied[_is_lowest(self.single_losses[tied])]
         return tied[0], losses[tied[0]]
+
+    def covers_rows(self) -> bool:
+        """Whether few rows are left to a plain mean of several members."""
+        if self.uncovered.sum() > MAX_UNCOVERED * self.mixture.n_rows:
+            self.uncovered &= ~self.mixture.present[self.mixture.weights != 0].any(axis=0)
+        return bool(self.uncovered.sum() <= MAX_UNCOVERED * self.mixture.n_rows)
 
     def best_member_and_step(self, steps: Sequence[float]) -> tuple[int, float, float]:
         """The best member, step and loss over all these steps. Of equally good steps the first wins."""
@@ -100,7 +115,8 @@ class Greedy(WeightedMean):
     This is the forward selection of Caruana et al. (2004), and works for any metric. A member may be added several
     times, so its weight is its share of the picks. The result is the mean after the best round, which need not be the
     last. Hard labels are combined by a weighted vote. Under a metric such as F1, candidates are scored with the
-    threshold or class factors that suit the plain mean, and the decision is tuned again for the result.
+    threshold or class factors that suit the plain mean, and the decision is tuned again for the result. If members are
+    absent, the first picks are among those that cover many rows.
 
     Parameters
     ----------
@@ -150,7 +166,7 @@ class Greedy(WeightedMean):
         for _ in range(self.rounds if len(predictions) > 1 else 0):
             member, loss = selector(1.0)
             mixture.add(member, 1.0)
-            if _improves(loss, best_loss):
+            if selector.covers_rows() and _improves(loss, best_loss):
                 best_loss = loss
                 best_weights = mixture.weights.copy()
         self.weights_ = best_weights / best_weights.sum()
@@ -234,11 +250,11 @@ class HillClimb(WeightedMean):
         for _ in range(self.rounds):
             steps = mixture.weights.sum() * shares / (1 - shares)
             member, step, loss = selector.best_member_and_step(list(steps))
-            if not _improves(loss, best_loss, max(self.tolerance, LOSS_RTOL)):
+            if selector.covers_rows() and not _improves(loss, best_loss, max(self.tolerance, LOSS_RTOL)):
                 break
             best_loss = loss
             mixture.add(member, step)
-        if not np.isfinite(best_loss):  # the metric is undefined on these rows
+        if not (np.isfinite(best_loss) and selector.covers_rows()):  # the metric may be undefined on these rows
             return np.full(mixture.n_members, 1 / mixture.n_members)
         return mixture.weights / mixture.weights.sum()
 

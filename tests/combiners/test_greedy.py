@@ -31,13 +31,19 @@ def plain_loss(supports, weights, present, evaluator, signed=False):
 
 
 def plain_greedy(supports, present, evaluator, rounds):
-    picks, best, kept = np.zeros(len(supports)), np.inf, None
+    picks, best, kept = np.zeros(len(supports)), np.inf, np.full(len(supports), 1 / len(supports))
+    uncovered = present.sum(axis=0) > 1
     for number in range(rounds):
         losses = np.round([plain_loss(supports, picks + step, present, evaluator) for step in np.eye(len(picks))], 11)
         if number == 0:
             alone = losses
-        picks[np.lexsort([alone, picks, losses])[0]] += 1
-        if losses.min() < best:
+        if uncovered.mean() > 0.05:
+            covers = present[:, uncovered].sum(axis=1)
+            losses = np.where(covers >= 0.5 * covers.max(), losses, np.inf)
+        member = np.lexsort([alone, picks, losses])[0]
+        picks[member] += 1
+        uncovered &= ~present[member]
+        if losses.min() < best and uncovered.mean() <= 0.05:
             best, kept = losses.min(), picks / picks.sum()
     return kept
 
@@ -193,3 +199,23 @@ def test_negative_weights_still_give_probabilities(n_classes):
 def test_bad_parameters_are_named(combiner, params):
     with pytest.raises(ValueError, match=f"{next(iter(params))} must be"):
         ek.blend(noisy_pool(), combiner, **params)
+
+
+@pytest.mark.parametrize("combiner", ["greedy", "hill_climb"])
+@pytest.mark.parametrize("n_present", [10, 400, 1_800])
+def test_a_member_gets_no_credit_for_being_absent(combiner, n_present):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=2_000)
+    members = {f"m{number}": y + rng.normal(size=2_000) for number in range(30)}
+    new = ek.Pool.from_predictions(members)
+    members["m0"] = np.where(np.arange(2_000) < n_present, members["m0"], np.nan)
+    errors = ek.blend(ek.Pool.from_predictions(members, y), combiner).predict(new) - y
+    assert errors.std() < 1.25 / np.sqrt(30)  # one member alone has 1
+
+
+@pytest.mark.parametrize("combiner", ["greedy", "hill_climb"])
+def test_members_that_the_rounds_cannot_cover_the_rows_with_get_equal_weights(combiner):
+    members, y = noisy_predictions(0, 40, 400)
+    for number, values in enumerate(members.values()):
+        values[np.arange(400) % 20 != number % 20] = np.nan
+    assert ek.blend(ek.Pool.from_predictions(members, y), combiner, rounds=5).weights.tolist() == [1 / 40] * 40

@@ -108,6 +108,11 @@ def blend_answers(blend, new, confidence=True):
     return answers
 
 
+def searches(combiner):
+    searchers = ek.combiners["greedy"], ek.combiners["hill_climb"]
+    return isinstance(combiner.plugin, type) and issubclass(combiner.plugin, searchers)
+
+
 def on_predictions(kind, n_members=3, features=None, confidence=True):
     """The questions for a blend that is given its members' predictions."""
 
@@ -115,7 +120,10 @@ def on_predictions(kind, n_members=3, features=None, confidence=True):
         new = data.new_pool(kind, n_members, features)
         answers = blend_answers(blend, new, confidence)
         # Only a new fit reads the stored combiner's parameters.
-        answers["fitted again"] = predicted(ek.blend(new, blend.combiner), new)
+        training = new
+        if searches(blend.combiner):  # 0.2 searches otherwise where members are absent
+            training = data.bare_pool(kind, n_members=n_members, rows=data.NEW)
+        answers["fitted again"] = predicted(ek.blend(training, blend.combiner), new)
         return answers
 
     return ask
