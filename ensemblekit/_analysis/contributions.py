@@ -23,9 +23,11 @@ from ensemblekit._analysis.tables import Table, score_in_words, with_interval
 from ensemblekit._blend.blend import Blend
 from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
+from ensemblekit._combiners.diverged import diverged_members
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.pool import Pool
+from ensemblekit._utils.arrays import ALL
 from ensemblekit._utils.messages import count
 from ensemblekit._utils.progress import progress
 from ensemblekit._utils.types import MetricLike
@@ -81,8 +83,9 @@ def contributions(
         - ``gain``: how much worse the ensemble is when it is dropped. Two identical members each gain nothing.
         - ``gain_low``, ``gain_high``: a 95% interval, for each member by itself.
         - ``shapley``: what it adds on average over all orders of joining (Shapley, 1953), in the metric's units. The
-          values sum to the ensemble's gain over a constant prediction, and identical members get equal parts.
-        - ``shapley_error``: the standard error from sampling sets of members; 0 if exact.
+          values sum to the ensemble's gain over a constant prediction, and if they are exact, identical members get
+          equal parts.
+        - ``shapley_error``: the standard error from sampling sets of members, which is itself an estimate.
         - ``share``: ``shapley`` as a part of that sum; NaN if the ensemble is no better than a constant.
 
     See Also
@@ -234,15 +237,22 @@ class _Ablation:
         method = f"sampled in {count(n_sweeps, 'sweep')}" if n_sweeps else "exact"
         scorer = self._use(scorer, f"Shapley: parts of the gain over {baseline}", method)
         n_players = len(self.players)
+        read_members = self._read_members()
 
         def payoff(coalition: Iterable[int]) -> float:
             left_out = set(range(n_players)).difference(coalition)
-            members = self.all_members.difference(*(self.players[player] for player in left_out))
+            members = read_members.difference(*(self.players[player] for player in left_out))
             return self.metric.sign * scorer.score(members)
 
         if n_sweeps:
             return sampled_values(payoff, n_players, n_sweeps)
         return exact_values(payoff, n_players), 0.0
+
+    def _read_members(self) -> set[int]:
+        """Without those that the combiner leaves out as diverged. In a set of their own it would have to read them."""
+        pool = self.plan.pool
+        diverged = diverged_members(pool, pool._predictions, ALL) if self.combiner._skips_diverged else set()
+        return {member for member, name in enumerate(pool.names) if name not in diverged}
 
     def _choose_shapley_method(self, shapley: Any, budget: float) -> tuple[int, SubsetScorer | None]:
         """The number of sweeps, 0 for exact values, and the scorer, None if the sets are too many."""

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 
 from ensemblekit._combiners.decisions import step
-from ensemblekit._combiners.diverged import diverged_members
+from ensemblekit._combiners.diverged import sound_members
 from ensemblekit._combiners.final_estimator import FinalEstimator, estimator_traits, meta_learner, passes_features
 from ensemblekit._combiners.fold_offsets import hide_fold_offsets
 from ensemblekit._combiners.parameters import normalise_weights
@@ -305,14 +305,15 @@ class Combiner(PluginPickleMixin):
             fitted.decision = step.fixed_decision(pool, self._threshold, fitted.output_kind is SCORES)
         return fitted
 
+    @property
+    def _skips_diverged(self) -> bool:
+        return getattr(self.plugin, "skips_diverged", False)
+
     def _fit_without_decision(self, pool: Pool, metric: Metric, predictions: Predictions, rows: Rows) -> FittedCombiner:
         params = dict(self.params)
         if "threshold" in params and "threshold" not in self._known_params():
             del params["threshold"]
-        names = pool.names
-        if getattr(self.plugin, "skips_diverged", False):
-            diverged = diverged_members(pool, predictions, rows)
-            names = [name for name in names if name not in diverged]
+        names = sound_members(pool, predictions, rows) if self._skips_diverged else pool.names
         weights = None
         if self._asks_for("weights"):
             weights = normalise_weights(params.pop("weights", None), names)

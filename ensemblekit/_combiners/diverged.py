@@ -10,13 +10,21 @@ import numpy as np
 
 from ensemblekit._data.predictions import Predictions
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import Array, Rows
+from ensemblekit._utils.arrays import ALL, Array, Rows
 
 WILD_RANGES = 10  # a number is wild if it is off by this many times the target's range
 MAX_WILD_SHARE = 0.05  # of a member's rows; one fold in ten is more
 MAX_ROWS = 1_000
 # A member in other units is off too, but a line through it explains nearly as much as the best of the others does.
 MIN_RELATIVE_FIT = 0.8
+
+
+def sound_members(pool: Pool, predictions: Predictions, rows: Rows) -> list[str]:
+    """Those that a fit on these rows may read. It never reads one that the fit on the whole pool leaves out."""
+    in_pool = diverged_members(pool, pool._predictions, ALL)
+    names = [name for name in pool.names if name not in in_pool]
+    on_rows = diverged_members(pool, predictions.select(names), rows)
+    return [name for name in names if name not in on_rows]
 
 
 def diverged_members(pool: Pool, predictions: Predictions, rows: Rows) -> set[str]:

@@ -86,6 +86,7 @@ class Best:
     only_scores = True
     scores_alone = True
     reads_in_blocks = True
+    skips_diverged = True
 
     def fit(
         self,
@@ -154,6 +155,7 @@ class TopK:
     only_scores = True
     scores_alone = True
     reads_in_blocks = True
+    skips_diverged = True
 
     def __init__(self, k: int = 3) -> None:
         check_counts(k=k)

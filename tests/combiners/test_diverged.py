@@ -8,7 +8,7 @@ RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(400, 4))
 Y = X.sum(axis=1) + RANDOM.normal(size=400)
 SANE = {"a": X[:, :3].sum(axis=1), "b": X[:, 1:].sum(axis=1)}
-LEARNERS = ["auto", "stack", "gated", "score_weighted", "greedy", "hill_climb", "simplex", "nnls"]
+LEARNERS = ["auto", "best", "top_k", "stack", "gated", "score_weighted", "greedy", "hill_climb", "simplex", "nnls"]
 
 
 def pool_with(**others):
@@ -43,3 +43,27 @@ def test_a_member_in_other_units_is_kept():
 
 def test_members_that_all_miss_the_range_are_all_kept():
     assert ek.blend(ek.Pool.from_predictions(SANE, Y + 1e6), "stack").uses == ["a", "b"]
+
+
+@pytest.mark.parametrize("elsewhere", [np.nan, SANE["a"] + X[:, 3] / 2], ids=["stopped", "fine"])
+def test_a_member_that_diverged_in_one_fold_is_left_out_in_all(elsewhere, tmp_path):
+    folds = np.arange(400) % 5
+    diverged = np.where(folds == 0, 1e8 * np.random.default_rng(1).normal(size=400), elsewhere)
+    pool = ek.Pool.from_predictions(SANE | {"diverged": diverged}, Y, folds=folds)
+    blend = ek.blend(pool)
+    np.testing.assert_allclose(blend.predict(), ek.blend(pool[["a", "b"]]).predict())
+    ek.save(blend, tmp_path / "blend.ek")
+    np.testing.assert_array_equal(ek.load(tmp_path / "blend.ek").predict(pool), blend.predict(pool))
+
+
+@pytest.mark.parametrize("combiner", ["auto", "greedy"])
+@pytest.mark.parametrize("scale", [1e8, 1e200])
+@pytest.mark.filterwarnings("ignore:overflow encountered in square")  # in that member's own score
+def test_a_diverged_member_is_pruned_and_has_no_shapley_value(combiner, scale):
+    diverged = scale * np.random.default_rng(1).normal(size=400)
+    pool = ek.Pool.from_predictions({"diverged": diverged} | SANE, Y)
+    sizes = ek.prune(pool, combiner)
+    assert sizes.attrs["order"][-1] == "diverged"
+    assert sorted(sizes.attrs["keep"]) == ["a", "b"]
+    expected = ek.contributions(pool[["a", "b"]], combiner)["shapley"].to_dict()
+    assert ek.contributions(pool, combiner)["shapley"].to_dict() == pytest.approx(expected | {"diverged": 0})

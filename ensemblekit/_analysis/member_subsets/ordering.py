@@ -16,6 +16,7 @@ from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array
 
 MAX_SEARCHES = 50  # the remaining members are sorted by one last search
+MAX_NUMBER = 1e100  # the squares of a diverged member would overflow
 CONSTANT_WEIGHT = 1e-6  # so small that the constant counts only where no chosen member is present
 
 
@@ -41,6 +42,8 @@ class OrderedAggregation(WeightedMean):
     While any member's cost fits in what is left of the `allowance`, the next member is one of those.
     """
 
+    skips_diverged = False  # they need a place in the order too
+
     def __init__(self, weighted: bool, costs: Array | None, allowance: float) -> None:
         self.costs = costs
         self.allowance = allowance
@@ -57,6 +60,8 @@ class OrderedAggregation(WeightedMean):
         folds: Array | None = None,
     ) -> None:
         n_members = len(predictions)
+        if not n_classes:
+            predictions = predictions.clip(-MAX_NUMBER, MAX_NUMBER)
         has_missing = not present.all()
         if has_missing:  # a pruned member cannot fill in for an absent one, so a constant does
             constant = np.array([constant_prediction(y, sample_weight, n_classes)]).repeat(len(y), axis=0)
