@@ -79,18 +79,21 @@ def _factors_and_errors(products: Array) -> tuple[Array, Array]:
     lack them. So its variance is averaged with the players' mean, and gets a little of what the controls took away.
     """
 
-    def factors_of(splits: Array) -> Array:
-        totals = splits.sum(axis=(0, 1))
+    def factors_of(totals: Array) -> Array:
         if len(products) <= N_CONTROLS or not np.isfinite(totals).all():
             return np.append(1, np.zeros(N_CONTROLS))
         return np.append(1, -solve_nonnegative(totals[1:, 1:], totals[0, 1:]))
 
+    # Subtracting a split from the total would lose the others to rounding where it dominates.
+    by_split = np.pad(products.sum(axis=1), [(1, 1), (0, 0), (0, 0)])
+    before = by_split.cumsum(axis=0)
+    after = by_split[::-1].cumsum(axis=0)[::-1]
     variances = np.zeros(products.shape[1])
     for number, split in enumerate(products):
-        factors = factors_of(np.delete(products, number, axis=0))
+        factors = factors_of(before[number] + after[number + 2])
         variances += np.maximum(split @ factors @ factors, 0)
     unseen = UNSEEN_SHARE * products[..., 0, 0].sum() / max(products[..., 0, 0].size, 1)
-    return factors_of(products), np.sqrt((variances + variances.mean()) / 2 + unseen)
+    return factors_of(before[-1]), np.sqrt((variances + variances.mean()) / 2 + unseen)
 
 
 def _split(order: Array, size: int) -> tuple[list[Array], Array]:
