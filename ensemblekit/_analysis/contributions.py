@@ -27,7 +27,6 @@ from ensemblekit._combiners.diverged import diverged_members
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._metrics.wording import metric_attrs
 from ensemblekit._pool.pool import Pool
-from ensemblekit._utils.arrays import ALL
 from ensemblekit._utils.messages import count
 from ensemblekit._utils.progress import progress
 from ensemblekit._utils.types import MetricLike
@@ -251,7 +250,7 @@ class _Ablation:
     def _read_members(self) -> set[int]:
         """Without those that the combiner leaves out as diverged. In a set of their own it would have to read them."""
         pool = self.plan.pool
-        diverged = diverged_members(pool, pool._predictions, ALL) if self.combiner._skips_diverged else set()
+        diverged = diverged_members(pool) if self.combiner._skips_diverged else set()
         return {member for member, name in enumerate(pool.names) if name not in diverged}
 
     def _choose_shapley_method(self, shapley: Any, budget: float) -> tuple[int, SubsetScorer | None]:

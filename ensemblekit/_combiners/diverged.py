@@ -15,20 +15,31 @@ from ensemblekit._utils.arrays import ALL, Array, Rows
 WILD_RANGES = 10  # a number is wild if it is off by this many times the target's range
 MAX_WILD_SHARE = 0.05  # of a member's rows; one fold in ten is more
 MAX_ROWS = 1_000
+MAX_NUMBER = 1e150  # sums of the squares of larger ones overflow
 # A member in other units is off too, but a line through it explains nearly as much as the best of the others does.
 MIN_RELATIVE_FIT = 0.8
 
 
 def sound_members(pool: Pool, predictions: Predictions, rows: Rows) -> list[str]:
     """Those that a fit on these rows may read. It never reads one that the fit on the whole pool leaves out."""
-    in_pool = diverged_members(pool, pool._predictions, ALL)
+    in_pool = diverged_members(pool)
     names = [name for name in pool.names if name not in in_pool]
-    on_rows = diverged_members(pool, predictions.select(names), rows)
+    if rows is ALL and predictions is pool._predictions and not in_pool:
+        return names
+    on_rows = _often_wild(pool, predictions.select(names), rows)
     return [name for name in names if name not in on_rows]
 
 
-def diverged_members(pool: Pool, predictions: Predictions, rows: Rows) -> set[str]:
-    """Those that are often wild on these rows. If all members are, none is singled out."""
+def diverged_members(pool: Pool) -> set[str]:
+    """Those that are often wild, or ever too large to square. If all members are, none is singled out."""
+    predictions = pool._predictions
+    diverged = _often_wild(pool, predictions, ALL)
+    if not predictions.n_classes:
+        diverged |= {name for name, largest in predictions.largest.items() if largest > MAX_NUMBER}
+    return diverged if len(diverged) < len(pool.names) else set()
+
+
+def _often_wild(pool: Pool, predictions: Predictions, rows: Rows) -> set[str]:
     if predictions.n_classes or pool._target is None:
         return set()
     positions = np.arange(predictions.n_rows)[rows][pool._usable[rows]]

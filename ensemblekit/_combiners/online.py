@@ -11,6 +11,8 @@ from ensemblekit._utils.arrays import Array, batch_slices, take
 
 CHUNK_ROWS = 8192
 TINY = 1e-300
+MAX_LOSS = 1e200  # of a row; sums of these do not overflow
+MAX_START = 10  # times the median member's loss
 
 
 @combiners.register("online")
@@ -47,7 +49,8 @@ class Online:
     -----
     A member's weight is ``exp(-rate * loss / the lowest loss)``. A loss is a sum of squared errors (Brier scores, for
     classes), relative to the average member's on the same rows. Each member starts with one row of average loss, so a
-    new member joins as an average one.
+    new member joins as an average one. That row counts for at most ten of the median member's, or one wild prediction
+    would make all other members look alike.
 
     Examples
     --------
@@ -111,7 +114,8 @@ class Online:
         """Weights of shape (members, rows), from sums of shape (2, members + 1, rows). The best member has 1."""
         member_losses, average_losses = loss_sums[:, :-1]
         n_rows, total_loss = loss_sums[:, -1]
-        loss_per_row = total_loss / np.maximum(n_rows, TINY) + TINY
+        typical_share = np.median((member_losses + TINY) / (average_losses + TINY), axis=0)
+        loss_per_row = total_loss / np.maximum(n_rows, TINY) * np.minimum(MAX_START * typical_share, 1) + TINY
         relative = np.where(present, (member_losses + loss_per_row) / (average_losses + loss_per_row), np.inf)
         return np.exp(self.rate * (1 - relative / relative.min(axis=0)))
 
@@ -120,6 +124,7 @@ def _loss_terms(predictions: Array, y: Array, present: Array, sample_weight: Arr
     """What each row adds to `loss_sums_`, of shape (2, members + 1, rows)."""
     if sample_weight is None:
         sample_weight = np.ones(len(y))
-    losses = squared_errors(predictions, y, present) * sample_weight
+    with np.errstate(over="ignore"):
+        losses = np.minimum(squared_errors(predictions, y, present), MAX_LOSS) * sample_weight
     average = losses.sum(axis=0) / present.sum(axis=0)
     return np.array([np.vstack([losses, sample_weight > 0]), np.vstack([average * present, average])])

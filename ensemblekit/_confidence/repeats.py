@@ -77,7 +77,8 @@ def _row_keys(blend: Blend, rows: Pool, y: Array) -> dict[str, Array]:
         return {}
     columns = [rows._predictions.columns[name] for name in blend.uses]
     # Single precision, as the last digits of a prediction depend on the batch that it was made in.
-    predictions = np.column_stack([column.astype(np.float32) for column in columns])
+    with np.errstate(over="ignore"):
+        predictions = np.column_stack([column.astype(np.float32) for column in columns])
     keys = {"predictions": _hash(pd.DataFrame(predictions), y)}
     if rows.X is not None:
         with suppress(TypeError, ValueError):  # cells that have no hash, or features that the blend does not read

@@ -12,6 +12,7 @@ from ensemblekit._pool.pool import Pool
 from ensemblekit._utils.arrays import Array, Rows, floored_log, select_rows
 
 TIE_BREAK = 1e-6
+MAX_DEVIATION = 1e50  # of a diverged member; its fourth power does not overflow
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def _spread(members: Iterator[tuple[Array, Array]], n_members: Array, prediction
     sums, squares = np.zeros((2, len(prediction)))
     for column, is_present in members:
         # Measured from the prediction, so that a target near 1e9 keeps its precision.
-        deviation = _zero_where_absent(column - prediction, is_present)
+        deviation = _zero_where_absent((column - prediction).clip(-MAX_DEVIATION, MAX_DEVIATION), is_present)
         sums += deviation
         squares += deviation**2
     variance = squares / n_members - (sums / n_members) ** 2

@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from ensemblekit._data.column_selection import has_values
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.interchange import to_pandas
+from ensemblekit._data.outputs import LABELS, NUMBERS, kind_of
 from ensemblekit._data.raw_columns import is_id
 from ensemblekit._data.sources import Sources
 from ensemblekit._utils.arrays import Array
@@ -21,6 +23,8 @@ MAX_CHANCE_REPEATS = 0.1  # a row that is expected to recur more often than this
 MAX_SHARE = 0.125  # a row that makes up more of the table is a state, such as "all zero", and not one case
 MIN_STATE_ROWS = 10
 MAX_CODE = 2**31  # so that the product of two codes fits in 64 bits
+MAX_WITNESSES = 16  # the members whose predictions are compared
+MAX_CHANCE_SHARE = 0.1  # of the values that repeat in the finest of them
 N_BUNDLES = 16  # a sparse matrix is read as this many columns
 
 
@@ -41,6 +45,34 @@ def find_copies(X: Any, y: Array) -> Array | None:
     if is_copied.sum() <= expected[is_rare].sum():  # chance would give half as many
         return None
     return np.where(is_copied[codes], first_rows[codes], np.arange(n_rows))
+
+
+def find_copies_by_predictions(columns: Iterable[Array], y: Array) -> Array | None:
+    """`find_copies` without the features, from the first few members that give numbers or probabilities.
+
+    Coarse or rounded predictions also repeat on rows that differ. So one member must be fine enough that, where its
+    value repeats, the other members' and y nearly always do too.
+    """
+    witnesses = []
+    n_distinct = []
+    for column in islice((column for column in columns if kind_of(column) is not LABELS), MAX_WITNESSES):
+        values = column if kind_of(column) is NUMBERS else np.einsum("rc,c->r", column, np.sqrt(range(column.shape[1])))
+        ordered = np.sort(values)
+        witnesses.append(values)
+        n_distinct.append(np.count_nonzero(ordered[1:] > ordered[:-1]) + 1)
+        if n_distinct[-1] > len(y) / 2 and not (ordered[1:] == ordered[:-1]).any():  # most pools end here at once
+            return None
+    if len(witnesses) < 2:
+        return None
+    finest = witnesses[np.argmax(n_distinct)]
+    rows = np.flatnonzero(pd.Series(finest).duplicated(keep=False) & ~np.isnan(finest))
+    if not len(rows):
+        return None
+    codes = _codes(finest[rows])
+    _, first_rows = np.unique(_row_codes([_codes(values[rows]) for values in (*witnesses, y)]), return_index=True)
+    if np.mean(np.bincount(codes[first_rows]) > 1) > MAX_CHANCE_SHARE:
+        return None
+    return find_copies(np.column_stack(witnesses), y)
 
 
 def copies_of_known_rows(X: Any, y: Array, known_X: Any, known_y: Array) -> Array:

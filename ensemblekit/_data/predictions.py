@@ -116,6 +116,14 @@ class Predictions:
         """Whether the members all predict the same rows."""
         return bool((self.present == self.covered).all())
 
+    @cached_property
+    def largest(self) -> dict[str, float]:
+        """The largest absolute value of each member of numbers."""
+        return {
+            name: float(max(np.fmax.reduce(column, initial=0), -np.fmin.reduce(column, initial=0)))
+            for name, column in self.stored.items()
+        }
+
     def present_on(self, rows: Rows) -> Array:
         """A copy of `present` for some rows."""
         if isinstance(rows, slice):

@@ -9,9 +9,10 @@ import pandas as pd
 
 from ensemblekit._data.column_kinds import columns_of
 from ensemblekit._data.dates import ISO, exchanged
-from ensemblekit._data.duplicates import find_copies, join_groups
+from ensemblekit._data.duplicates import find_copies, find_copies_by_predictions, join_groups
 from ensemblekit._data.frames import take_rows
 from ensemblekit._data.interchange import column_names
+from ensemblekit._data.predictions import Predictions
 from ensemblekit._data.raw_columns import date_format, order_doubt, parse_numbers, read_numbers
 from ensemblekit._data.splits import Split, Splits, make_splits
 from ensemblekit._utils.arrays import Array
@@ -64,7 +65,7 @@ def choose_splits(
         if given.ordered and len(given.pairs) > 1:  # a later copy of a row is what the future brings
             return ChosenSplits(given, groups, given.known_from())
 
-    joined = _groups_with_copies(X, y, groups)
+    joined = _groups_with_copies(find_copies(X, y), groups)
     if joined is not None and given is not None and _separates(given, joined):
         joined = None  # the user's own splits are obeyed
     if joined is not None:
@@ -90,17 +91,19 @@ def sorted_date_column(X: Any) -> Any:
     return None
 
 
-def _groups_with_copies(X: Any, y: Array, groups: Array | None) -> Array | None:
+def _groups_with_copies(copies: Array | None, groups: Array | None) -> Array | None:
     """Groups that keep copies together. None if `groups` do so already."""
-    copies = find_copies(X, y)
     if copies is None or (groups is not None and (groups == groups[copies]).all()):
         return None
     return join_groups(groups, copies)
 
 
-def groups_for_predictions(X: Any, y: Array, groups: Array | None, folds: Array | None) -> Array | None:
+def groups_for_predictions(
+    predictions: Predictions, X: Any, y: Array, groups: Array | None, folds: Array | None
+) -> Array | None:
     """Groups that keep copies together when combiners are scored. None if not needed, or if `folds` split them."""
-    joined = _groups_with_copies(X, y, groups)
+    copies = find_copies_by_predictions(predictions.stored.values(), y) if X is None else find_copies(X, y)
+    joined = _groups_with_copies(copies, groups)
     if joined is None or len(pd.unique(joined)) < 2:
         return None
     if folds is not None and pd.Series(folds).groupby(joined).nunique().max() > 1:

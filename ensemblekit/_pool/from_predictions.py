@@ -87,8 +87,8 @@ def pool_from_predictions(
         X = as_table(X, index.to_series())
         X = copy_table(align_rows(X, index, "X"))
     joined = None
-    if X is not None and target is not None and not ordered:
-        joined = groups_for_predictions(X, target, data.groups, folds)
+    if target is not None and not ordered:
+        joined = groups_for_predictions(read, X, target, data.groups, folds)
     return cls(
         _predictions=read,
         index=index,

@@ -161,9 +161,11 @@ def test_rows_of_no_weight_teach_nothing():
 def test_copied_rows_in_groups_are_no_more_proof():
     predictions, y = noisy_predictions(2, rows=60)
     copies, groups = {name: np.repeat(p, 20, axis=0) for name, p in predictions.items()}, np.repeat(np.arange(60), 20)
-    pools = [ek.Pool.from_predictions(copies, np.repeat(y, 20), groups=g) for g in (None, groups)]
-    naive, grouped = (ek.confidence(ek.blend(pool, "mean"), noisy_pool(seed=1))["risk"].min() for pool in pools)
-    assert naive < 0.01 and grouped > 0.05
+    layouts = [{"folds": np.arange(1200) % 5}, {}, {"groups": groups}]  # these folds split the copies
+    pools = [ek.Pool.from_predictions(copies, np.repeat(y, 20), **layout) for layout in layouts]
+    naive, found, given = (ek.confidence(ek.blend(pool, "mean"), noisy_pool(seed=1))["risk"].min() for pool in pools)
+    assert naive < 0.01
+    assert found == given > 0.05
 
 
 @pytest.mark.parametrize(("n_classes", "max_error"), [(3, 0.08), (0, 0.9)])

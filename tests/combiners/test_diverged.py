@@ -67,3 +67,9 @@ def test_a_diverged_member_is_pruned_and_has_no_shapley_value(combiner, scale):
     assert sorted(sizes.attrs["keep"]) == ["a", "b"]
     expected = ek.contributions(pool[["a", "b"]], combiner)["shapley"].to_dict()
     assert ek.contributions(pool, combiner)["shapley"].to_dict() == pytest.approx(expected | {"diverged": 0})
+
+
+@pytest.mark.parametrize("combiner", LEARNERS)
+def test_one_number_that_cannot_be_squared_leaves_its_member_out(combiner):
+    pool = pool_with(overflowed=np.where(np.arange(400) == 7, -1e200, Y))
+    np.testing.assert_allclose(ek.blend(pool, combiner).predict(), ek.blend(pool_with(), combiner).predict())

@@ -129,3 +129,16 @@ def test_other_combiners_keep_their_weights():
     predictions, y = noisy_predictions(0)
     blend = ek.blend(part(predictions, slice(100), y), "greedy")
     assert blend.update(part(predictions, slice(100, 300), y)).weights.equals(blend.weights)
+
+
+@pytest.mark.parametrize("n_wild", [1, 300])
+@pytest.mark.parametrize("scale", [1e4, 1e200])
+def test_a_wild_member_does_not_level_the_others(scale, n_wild):
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=300)
+    spreads = {"good": 0.2, "fair": 0.6, "poor": 1, "wild": np.where(np.arange(300) >= 300 - n_wild, scale, 1)}
+    predictions = {name: y + spread * rng.normal(size=300) for name, spread in spreads.items()}
+    first = ek.blend(part(predictions, slice(100), y, ordered=True), "online")
+    weights = first.update(part(predictions, slice(100, 300), y)).weights
+    assert weights["good"] > 0.99
+    assert weights["wild"] == 0
