@@ -13,7 +13,7 @@ from ensemblekit._confidence.conformal import ALL_CLASSES, MIN_STRATUM_ROWS, Mon
 from ensemblekit._confidence.correctness_model import CorrectnessModel
 from ensemblekit._confidence.error_size_model import ErrorSizeModel
 from ensemblekit._confidence.risk_curve import RiskCurve
-from ensemblekit._confidence.row_features import RowFeatures, take_class
+from ensemblekit._confidence.row_features import MAX_DEVIATION, RowFeatures, take_class
 from ensemblekit._data.outputs import NUMBERS, SCORES
 from ensemblekit._data.splits import time_blocks
 from ensemblekit._utils.arrays import ALL, Array, Rows, take
@@ -69,7 +69,7 @@ class ConfidenceModel:
         if pool.sample_weight is not None:
             weights = pool.sample_weight[rows]
         if is_regression:
-            errors = np.abs(y - features.prediction)
+            errors = np.minimum(np.abs(y - features.prediction), MAX_DEVIATION)
         else:
             errors = (y != features.prediction).astype(float)
 
@@ -78,7 +78,7 @@ class ConfidenceModel:
 
         def fit_estimator(train: Rows, warm_start: Any = None) -> CorrectnessModel | ErrorSizeModel:
             if is_regression:
-                return ErrorSizeModel(features[train], errors[train], weights[train])
+                return ErrorSizeModel(features[train], errors[train], weights[train], np.ptp(y) or np.inf)
             support_is_score = blend.combiner._traits.output is SCORES
             return CorrectnessModel(features[train], errors[train] == 0, weights[train], support_is_score, warm_start)
 

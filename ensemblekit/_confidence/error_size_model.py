@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
+from ensemblekit._combiners.diverged import WILD_RANGES
 from ensemblekit._confidence.conformal import MIN_STRATUM_ROWS
 from ensemblekit._confidence.row_features import RowFeatures
 from ensemblekit._utils.arrays import Array
@@ -18,6 +19,8 @@ class ErrorSizeModel:
     The constant and the spread each explain at least about a tenth of the error. So members that agree exactly still
     get an interval, and members that disagree on unfamiliar rows get a wider one than any seen in training.
 
+    Rows with a wild error or spread are left out, or one of them would widen every interval. Their own are wide anyway.
+
     Attributes
     ----------
     coef
@@ -26,7 +29,13 @@ class ErrorSizeModel:
         The common patterns of members, and the factor by which each one's expected error is multiplied.
     """
 
-    def __init__(self, features: RowFeatures, errors: Array, weights: Array) -> None:
+    def __init__(self, features: RowFeatures, errors: Array, weights: Array, target_range: float) -> None:
+        is_wild = _is_wild(errors, target_range) | _is_wild(features.statistics["spread"], target_range)
+        if is_wild.any():
+            rows = np.flatnonzero(~is_wild)
+            features = features[rows]
+            errors = errors[rows]
+            weights = weights[rows]
         self.patterns = np.empty(0, np.uint64)
         self.pattern_factors = np.empty(0)
         shares = weights / weights.sum()
@@ -45,6 +54,14 @@ class ErrorSizeModel:
         positions = pd.Index(self.patterns).get_indexer(features.pattern)
         factors = np.append(self.pattern_factors, 1.0)[positions]  # any other pattern has the position -1
         return factors * (self.coef[:, None] * _design(features)).sum(axis=0)
+
+
+def _is_wild(sizes: Array, target_range: float) -> Array:
+    """The median counts too, as a member may be in other units."""
+    is_wild = sizes > WILD_RANGES * target_range
+    if is_wild.any():
+        is_wild &= sizes > WILD_RANGES * np.median(sizes)
+    return is_wild
 
 
 def _design(features: RowFeatures) -> Array:

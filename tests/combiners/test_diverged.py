@@ -73,3 +73,15 @@ def test_a_diverged_member_is_pruned_and_has_no_shapley_value(combiner, scale):
 def test_one_number_that_cannot_be_squared_leaves_its_member_out(combiner):
     pool = pool_with(overflowed=np.where(np.arange(400) == 7, -1e200, Y))
     np.testing.assert_allclose(ek.blend(pool, combiner).predict(), ek.blend(pool_with(), combiner).predict())
+
+
+@pytest.mark.parametrize("combiner", ["mean", "stack"])
+@pytest.mark.parametrize("scale", [1e4, 1e100])
+@pytest.mark.filterwarnings("error")
+def test_one_wild_row_does_not_widen_every_interval(combiner, scale):
+    sane = Y + X[:, 0]
+    pools = [pool_with(other=other) for other in (sane, np.where(np.arange(400) == 7, scale, sane))]
+    new = ek.Pool.from_predictions({name: values + 0.1 for name, values in (SANE | {"other": sane}).items()})
+    clean, wild = (ek.confidence(ek.blend(pool, combiner), new) for pool in pools)
+    assert (wild["high"] - wild["low"]).mean() == pytest.approx((clean["high"] - clean["low"]).mean(), rel=0.05)
+    assert wild["expected_error"].mean() == pytest.approx(clean["expected_error"].mean(), rel=0.05)
