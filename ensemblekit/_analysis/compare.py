@@ -17,6 +17,7 @@ from ensemblekit._blend.evaluation import EvaluationPlan, evaluation_plan
 from ensemblekit._blend.given_blend import GivenBlend
 from ensemblekit._combiners.combiner import Combiner, CombinerLike
 from ensemblekit._combiners.decisions.step import is_tuned
+from ensemblekit._data.safe_splits import SPLIT_COPIES
 from ensemblekit._metrics.metric import Metric, OutOfDomainError
 from ensemblekit._metrics.wording import averaging_notes, metric_attrs
 from ensemblekit._plugins import registry
@@ -250,6 +251,8 @@ def _notes(plan: EvaluationPlan, metric: Metric, against: str) -> list[str]:
         notes.append(f"Left out: {count(n_unranked, 'row')} (their folds hold one class, so there is nothing to rank).")
 
     notes += averaging_notes(metric, plan.repeats[0].folds)
+    if SPLIT_COPIES in plan.pool._split_note:
+        notes.append(SPLIT_COPIES)
     if plan.note:
         notes.append(plan.note)
     return notes

@@ -24,7 +24,8 @@ MAX_SHARE = 0.125  # a row that makes up more of the table is a state, such as "
 MIN_STATE_ROWS = 10
 MAX_CODE = 2**31  # so that the product of two codes fits in 64 bits
 MAX_WITNESSES = 16  # the members whose predictions are compared
-MAX_CHANCE_SHARE = 0.1  # of the values that repeat in the finest of them
+MAX_CHANCE_SHARE = 0.1  # of the predictions that repeat in half of them
+MIN_COPIED_SHARE = 0.02  # fewer rows with equal predictions prove nothing, and do no harm
 N_BUNDLES = 16  # a sparse matrix is read as this many columns
 
 
@@ -50,8 +51,8 @@ def find_copies(X: Any, y: Array) -> Array | None:
 def find_copies_by_predictions(columns: Iterable[Array], y: Array) -> Array | None:
     """`find_copies` without the features, from the first few members that give numbers or probabilities.
 
-    Coarse or rounded predictions also repeat on rows that differ. So one member must be fine enough that, where its
-    value repeats, the other members' and y nearly always do too.
+    Coarse or rounded predictions also repeat on rows that differ. So where half of the members repeat, the other half
+    and y must nearly always repeat too.
     """
     witnesses = []
     n_distinct = []
@@ -64,13 +65,21 @@ def find_copies_by_predictions(columns: Iterable[Array], y: Array) -> Array | No
             return None
     if len(witnesses) < 2:
         return None
-    finest = witnesses[np.argmax(n_distinct)]
-    rows = np.flatnonzero(pd.Series(finest).duplicated(keep=False) & ~np.isnan(finest))
-    if not len(rows):
-        return None
-    codes = _codes(finest[rows])
-    _, first_rows = np.unique(_row_codes([_codes(values[rows]) for values in (*witnesses, y)]), return_index=True)
-    if np.mean(np.bincount(codes[first_rows]) > 1) > MAX_CHANCE_SHARE:
+    witnesses = [witnesses[position] for position in np.argsort(np.negative(n_distinct), kind="stable")]
+    # Each further member of the first half leaves fewer rows that repeat, and so less to do.
+    rows = np.flatnonzero(~np.logical_and.reduce([np.isnan(values) for values in witnesses[::2]]))
+    codes = np.zeros(len(rows), np.int64)
+    for values in witnesses[::2]:
+        codes = _refine(codes, _codes(values[rows]))
+        repeats = np.bincount(codes)[codes] > 1
+        if repeats.sum() <= 2 * MIN_COPIED_SHARE * len(y):
+            return None
+        rows = rows[repeats]
+        codes = codes[repeats]
+    others = [_codes(values[rows]) for values in (*witnesses[1::2], y)]
+    _, first_rows = np.unique(_row_codes([codes, *others]), return_index=True)
+    n_variants = np.bincount(codes[first_rows])
+    if np.mean(n_variants[n_variants > 0] > 1) > MAX_CHANCE_SHARE:
         return None
     return find_copies(np.column_stack(witnesses), y)
 

@@ -26,6 +26,15 @@ BY_GROUP = (
     "The index holds dates, but the groups last through them, so the folds hold out groups and the scores are for new "
     "groups in the same period. Leave out groups= to predict later dates."
 )
+MIN_SPLIT_SHARE = 0.01  # fewer copies hardly move a score
+SPLIT_COPIES = (
+    "Some rows have copies in other folds, so members were scored on rows that they had seen, and scores and "
+    "confidence are too good. Use folds that keep copies together, as cross_fit does by default."
+)
+KEPT_COPIES = (
+    "Copies of a row stay together in every split, as one group. If the members' own folds split them, scores and "
+    "confidence are too good all the same."
+)
 
 
 @dataclass(frozen=True)
@@ -65,8 +74,10 @@ def choose_splits(
         if given.ordered and len(given.pairs) > 1:  # a later copy of a row is what the future brings
             return ChosenSplits(given, groups, given.known_from())
 
-    joined = _groups_with_copies(find_copies(X, y), groups)
+    copies = find_copies(X, y)
+    joined = _groups_with_copies(copies, groups)
     if joined is not None and given is not None and _separates(given, joined):
+        notes += [SPLIT_COPIES] * _are_many(copies)
         joined = None  # the user's own splits are obeyed
     if joined is not None:
         notes.append(_describe_copies(groups, joined))
@@ -100,15 +111,19 @@ def _groups_with_copies(copies: Array | None, groups: Array | None) -> Array | N
 
 def groups_for_predictions(
     predictions: Predictions, X: Any, y: Array, groups: Array | None, folds: Array | None
-) -> Array | None:
-    """Groups that keep copies together when combiners are scored. None if not needed, or if `folds` split them."""
+) -> tuple[Array | None, str]:
+    """Groups that keep copies together when combiners are scored, and a note. None if `folds` split them."""
     copies = find_copies_by_predictions(predictions.stored.values(), y) if X is None else find_copies(X, y)
     joined = _groups_with_copies(copies, groups)
     if joined is None or len(pd.unique(joined)) < 2:
-        return None
+        return None, ""
     if folds is not None and pd.Series(folds).groupby(joined).nunique().max() > 1:
-        return None
-    return joined
+        return None, SPLIT_COPIES * _are_many(copies)
+    return joined, KEPT_COPIES
+
+
+def _are_many(copies: Array | None) -> bool:
+    return copies is not None and bool(np.mean(copies != np.arange(len(copies))) >= MIN_SPLIT_SHARE)
 
 
 def _separates(splits: Splits, groups: Array) -> bool:

@@ -87,8 +87,9 @@ def pool_from_predictions(
         X = as_table(X, index.to_series())
         X = copy_table(align_rows(X, index, "X"))
     joined = None
+    note = ""
     if target is not None and not ordered:
-        joined = groups_for_predictions(read, X, target, data.groups, folds)
+        joined, note = groups_for_predictions(read, X, target, data.groups, folds)
     return cls(
         _predictions=read,
         index=index,
@@ -99,7 +100,7 @@ def pool_from_predictions(
         sample_weight=data.sample_weight,
         X=X,
         ordered=ordered,
-        _split_note="" if joined is None else "Copies of a row stay together in every split, as one group.",
+        _split_note=note,
         _groups_hold_copies=joined is not None,
         _given_groups=None if joined is None else data.groups,
     )

@@ -67,7 +67,7 @@ def distinct_labels(values: Array) -> Array:
         return np.flatnonzero(counts)
     distinct = pd.unique(values)
     distinct = distinct[~pd.isna(distinct)]
-    if distinct.dtype.kind == "f" and (np.abs(distinct) < 2**53).all() and could_be_labels(distinct):
+    if distinct.dtype.kind == "f" and float(np.abs(distinct).max(initial=0)) < 2**53 and could_be_labels(distinct):
         return distinct.astype(int)
     return distinct
 

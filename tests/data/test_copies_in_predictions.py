@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from scipy.special import expit, softmax
+from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss
+from sklearn.model_selection import KFold
 
 import ensemblekit as ek
 
@@ -66,3 +68,23 @@ def test_auto_neither_learns_copies_by_heart_nor_is_flattered_by_them():
     assert losses["auto"] < losses["mean"] + 0.02
     scores = ek.compare(pool, ["auto", "mean"])["score"]
     assert scores["auto"] > scores["mean"] - 0.02
+
+
+def test_copies_are_found_where_no_member_has_enough_digits_alone():
+    predictions, y = draw(1000)
+    rows = np.tile(np.arange(1000), 2)
+    rounded = {name: values.round(3) for name, values in predictions.items()}
+    np.testing.assert_array_equal(repeated(rounded, y, rows).groups, rows)
+
+
+def test_folds_that_split_copies_are_named_by_the_pool_and_by_compare():
+    rng = np.random.default_rng(0)
+    rows = np.tile(np.arange(100), 2)
+    X = rng.normal(size=(100, 3))[rows]
+    y = X.sum(axis=1)
+    fitted = ek.cross_fit({"linear": Ridge()}, X, y, cv=KFold(5))
+    given = ek.Pool.from_predictions({"a": y + rng.normal(size=200)}, y, X=X, folds=np.arange(200) // 40)
+    for pool in (fitted, given):
+        assert "copies in other folds" in " ".join(repr(pool).split())
+        assert "copies in other folds" in " ".join(ek.compare(pool, ["mean"]).attrs["notes"])
+    assert "other folds" not in " ".join(ek.compare(ek.cross_fit({"linear": Ridge()}, X, y), ["mean"]).attrs["notes"])
