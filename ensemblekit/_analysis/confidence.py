@@ -140,6 +140,11 @@ def confidence(
     for note in notes:
         warnings.warn(note, stacklevel=2)
     notes += _uncalibrated_notes(blend, assessment, thresholds)
+    if assessment.spread_factor > 1:
+        notes.append(
+            "The members agree more on these rows than on the held-out rows, as means of fold models do. That makes "
+            f"the errors no smaller, so their spread counts {assessment.spread_factor:.2f} times."
+        )
     if adaptation is not None:
         notes.append(adaptation.note(blend))
     table.attrs = {"coverage": coverage, "max_error": max_error, "measure": error_measure(blend), "notes": notes}

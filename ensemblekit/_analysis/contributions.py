@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from itertools import compress
 from numbers import Integral
 from typing import Any, Literal
 
@@ -235,17 +236,21 @@ class _Ablation:
         baseline = "a constant" if set.union(*self.players) == self.all_members else "the other members"
         method = f"sampled in {count(n_sweeps, 'sweep')}" if n_sweeps else "exact"
         scorer = self._use(scorer, f"Shapley: parts of the gain over {baseline}", method)
-        n_players = len(self.players)
         read_members = self._read_members()
+        is_read = np.array([not player.isdisjoint(read_members) for player in self.players])
+        players = list(compress(self.players, is_read))
 
         def payoff(coalition: Iterable[int]) -> float:
-            left_out = set(range(n_players)).difference(coalition)
-            members = read_members.difference(*(self.players[player] for player in left_out))
+            left_out = set(range(len(players))).difference(coalition)
+            members = read_members.difference(*(players[player] for player in left_out))
             return self.metric.sign * scorer.score(members)
 
-        if n_sweeps:
-            return sampled_values(payoff, n_players, n_sweeps)
-        return exact_values(payoff, n_players), 0.0
+        values, errors = np.zeros((2, len(self.players)))
+        if n_sweeps and len(players) > 1:
+            values[is_read], errors[is_read] = sampled_values(payoff, len(players), n_sweeps)
+        else:
+            values[is_read] = exact_values(payoff, len(players))
+        return values, errors
 
     def _read_members(self) -> set[int]:
         """Without those that the combiner leaves out as diverged. In a set of their own it would have to read them."""

@@ -1,4 +1,4 @@
-"""Finding the members whose training diverged, as at too high a learning rate.
+"""Finding the members whose training diverged, as at too high a learning rate, and single wild numbers.
 
 A tiny weight on huge noise can fit the training rows a little. The refit then diverges in another way, and the same
 weight ruins the blend. So the combiners that learn weights do not read such members.
@@ -15,6 +15,7 @@ from ensemblekit._utils.arrays import ALL, Array, Rows
 WILD_RANGES = 10  # a number is wild if it is off by this many times the target's range
 MAX_WILD_SHARE = 0.05  # of a member's rows; one fold in ten is more
 MAX_ROWS = 1_000
+LIMIT_ROWS = 100  # enough for a median and deciles
 MAX_NUMBER = 1e150  # sums of the squares of larger ones overflow
 # A member in other units is off too, but a line through it explains nearly as much as the best of the others does.
 MIN_RELATIVE_FIT = 0.8
@@ -58,6 +59,27 @@ def _often_wild(pool: Pool, predictions: Predictions, rows: Rows) -> set[str]:
     explained = _squared_correlations(values, y, present)
     is_diverged = is_off & (explained <= MIN_RELATIVE_FIT * np.quantile(explained[~is_off], 0.9))
     return {name for name, diverged in zip(predictions.names, is_diverged) if diverged}
+
+
+def usual_limits(predictions: Array, y: Array) -> Array:
+    """Each member's lowest and highest number that is not wild, of shape (2, members, 1). NaN is no limit.
+
+    A member in other units than the target is judged by its own spread.
+    """
+    sample = np.sort(predictions[:, :: 1 + len(y) // LIMIT_ROWS])  # the absent come last
+    n_present = np.count_nonzero(~np.isnan(sample), axis=1)[:, None]
+    low, median, high = np.take_along_axis(sample, np.rint([0.1, 0.5, 0.9] * (n_present - 1)).astype(int), axis=1).T
+    reach = WILD_RANGES * np.maximum(np.ptp(y), high - low)
+    return np.array([median - reach, median + reach])[..., None]
+
+
+def wild_numbers(predictions: Array, limits: Array) -> Array:
+    """A mask of those beyond the limits. A row on which all members present extrapolate has none."""
+    low, high = limits
+    wild = (predictions < low) | (predictions > high)
+    if wild.any():
+        wild &= ~(wild | np.isnan(predictions)).all(axis=0)
+    return wild
 
 
 def _squared_correlations(values: Array, y: Array, present: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ensemblekit._combiners.diverged import WILD_RANGES
+from ensemblekit._combiners.diverged import usual_limits, wild_numbers
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.solvers.logistic import fit_logistic, softmax
@@ -98,7 +98,7 @@ class Stack:
         if kind_of_stack(predictions) is PROBABILITIES:
             self._fit_logistic(predictions, y, row_weights, equal_weights)
         else:
-            self.limits_ = _usual_limits(predictions, y)
+            self.limits_ = usual_limits(predictions, y)
             predictions = _impute_wild(predictions, self.limits_)
             if target_quantile is None:
                 self._fit_ridge(predictions, y, row_weights, equal_weights)
@@ -149,19 +149,9 @@ class Stack:
         return self.weights_ @ predictions + self.intercept_
 
 
-def _usual_limits(predictions: Array, y: Array) -> Array:
-    """Limits of shape (2, n_members, 1). A member in other units than the target is judged by its own spread."""
-    sample = predictions[:, :: 1 + len(y) // 500]
-    low, median, high = np.quantile(sample, [0.1, 0.5, 0.9], axis=1, method="nearest", keepdims=True)
-    reach = WILD_RANGES * np.maximum(np.ptp(y), high - low)
-    return np.array([median - reach, median + reach])
-
-
 def _impute_wild(predictions: Array, limits: Array) -> Array:
-    """Replace wild numbers by the mean of the row's others. A row on which all members extrapolate is kept."""
-    low, high = limits
-    wild = (predictions < low) | (predictions > high)
+    """Replace wild numbers by the mean of the row's others."""
+    wild = wild_numbers(predictions, limits)
     if not wild.any():
         return predictions
-    wild &= ~wild.all(axis=0)
     return np.where(wild, predictions.mean(axis=0, where=~wild), predictions)

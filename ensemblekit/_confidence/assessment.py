@@ -5,7 +5,7 @@ different active members. Its ``"assessment"`` is that of the pool's own rows.
 """
 
 from collections.abc import Container
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,12 +39,15 @@ class Assessment:
         Columns of the `confidence` table, by name.
     batches
         The rows that have a prediction, split by their model.
+    spread_factor
+        The largest factor by which a batch's spread was raised to the usual.
     """
 
     prediction: Array
     present: Array
     columns: dict[str, Array]
     batches: list[RowBatch]
+    spread_factor: float = 1.0
 
 
 class _BlendOutput:
@@ -98,11 +101,16 @@ class _BlendOutput:
 
 
 def assess_new_rows(blend: Blend, new: Pool, available: Container[str]) -> Assessment:
-    """Assess new rows, calibrated on all held-out rows. `available` names the members that were asked."""
+    """Assess new rows, calibrated on all held-out rows.
+
+    `available` names the members that were asked. It is a pool if they were given as predictions.
+    """
     all_members = all(name in available for name in blend._fitted.names)
     calibrator = _calibrator_for_new_rows(blend, all_members)
     output = _BlendOutput(blend, calibrator.active, new)
-    return _assess(blend, output, [(np.arange(len(new.index)), calibrator)])
+    may_be_averaged = isinstance(available, Pool) or not blend.refit
+    restores_spread = may_be_averaged and not blend.pool.ordered  # in time order, calm periods are to be expected
+    return _assess(blend, output, [(np.arange(len(new.index)), calibrator)], restores_spread)
 
 
 def assess_pool_rows(blend: Blend) -> Assessment:
@@ -162,7 +170,9 @@ def _fit_calibrator(blend: Blend, output: _BlendOutput, rows: Array) -> Calibrat
     return Calibrator(rows, output.active, ConfidenceModel(blend, rows, output.features(rows)))
 
 
-def _assess(blend: Blend, output: _BlendOutput, calibrators: list[tuple[Array, Calibrator]]) -> Assessment:
+def _assess(
+    blend: Blend, output: _BlendOutput, calibrators: list[tuple[Array, Calibrator]], restores_spread: bool = False
+) -> Assessment:
     """Each calibrator comes with the rows that it is for."""
     estimate_name = "expected_error" if output.is_regression else "confidence"
     statistics = output.table_statistics()
@@ -175,9 +185,14 @@ def _assess(blend: Blend, output: _BlendOutput, calibrators: list[tuple[Array, C
         rows = rows[output.is_predicted[rows]]
         if len(rows):
             batches += calibrator.batches(blend, rows, output.present[:, rows], output.features(rows))
+    factors = [1.0]
     for batch in batches:
         if batch.model is not None:
-            estimates, risks = batch.model.predict(batch.features)
+            features = batch.features
+            if restores_spread and output.is_regression:
+                factors.append(batch.model.spread_factor(features))
+                features = replace(features, statistics={"spread": factors[-1] * features.statistics["spread"]})
+            estimates, risks = batch.model.predict(features)
             columns[estimate_name][batch.rows] = estimates
             columns["risk"][batch.rows] = risks
-    return Assessment(output.prediction, output.present, columns, batches)
+    return Assessment(output.prediction, output.present, columns, batches, max(factors))

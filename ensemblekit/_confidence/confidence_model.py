@@ -21,6 +21,7 @@ from ensemblekit._utils.arrays import ALL, Array, Rows, take
 N_INNER_FOLDS = 4
 OUTLIER_QUANTILE = 0.98  # larger errors count as this one in measuring skew
 SYMMETRIC_ROWS = 10  # the weight, in rows on each side, of the belief that errors are symmetric
+CLEAR_SHIFT = 3.0  # standard errors
 MAX_PATTERN_MEMBERS = 6  # up to here each pattern of members may get a model; above, only each number of members
 
 
@@ -57,7 +58,11 @@ class ConfidenceModel:
         Whether sets cover each class unless the user says otherwise.
     side_scales, bounds
         For regression, how far intervals reach below and above the prediction, and the values that they never pass.
+    usual_spread
+        For regression, the median of the members' spread where they differ. 0 if that is unknown.
     """
+
+    usual_spread = 0.0
 
     def __init__(self, blend: Blend, rows: Array, features: RowFeatures) -> None:
         pool = blend.pool
@@ -99,6 +104,8 @@ class ConfidenceModel:
             residuals = (y - features.prediction) / out_of_fold
             self.side_scales = _side_scales(residuals, weights)
             self.bounds = _natural_bounds(y)
+            spreads = _spreads(features)
+            self.usual_spread = float(np.median(spreads)) if len(spreads) else 0.0
             scores = np.abs(residuals) / self.side_scales[(residuals > 0).astype(int)]
         else:
             scores = take_class(nonconformity, y)
@@ -111,6 +118,21 @@ class ConfidenceModel:
         """Each row's confidence or expected error, and its risk."""
         estimates = self.estimator.predict(features)
         return estimates, self._risk(self._certainty(estimates))
+
+    def spread_factor(self, features: RowFeatures) -> float:
+        """What restores the usual spread, if these rows clearly have less by a sign test. Otherwise 1.
+
+        Averaging a member's fold models takes much of its noise out of the spread, but little out of the blend's error.
+        """
+        if not self.usual_spread:
+            return 1.0
+        spreads = _spreads(features)
+        if not len(spreads):
+            return 1.0
+        share_below = np.mean(spreads < self.usual_spread)
+        if share_below - 0.5 <= CLEAR_SHIFT * np.sqrt(0.25 / len(spreads) + 0.25 / self.n_rows):
+            return 1.0
+        return self.usual_spread / float(np.median(spreads))
 
     def lowest_risk(self) -> float:
         """The smallest error limit at which any row could be answered."""
@@ -142,6 +164,11 @@ class ConfidenceModel:
     def _risk(self, certainty: Array) -> Array:
         in_sample, out_of_fold = self.risk_curves
         return np.maximum(in_sample.risk(certainty), out_of_fold.risk(certainty))
+
+
+def _spreads(features: RowFeatures) -> Array:
+    spreads = features.statistics["spread"]
+    return spreads[(features.n_members > 1) & (spreads > 0)]
 
 
 def _side_scales(residuals: Array, weights: Array) -> Array:

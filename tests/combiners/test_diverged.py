@@ -85,3 +85,27 @@ def test_one_wild_row_does_not_widen_every_interval(combiner, scale):
     clean, wild = (ek.confidence(ek.blend(pool, combiner), new) for pool in pools)
     assert (wild["high"] - wild["low"]).mean() == pytest.approx((clean["high"] - clean["low"]).mean(), rel=0.05)
     assert wild["expected_error"].mean() == pytest.approx(clean["expected_error"].mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("n_rows", [30, 400])
+def test_auto_reads_a_wild_number_as_absent_also_after_saving(n_rows, tmp_path):
+    def pool(value, y=None):
+        first = np.where(np.arange(400) == 7, value, SANE["a"])
+        return ek.Pool.from_predictions({"a": first[:n_rows], "b": SANE["b"][:n_rows]}, y)
+
+    expected = ek.blend(pool(np.nan, Y[:n_rows])).predict(pool(np.nan))
+    ek.save(ek.blend(pool(1e9, Y[:n_rows])), tmp_path / "blend.ek")
+    np.testing.assert_allclose(ek.load(tmp_path / "blend.ek").predict(pool(-1e12)), expected)
+
+
+def test_auto_follows_members_that_all_extrapolate():
+    new = ek.Pool.from_predictions({"a": [1e4, 1e4], "b": [1e4, np.nan]}, task="regression")
+    assert (ek.blend(pool_with()).predict(new) > 5e3).all()
+
+
+def test_a_sampled_shapley_value_of_a_diverged_member_is_zero():
+    pool = pool_with(c=Y + X[:, 0], d=Y + X[:, 1], diverged=1e8 * X[:, 2] * X[:, 3])
+    table = ek.contributions(pool, "greedy", shapley=2)
+    assert table.loc["diverged", ["shapley", "shapley_error"]].tolist() == [0, 0]
+    expected = ek.contributions(pool[["a", "b", "c", "d"]], "greedy", shapley=2)["shapley"]
+    np.testing.assert_allclose(table["shapley"][expected.index], expected)

@@ -12,11 +12,12 @@ from ensemblekit._combiners.auto.layers import LAYER_NAMES, MIN_STACKING_ROWS, L
 from ensemblekit._combiners.auto.shortlist import LONG_LIST, Shortlist
 from ensemblekit._combiners.auto.training_data import MAX_MEMBERS, TrainingData, draw_rows
 from ensemblekit._combiners.auto.trial import fit_and_try
+from ensemblekit._combiners.diverged import usual_limits, wild_numbers
 from ensemblekit._combiners.solvers.chunking import gram, row_chunks
 from ensemblekit._combiners.solvers.least_squares import solve_nonnegative
 from ensemblekit._combiners.stack import smoothed_log
 from ensemblekit._combiners.voting import mean
-from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, per_row
+from ensemblekit._data.outputs import NUMBERS, PROBABILITIES, kind_of_stack, per_row
 from ensemblekit._metrics.metric import Metric
 from ensemblekit._plugins.registry import combiners
 from ensemblekit._utils.arrays import Array, weighted_sum
@@ -42,7 +43,8 @@ class Auto:
     more evidence the non-linear stack needs.
 
     Missing predictions, as in multimodal data, are imputed from the members present. So independent views add up their
-    evidence and duplicates do not, even in a pattern of absence that the training rows never had.
+    evidence and duplicates do not, even in a pattern of absence that the training rows never had. A wild number, which
+    lies more than ten times the target's range from the member's median, counts as missing.
 
     Classes are fitted by log loss, since true probabilities also give the best ranks and labels. Numbers are fitted
     by squared, absolute or pinball loss, whichever the metric behaves like. Any other metric of numbers, probabilities
@@ -75,6 +77,8 @@ class Auto:
         far as some member's does.
     geometric_ : bool
         Whether the layers' probabilities are pooled by a geometric mean, as they are for log loss.
+    limits_ : ndarray of shape (2, n_members, 1) or None
+        Each member's lowest and highest number that is not wild.
     description_ : str
         Which model was chosen, and why.
 
@@ -100,6 +104,7 @@ class Auto:
     scale_ = 1.0
     floor_ = -np.inf
     geometric_ = False
+    limits_: Array | None = None
     draw_rows = staticmethod(draw_rows)
 
     def fit(
@@ -122,6 +127,7 @@ class Auto:
         self.floor_ = -np.inf
         self.nonnegative_ = False
         self.geometric_ = False
+        self.limits_ = None
         self.used_ = np.ones(len(predictions), bool)
         if y is None:
             self.description_ = "The plain mean or vote, as there is no target."
@@ -132,6 +138,9 @@ class Auto:
 
         if present is None:
             present = np.ones(predictions.shape[:2], bool)
+        if kind_of_stack(predictions) is NUMBERS:
+            self.limits_ = usual_limits(predictions, y)
+            predictions, present = self._without_wild(predictions, present)
         metric_groups = None if metric is None else metric._groups
         data = TrainingData.from_arrays(predictions, y, present, sample_weight, groups, chances, metric_groups)
         with one_thread():
@@ -139,6 +148,14 @@ class Auto:
                 self._fit_vote(data)
             else:
                 self._fit_layers(data, Aim.of(metric, data, user_weighted=sample_weight is not None), ordered)
+
+    def _without_wild(self, predictions: Array, present: Array) -> tuple[Array, Array]:
+        """With wild numbers absent."""
+        if self.limits_ is not None:
+            wild = wild_numbers(predictions, self.limits_)
+            if wild.any():
+                return np.where(wild, np.nan, predictions), present & ~wild
+        return predictions, present
 
     def _fit_vote(self, data: TrainingData) -> None:
         if len(data) < MIN_STACKING_ROWS:  # against the prior, every small pool counts as the same number of rows
@@ -180,10 +197,11 @@ class Auto:
     def combine(self, predictions: Array, present: Array | None = None) -> Array:
         if self.vote_ is not None:
             return self.vote_.predict(predictions)
-        if self.layers_ is None:
-            return np.maximum(mean(predictions, self.weights_, present), self.floor_)
         if present is None:
             present = np.ones(predictions.shape[:2], bool)
+        predictions, present = self._without_wild(predictions, present)
+        if self.layers_ is None:
+            return np.maximum(mean(predictions, self.weights_, present), self.floor_)
         columns = self.layers_.predict(predictions, present)
         if self.geometric_:
             return geometric_mean(self.shares_, columns)

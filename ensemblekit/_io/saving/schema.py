@@ -86,7 +86,7 @@ PLAIN_RECORDS = {
         MetricTraits, "name tasks output takes_codes draws_blocks needs greater_is_better like bounds"
     ),
     **_combiner(
-        "auto", "weights_ used_ layers_ shares_ vote_ shift_ scale_ floor_ nonnegative_ geometric_ description_"
+        "auto", "weights_ used_ layers_ shares_ vote_ shift_ scale_ floor_ nonnegative_ geometric_ limits_ description_"
     ),
     **_combiner("best", "order_ used_ weights_"),
     **_combiner("decision_templates", "templates_"),
@@ -135,7 +135,8 @@ PLAIN_RECORDS = {
     "calibrator": Record(Calibrator, "rows active model masked_models"),
     "confidence_model": Record(
         ConfidenceModel,
-        "estimator risk_curves conformal n_rows seen_patterns min_members covers_classes side_scales bounds",
+        "estimator risk_curves conformal n_rows seen_patterns min_members covers_classes side_scales bounds "
+        "usual_spread",
     ),
     "correctness_model": Record(
         CorrectnessModel,
