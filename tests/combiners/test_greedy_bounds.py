@@ -29,21 +29,20 @@ def sharpened(proba, power):
 
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_no_loss_is_below_its_bound(metric, n_classes, always_bounded, monkeypatch):
+@pytest.mark.parametrize("weighted", [False, True])
+def test_no_loss_is_below_its_bound(metric, n_classes, weighted, always_bounded):
+    grades = [area_bound.ROUGH, area_bound.CLOSE, area_bound.CLOSEST, area_bound.Grade(1, 1000, 2**18)]
     for (kind, power), absent in product([("coarse", 1), ("smooth", 1), ("smooth", 80), ("smooth", 1e-5)], [0, 0.4]):
-        monkeypatch.setattr(area_bound, "ROWS_PER_BIN", 1 if n_classes == 2 else 16)
-        given, _, present, evaluator = problem(n_classes, metric, kind, absent, folded=bool(absent), rows=300)
+        given, _, present, evaluator = problem(n_classes, metric, kind, absent, weighted, folded=bool(absent), rows=300)
         mixture = make_mixture(sharpened(given, power), present, evaluator)
         for member, step in STEPS:
             losses = mixture.losses(step)
             if metric != "log_loss" or mixture.weights.any():
                 assert (mixture.lower_bounds(step) <= losses + 1e-12).all()
-            if metric != "log_loss":  # each of the two bounds, on each fold
-                for part in mixture.ranked:
-                    areas = part.areas(slice(0, 5), step) - 1e-12
-                    mean = part.in_levels(step)
-                    assert (part.bound.rough(mean, np.arange(5)) >= areas).all()
-                    assert all(part.bound.close(mean, number) >= area for number, area in enumerate(areas))
+            if metric != "log_loss":  # each grade of bound, on each fold
+                for part, grade in product(mixture.ranked, grades):
+                    bounds = np.mean([bound.areas(np.arange(5), grade) for bound in part.bounds(step)], axis=0)
+                    assert (bounds >= part.areas(slice(0, 5), step) - 1e-12).all()
             mixture.add(member, step)
 
 

@@ -1,176 +1,167 @@
-"""Upper bounds on AUC and average precision, from scores that are rounded in favour of the positive rows.
+"""Upper bounds on AUC and average precision, from histograms of scores that are rounded in favour of positive rows.
 
 A member's score is kept in 16 bits, as a *level*: 0 where the member is absent, and otherwise 1 more than the score
-rounded down, or 3 more on a positive row.
+rounded down, or 3 more on a positive row. No scores are sorted, which is slow on some processors.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
-from ensemblekit._utils.arrays import Array
+from ensemblekit._utils.arrays import Array, batch_slices, take
 
 LEVELS = 2**16 - 8
 ERROR = 3  # a member's score on a positive row is too high by fewer levels than this
 TRACE = 2.0**-40  # a weight that counts only on a row that has no other
-SLACK = 2.0**-20  # relative; more than float32 and a key's last bit lose
+SLACK = 2.0**-20  # relative; more than float32 loses
 HEAD_START = 2.0**-10  # in levels, for positive rows; more than a trace adds and than underflow loses
-MOVING_SHARE = 0.4  # of the negative rows, for AUC
-PRECISION_SHARE = 0.27  # average precision depends less on the low ones
-ROWS_PER_BIN = 24
+BATCH_CELLS = 2**16
 
 
-@dataclass(frozen=True)
-class Mean:
-    """A mixture as float32 of shape (classes, rows), in levels and in units of the step.
+class Grade(NamedTuple):
+    """How close a bound is. The negative rows beyond the `moving_share` count as if no member raised their scores."""
 
-    `weight_sums` is None if no member is absent. The totals alone then order the rows.
+    moving_share: float
+    bins_per_row: float
+    max_bins: int
+
+
+ROUGH = Grade(0.4, 0.1, 2**12)
+CLOSE = Grade(1, 1, 2**16)
+CLOSEST = Grade(1, 5, 2**18)
+
+
+class Levels:
+    """The members' levels for one class against the rest, in `table` of shape (members, rows).
+
+    Its `order` of the rows has the positives first, and then the negatives that the members rate highest.
     """
 
-    totals: Array
-    weight_sums: Array | None
+    table: Array
 
-    def first(self, n_rows: int) -> "Mean":
-        weight_sums = None if self.weight_sums is None else self.weight_sums[:, :n_rows].copy()
-        return Mean(self.totals[:, :n_rows].copy(), weight_sums)
+    def __init__(self, positive: Array, ratings: Array, scale: float, weights: Array | None) -> None:
+        self.order = np.where(positive, -np.inf, -ratings).argsort().astype(np.min_scalar_type(len(positive)))
+        self.scale = scale
+        self.n_positives = int(positive.sum())
+        self.weights = take(weights, self.order)
 
-    def after_step(self, levels: Array) -> Array:
-        """New scores that order the rows as the candidate with these levels does."""
-        scores = levels.astype(np.float32)
-        scores += self.totals
-        if self.weight_sums is not None:
-            divisors = (levels > 0).astype(np.float32)
-            divisors += self.weight_sums
-            scores /= divisors
-        return scores
-
-    def error(self, levels: Array, rows: slice) -> float:
-        """Apart from the slack, by how much `after_step` may be too high on these rows."""
-        if self.weight_sums is None:
-            return ERROR
-        least_weight = np.where(levels[:, rows] > 0, self.weight_sums[:, rows], np.inf).min()
-        return ERROR / (1 + float(least_weight)) + HEAD_START
+    @classmethod
+    def by_class(
+        cls, members: Callable[[], Iterator[Array]], positive: Array, present: Array, weights: Array | None
+    ) -> list["Levels"]:
+        """`members` yields each member's scores, of shape (classes, rows), and 0 where it is absent."""
+        highest = np.full(len(positive), 1e-100)
+        total = np.zeros(positive.shape)
+        for scores in members():
+            np.maximum(highest, scores.max(axis=1), out=highest)
+            total += scores
+        by_class = [cls(*of_class, weights) for of_class in zip(positive, total, LEVELS / highest)]
+        del total, scores  # the tables need the room
+        for levels in by_class:
+            levels.table = np.empty(present.shape, np.uint16)
+        raised = np.where(positive, np.uint16(3), np.uint16(1))
+        for member, scores in enumerate(members()):
+            for levels, class_scores, class_raised in zip(by_class, scores, raised):
+                values = (class_scores * levels.scale).astype(np.uint16) + class_raised * present[member]
+                levels.table[member] = values.take(levels.order)
+        return by_class
 
 
 class AreaBound:
-    """A rough bound for many candidates, and a close one for each. No row has a weight.
+    """For one class, and the candidates of one mixture, whose `totals` and `weight_sums` are in units of the step.
 
-    `members` yields each member's scores, of shape (classes, rows), and 0 where it is absent. Each class has its own
-    `order` of the rows: the positives, and then the negatives that the members rate highest.
+    `weight_sums` is None if no member is absent. `fallback` holds the scores of any rows that have no weight.
     """
 
     def __init__(
-        self, members: Callable[[], Iterator[Array]], positive: Array, present: Array | None, is_auc: bool
+        self, levels: Levels, totals: Array, weight_sums: Array | None, fallback: Array | None, is_auc: bool
     ) -> None:
-        n_classes, n_rows = positive.shape
-        self.is_complete = present is None
+        self.levels = levels
         self.is_auc = is_auc
-        self.n_positives = positive.sum(axis=1)
-        self.n_negatives = n_rows - self.n_positives
-        share = MOVING_SHARE if is_auc else PRECISION_SHARE
-        self.n_moving = ceil((self.n_positives + share * self.n_negatives).max())
-        self.n_bins = max(n_rows // ROWS_PER_BIN, 2)
-        highest = np.full((n_classes, 1), 1e-100)
-        total = np.zeros(positive.shape)
-        for scores in members():
-            np.maximum(highest, scores.max(axis=1, keepdims=True), out=highest)
-            total += scores
-        self.scales = LEVELS / highest
-        self.order = np.empty(positive.shape, np.min_scalar_type(n_rows))
-        for number, order in enumerate(self.order):
-            order[:] = np.where(positive[number], -np.inf, -total[number]).argsort()
-        del total, scores  # the levels need the room
-        self.tags = np.arange(n_rows) < self.n_positives[:, None]
-        raised = np.where(positive, np.uint16(3), np.uint16(1))
-        self.levels = []
-        for member, scores in enumerate(members()):
-            levels = np.multiply(scores, self.scales, out=np.empty_like(raised), casting="unsafe")
-            levels += raised if present is None else raised * present[member]
-            self.levels.append(self._in_order(levels))
+        self.positives = positives = slice(levels.n_positives)
+        weights = np.ones(len(totals)) if levels.weights is None else levels.weights
+        self.positive_total = weights[positives].sum()
+        self.negative_total = weights[levels.n_positives :].sum()
 
-    def _in_order(self, by_class: Array) -> Array:
-        return np.array([values.take(order) for values, order in zip(by_class, self.order)])
-
-    def mean(self, totals: Array, weight_sums: Array, fallback: Array | None) -> Mean:
-        """It overwrites `totals`. `fallback` holds the scores of the rows that have no weight, if there are any."""
-        if fallback is not None:
-            empty = np.flatnonzero(weight_sums == 0)
-            totals[:, empty] = TRACE * fallback.take(empty, axis=1)
+        if weight_sums is not None and fallback is not None:
+            totals = np.where(weight_sums > 0, totals, TRACE * fallback)
             weight_sums = np.where(weight_sums > 0, weight_sums, TRACE)
-        totals *= self.scales
-        totals = self._in_order(totals.astype(np.float32))
-        sums = None if self.is_complete else weight_sums.astype(np.float32).take(self.order)
-        if sums is not None:  # the mean starts at level 1, as members do, so that no negative row is rounded up
-            totals += sums
-        first = np.s_[:, : self.n_positives.max()]
-        totals[first] += self.tags[first] * (SLACK * totals[first] + (0 if sums is None else HEAD_START * sums[first]))
-        return Mean(totals, sums)
+        self.totals = (totals * levels.scale).astype(np.float32).take(levels.order)
+        self.weight_sums = None if weight_sums is None else weight_sums.astype(np.float32).take(levels.order)
+        if self.weight_sums is None:  # the totals alone order the rows
+            self.totals[positives] *= 1 + SLACK
+            self.highest = 2**16 + float(self.totals.max())
+        else:  # the mean starts at level 1, as members do, so that no negative row is rounded up
+            self.totals += self.weight_sums
+            self.totals[positives] += SLACK * self.totals[positives] + HEAD_START * self.weight_sums[positives]
+            self.highest = 2**16
 
-    def rough(self, mean: Mean, members: Array) -> Array:
-        """For these members, from histograms. The last negative rows count as if no member raised their scores."""
-        n_classes = len(self.tags)
-        highest = 2**16 + (float(mean.totals.max()) if self.is_complete else 0)
-        scale = (self.n_bins - 1) / highest
-        first_bins = (2 * np.arange(n_classes, dtype=np.int32)[:, None] + self.tags) * np.int32(self.n_bins)
+    def areas(self, members: Array, grade: Grade) -> Array:
+        """No less than the area of each of these members' candidates. Within a bin, the positives come out on top."""
+        n_rows = len(self.totals)
+        n_positives = self.levels.n_positives
+        weights = self.levels.weights
+        n_bins = min(ceil(grade.bins_per_row * n_rows) + 1, grade.max_bins)
+        to_bins = np.float32((n_bins - 1) / self.highest)
+        n_moving = n_positives + ceil(grade.moving_share * (n_rows - n_positives))
+        moving = slice(n_positives, n_moving)
+        still = slice(n_moving, None)
+        if n_moving < n_rows:
+            lowest = self.totals[still] / (1 if self.weight_sums is None else self.weight_sums[still] + 1)
+            still_counts = _histograms((lowest * to_bins).astype(np.int32)[None], take(weights, still), n_bins)
 
-        def count(counts: Array, scores: Array, rows: slice) -> None:
-            scores *= scale
-            bins = scores.astype(np.int32)
-            bins += first_bins[:, rows]
-            np.add.at(counts.reshape(-1), bins.ravel().astype(np.intp), 1)  # `bincount` would read the bins twice
-
-        moving = slice(self.n_moving)
-        still = slice(self.n_moving, None)
-        lowest = mean.totals[:, still] / (1 if mean.weight_sums is None else mean.weight_sums[:, still] + 1)
-        still_counts = np.zeros((n_classes, 2, self.n_bins), np.intp)
-        count(still_counts, lowest, still)
-        moving_mean = mean.first(self.n_moving)
-        reach = ceil((ERROR + HEAD_START) * scale + 4 * SLACK * self.n_bins)
+        positive_weights = np.ones(n_positives) if weights is None else weights[self.positives]
         areas = np.empty(len(members))
-        for place, member in enumerate(members):
-            counts = still_counts.copy()
-            count(counts, moving_mean.after_step(self.levels[member][:, moving]), moving)
-            areas[place] = self._of_bins(counts[:, 1], counts[:, 0], reach)
-        return areas
+        for batch in batch_slices(len(members), BATCH_CELLS // max(n_moving, n_bins)):
+            scores = self._scores(members[batch], n_moving)
+            scores *= to_bins
+            bins = scores.astype(np.int32)
+            negatives = _histograms(bins[:, moving], take(weights, moving), n_bins)
+            if n_moving < n_rows:
+                negatives += still_counts
+            below = _counts_up_to(negatives, bins[:, self.positives])
+            if self.is_auc:
+                areas[batch] = below @ positive_weights / self.negative_total
+            else:
+                found = self._most_true_positives(scores[:, self.positives], to_bins, n_bins)
+                flagged = np.maximum(self.negative_total - below, 1e-300) + found
+                areas[batch] = (found / flagged) @ positive_weights
+        return areas / self.positive_total
 
-    def _of_bins(self, positives: Array, negatives: Array, reach: int) -> float:
-        """Within a bin the positives come out on top. Those up to `reach` bins below may truly tie with them."""
-        negatives_below = negatives.cumsum(axis=1)
-        if self.is_auc:
-            wins = np.einsum("cb,cb->c", positives, negatives_below)
-            return np.mean(wins / self.n_positives / self.n_negatives)
-        true_positives = np.repeat(self.n_positives[:, None] + 0.0, self.n_bins, axis=1)
-        true_positives[:, reach + 1 :] -= positives.cumsum(axis=1)[:, : -reach - 1]
-        flagged = np.maximum(true_positives + (self.n_negatives[:, None] - negatives_below), 1)
-        return np.mean(np.einsum("cb,cb->c", positives, true_positives / flagged) / self.n_positives)
+    def _scores(self, members: Array, n_rows: int) -> Array:
+        """New scores that order the first rows as these members' candidates do."""
+        chosen = members if len(members) > 1 else slice(members[0], members[0] + 1)  # a slice makes no copy
+        levels = self.levels.table[chosen, :n_rows]
+        scores = levels.astype(np.float32)
+        scores += self.totals[:n_rows]
+        if self.weight_sums is not None:
+            divisors = (levels > 0).astype(np.float32)
+            divisors += self.weight_sums[:n_rows]
+            scores /= divisors
+        return scores
 
-    def close(self, mean: Mean, member: int) -> float:
-        """For one member, by sorting keys of 32 bits, whose last is 1 for a positive row."""
-        levels = self.levels[member]
-        keys = mean.after_step(levels).view(np.int32)
-        keys &= ~1
-        first = slice(self.n_positives.max())
-        keys[:, first] |= self.tags[:, first]
-        keys.sort()
-        if self.is_auc:  # the Mann-Whitney statistic
-            keys &= 1
-            places = np.arange(float(keys.shape[1]))
-            rank_sums = np.array([tags.astype(float) @ places for tags in keys])
-            return np.mean((rank_sums / self.n_positives - (self.n_positives - 1) / 2) / self.n_negatives)
-        error = mean.error(levels, first)
-        return sum(_precision_of_sorted(class_keys, error) for class_keys in keys) / len(keys)
+    def _most_true_positives(self, scores: Array, to_bins: np.float32, n_bins: int) -> Array:
+        """For each positive row, the weight of those that may truly score as high. `scores` are theirs, in bins."""
+        errors = ERROR if self.weight_sums is None else ERROR / (1 + self.weight_sums[self.positives]) + HEAD_START
+        least_bins = np.maximum(scores * (1 - 4 * SLACK) - errors * to_bins, 0).astype(np.int32)
+        one_bin_up = _histograms(scores.astype(np.int32) + 1, take(self.levels.weights, self.positives), n_bins + 1)
+        return np.maximum(self.positive_total - _counts_up_to(one_bin_up, least_bins), 0)
 
 
-def _precision_of_sorted(keys: Array, error: float) -> float:
-    """No positive row truly has fewer negatives above it. A run of positives with close keys may truly tie."""
-    is_positive = (keys.astype(np.uint8) & 1).view(bool)
-    cut = len(keys) * 2 // 3  # NumPy chooses its search by the density of hits, and most are near the top
-    places = np.concatenate([np.flatnonzero(is_positive[:cut]), cut + np.flatnonzero(is_positive[cut:])])
-    ranks = np.arange(len(places))
-    false_positives = len(keys) - len(places) - (places - ranks)
-    scores = keys.take(places).view(np.float32)
-    ranks[1:] *= scores[1:] * (1 - 4 * SLACK) > scores[:-1] + error
-    true_positives = len(places) - np.maximum.accumulate(ranks)
-    return (true_positives / (true_positives + false_positives)).sum() / len(places)
+def _histograms(bins: Array, weights: Array | None, n_bins: int) -> Array:
+    """The weight in each bin, of shape (members, bins), from shape (members, rows)."""
+    if weights is not None and len(bins) > 1:
+        weights = np.tile(weights, len(bins))
+    return np.bincount(_flat_positions(bins, n_bins).ravel(), weights, len(bins) * n_bins).reshape(-1, n_bins)
+
+
+def _counts_up_to(histograms: Array, bins: Array) -> Array:
+    """Each member's weight in and below some of its bins."""
+    n_read = bins.max() + 1
+    return histograms[:, :n_read].cumsum(axis=1).take(_flat_positions(bins, n_read))
+
+
+def _flat_positions(bins: Array, n_bins: int) -> Array:
+    return bins if len(bins) == 1 else bins + n_bins * np.arange(len(bins))[:, None]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import repeat
 from weakref import proxy
 
 import numpy as np
@@ -14,12 +15,12 @@ from ensemblekit._combiners.greedy_scoring.any_metric import (
     Mixture,
     round_bits,
 )
-from ensemblekit._combiners.greedy_scoring.area_bound import AreaBound, Mean
+from ensemblekit._combiners.greedy_scoring.area_bound import CLOSE, CLOSEST, ROUGH, AreaBound, Grade, Levels
 from ensemblekit._data.lazy_stack import outgrows_pool
 from ensemblekit._data.outputs import LABELS
 from ensemblekit._utils.arrays import ALL, Array, batch_slices, take
 
-CLOSE_ENOUGH = 2e-5  # a rough bound that falls this far short of the best close one is left as it is
+CLOSE_ENOUGH = 5e-6  # a bound that falls this far short of the best of the closest ones is left as it is
 SLACK_DECAY = 0.85  # in each round, so that a rough bound that failed is tried again in time
 
 
@@ -50,25 +51,33 @@ class RankingMixture(Mixture):
         return -np.sum([part.areas(members, step) for part in self.ranked], axis=0) / len(self.parts)
 
     def lower_bounds(self, step: float) -> Array | None:
-        is_plain = self.evaluator.sample_weight is None and self.kind is not LABELS
-        if not (self.ranked and is_plain and self.is_worth_bounding):
+        if not (self.ranked and self.kind is not LABELS and self.is_worth_bounding):  # votes tie too often
             return None
-        means = [(part.bound, part.in_levels(step)) for part in self.ranked]
-        far = np.flatnonzero(~self.is_near)
-        rough = np.full(self.n_members, np.inf)
-        if len(far):
-            rough[far] = np.sum([bound.rough(mean, far) for bound, mean in means], axis=0)
-        areas = rough.copy()
-        best = -np.inf
-        for member in np.argsort(-rough):
-            if rough[member] < best - CLOSE_ENOUGH:
-                break
-            areas[member] = sum(bound.close(mean, member) for bound, mean in means)
-            best = max(best, areas[member])
+        bounds = [part.bounds(step) for part in self.ranked]
+
+        def upper_areas(chosen: Array, grade: Grade) -> Array:
+            members = np.flatnonzero(chosen)
+            if not len(members):
+                return np.empty(0)
+            by_part = [np.mean([bound.areas(members, grade) for bound in by_class], axis=0) for by_class in bounds]
+            return np.sum(by_part, axis=0) / len(self.parts)
+
+        is_far = ~self.is_near
+        areas = np.empty(self.n_members)
+        areas[is_far] = rough = upper_areas(is_far, ROUGH)
+        areas[self.is_near] = upper_areas(self.is_near, CLOSE)
+        is_closest = np.zeros(self.n_members, bool)
+        for grade, is_looser in ((CLOSE, is_far), (CLOSEST, True)):
+            leader = (np.arange(self.n_members) == areas.argmax()) & ~is_closest
+            areas[leader] = upper_areas(leader, CLOSEST)
+            is_closest |= leader
+            best = areas[is_closest].max()
+            contenders = is_looser & ~is_closest & (areas >= best - CLOSE_ENOUGH)
+            areas[contenders] = upper_areas(contenders, grade)
         self.slack *= SLACK_DECAY
-        self.slack[far] = (rough - areas)[far]
+        self.slack[is_far] = rough - areas[is_far]
         self.is_near = areas + self.slack / 2 >= best
-        return -areas / len(self.parts)
+        return -areas
 
 
 class Part:
@@ -137,13 +146,19 @@ class Part:
                 totals = (totals / weight_sums).clip(MIN_PROBA, 1 - MIN_PROBA)
             yield totals
 
-    def in_levels(self, step: float) -> Mean:
-        fallback = None if self.complete or self.weight_sums.all() else self.plain_mean
-        return self.bound.mean(self.totals / step, self.weight_sums / step, fallback)
+    def bounds(self, step: float) -> list[AreaBound]:
+        """One for each class."""
+        weight_sums = None if self.complete else self.weight_sums / step
+        fallbacks = repeat(None) if self.complete or self.weight_sums.all() else self.plain_mean
+        return [
+            AreaBound(levels, totals / step, weight_sums, fallback, self.is_auc)
+            for levels, totals, fallback in zip(self.levels, self.totals, fallbacks)
+        ]
 
     @cached_property
-    def bound(self) -> AreaBound:
-        return AreaBound(self.each_member, self.positive, None if self.complete else self.present(ALL), self.is_auc)
+    def levels(self) -> list[Levels]:
+        weights = take(self.mixture.evaluator.sample_weight, self.rows)
+        return Levels.by_class(self.each_member, self.positive, self.present(ALL), weights)
 
 
 class OneVsRest:
