@@ -4,7 +4,7 @@ A member's score is kept in 16 bits, as a *level*: 0 where the member is absent,
 rounded down, or 3 more on a positive row. No scores are sorted, which is slow on some processors.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from math import ceil
 from typing import NamedTuple
 
@@ -49,12 +49,12 @@ class Levels:
 
     @classmethod
     def by_class(
-        cls, members: Callable[[], Iterator[Array]], positive: Array, present: Array, weights: Array | None
+        cls, scores_of: Callable[[int], Array], positive: Array, present: Array, weights: Array | None
     ) -> list["Levels"]:
-        """`members` yields each member's scores, of shape (classes, rows), and 0 where it is absent."""
+        """`scores_of` gives a member's scores, of shape (classes, rows), and 0 where it is absent."""
         highest = np.full(len(positive), 1e-100)
         total = np.zeros(positive.shape)
-        for scores in members():
+        for scores in map(scores_of, range(len(present))):
             np.maximum(highest, scores.max(axis=1), out=highest)
             total += scores
         by_class = [cls(*of_class, weights) for of_class in zip(positive, total, LEVELS / highest)]
@@ -62,10 +62,14 @@ class Levels:
         for levels in by_class:
             levels.table = np.empty(present.shape, np.uint16)
         raised = np.where(positive, np.uint16(3), np.uint16(1))
-        for member, scores in enumerate(members()):
-            for levels, class_scores, class_raised in zip(by_class, scores, raised):
-                values = (class_scores * levels.scale).astype(np.uint16) + class_raised * present[member]
+
+        def fill(member: int) -> None:
+            for levels, scores, class_raised in zip(by_class, scores_of(member), raised):
+                values = (scores * levels.scale).astype(np.uint16) + class_raised * present[member]
                 levels.table[member] = values.take(levels.order)
+
+        for member in range(len(present)):
+            fill(member)
         return by_class
 
 

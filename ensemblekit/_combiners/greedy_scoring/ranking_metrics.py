@@ -110,15 +110,15 @@ class Part:
     def present(self, members: int | slice) -> Array:
         return self.mixture.present[members].take(self.rows, axis=-1)
 
-    def each_member(self) -> Iterator[Array]:
-        return (self.scores(slice(member, member + 1))[0] for member in range(self.mixture.n_members))
+    def scores_of(self, member: int) -> Array:
+        return self.scores(slice(member, member + 1))[0]
 
     @cached_property
     def plain_mean(self) -> Array:
-        return sum(self.each_member()) / self.present(ALL).sum(axis=0)
+        return sum(map(self.scores_of, range(self.mixture.n_members))) / self.present(ALL).sum(axis=0)
 
     def add(self, member: int, step: float) -> None:
-        self.totals += step * self.scores(slice(member, member + 1))[0]
+        self.totals += step * self.scores_of(member)
         self.weight_sums += step if self.complete else step * self.present(member)
 
     def areas(self, members: slice, step: float) -> Array:
@@ -158,7 +158,7 @@ class Part:
     @cached_property
     def levels(self) -> list[Levels]:
         weights = take(self.mixture.evaluator.sample_weight, self.rows)
-        return Levels.by_class(self.each_member, self.positive, self.present(ALL), weights)
+        return Levels.by_class(self.scores_of, self.positive, self.present(ALL), weights)
 
 
 class OneVsRest:
