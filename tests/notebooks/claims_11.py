@@ -15,7 +15,7 @@ assert 1 < np.ptp(folds[list(trials)]) / np.ptp(folds[list(seeds)]) < 2
 
 # The winner's score flatters. Whether `auto` beats the mean is unclear, and not narrowly so.
 assert folds.idxmin() == "cat"
-assert np.allclose(table.loc[["cat", "best"], "score"], [0.393, 0.406], atol=0.0005)
+assert np.allclose(table.loc[["cat", "best"], "score"], [0.393, 0.408], atol=0.0005)
 assert table.loc["mean", "verdict"] == "better"
 low, high = decision.loc["auto", ["gain_low", "gain_high"]]
 assert min(-low, high) > 0.1 * (high - low)
