@@ -19,7 +19,7 @@ test: $(INSTALLED)-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -q -n 2 --dist loadfile tests ensemblekit
-	PATH="$(CURDIR)/$(BIN):$$PATH" pytest notebooks
+	PATH="$(CURDIR)/$(BIN):$$PATH" pytest -q -n 2 --dist loadfile notebooks
 
 # Choose jobs and sizes with, say, make bench BENCH_ARGS="greedy vote --scale 0.1".
 bench: .venv-bench/installed
