@@ -20,6 +20,7 @@ from ensemblekit._io.prediction_files.features import is_word, read_feature, rea
 from ensemblekit._io.prediction_files.file_table import PARQUET, FileTable, as_text, is_blank
 from ensemblekit._io.prediction_files.ids import Ids
 from ensemblekit._io.prediction_files.write import write_table
+from ensemblekit._pool.seen_rows import check_rows_are_new
 from ensemblekit._pool.task_inference import normalise_label
 from ensemblekit._report.findings import LabelledRows
 from ensemblekit._utils.arrays import Array
@@ -169,9 +170,14 @@ def _read_labels(fitted: Blend, rows: NewRows, layout: Layout) -> _Labels | None
     table = rows.table.filter(known)
     weights = layout.weights and table.find(layout.weights)
     groups = layout.groups and table.find(layout.groups)
+    truth = _truth(fitted, table, rows.target, layout)
+    positions = np.flatnonzero(known)
+    X = take_rows(rows.X, positions)
+    y = fitted.pool._encoding.values(truth)
+    check_rows_are_new(fitted.pool, X, y, pd.Index(positions + 1), "The blend", "Give a file without them.")
     return _Labels(
         known,
-        _truth(fitted, table, rows.target, layout),
+        truth,
         np.asarray(as_text(table.columns[groups])) if groups else None,
         read_quantities(table, weights).to_numpy(float) if weights else None,
     )
@@ -199,7 +205,10 @@ def _score(fitted: Blend, predicted: Predictor, rows: NewRows, layout: Layout) -
         raise ValueError(f"{metric.name} is undefined on these rows.")
     weighted = "" if labels.weights is None else f", weighted by {rows.table.find(layout.weights)!r}"
     n_rows = count(len(labels.truth), "row")
-    return [f"On {n_rows} of {rows.table.path} with a target{weighted}, {metric.name} is {score:.5g}."]
+    lines = [f"On {n_rows} of {rows.table.path} with a target{weighted}, {metric.name} is {score:.5g}."]
+    if not len(fitted.pool.index):
+        lines.append("A saved blend does not keep its training rows. If some are among these, the score is too good.")
+    return lines
 
 
 def _truth(fitted: Blend, table: FileTable, target: str, layout: Layout) -> Array:

@@ -322,3 +322,15 @@ def test_the_report_scores_the_blend_that_was_delivered_on_the_test_rows_with_a_
     shown = re.search(r"These 11 rows played no part .*? of the adaptive mix is ([\d.]+\d)", page)[1]
     assert float(shown) == pytest.approx(score, rel=1e-3)
     assert "could not be calculated" not in page and re.search(r"^best .* reference$", printed, re.MULTILINE)
+
+
+@pytest.mark.parametrize("table", [TABLE, TABLE.assign(y=SIGNAL)], ids=["classes", "numbers"])
+def test_training_rows_are_predicted_but_never_scored_as_new(table, capsys):
+    write(table)
+    assert run(f"{FIT} --test train.csv -o out.csv --save blend.ek") == 0
+    printed = capsys.readouterr().out
+    assert "No score on train.csv. The blend was trained on 60 of these 60 rows" in printed
+    assert "with a target" not in printed
+    assert len(read("out.csv")) == N_TRAIN
+    assert run("predict blend.ek train.csv -o again.csv --trusted") == 0
+    assert "does not keep its training rows" in capsys.readouterr().out
